@@ -1,0 +1,1 @@
+"""The ynnviz engine: it returns data and draws nothing."""

@@ -1,0 +1,1 @@
+"""Loop IR to machine code, and the kernel cache."""

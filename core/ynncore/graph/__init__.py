@@ -1,0 +1,1 @@
+"""Values, nodes and graphs, and the protocol that operators follow."""

@@ -1,0 +1,84 @@
+"""Checking what users feed a graph, and the symbol values that follow from it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ynncore.errors import ArgumentError, DTypeError, ShapeError
+from ynncore.graph.graph import Graph, listing
+from ynncore.ir.expr import Symbol
+from ynncore.ir.traverse import resolve
+from ynncore.ir.types import Data, DType
+
+
+def check_input_names(graph: Graph, given: Collection[str], complete: bool = True) -> None:
+    problems = [f"there is no input named {name!r}" for name in given if name not in graph.inputs]
+    problems += [f"input '{name}' is missing" for name in graph.inputs if complete and name not in given]
+    if problems:
+        expected = ", ".join(f"'{name}' {value.type}" for name, value in graph.inputs.items()) or "none"
+        raise ArgumentError(f"{'; '.join(problems)}. The inputs are: {expected}.")
+
+
+def as_input(name: str, given: Any, dtype: DType) -> Data:
+    """`given` as an aligned, contiguous array of the input's type; itself, if it already is one.
+
+    Numbers of any type convert to a float input. An integer or bool input takes only values that it
+    holds exactly.
+    """
+    try:
+        array = np.asarray(given)
+        found = DType.of(array.dtype)
+    except (ValueError, TypeError) as error:
+        raise DTypeError(f"input '{name}' needs an array of {dtype.numpy} numbers: {error}") from None
+    with np.errstate(all="ignore"):
+        converted: Data = np.require(array, dtype.numpy, ["C", "A", "E"])
+    if found is not dtype and not dtype.is_float and not np.array_equal(converted, array):
+        raise DTypeError(
+            f"input '{name}' is {dtype.numpy}, which cannot hold the {array.dtype} values given. "
+            "Round or quantize them first."
+        )
+    return converted
+
+
+def as_inputs(graph: Graph, feeds: Mapping[str, Any]) -> dict[str, Data]:
+    check_input_names(graph, feeds)
+    return {name: as_input(name, feeds[name], value.dtype) for name, value in graph.inputs.items()}
+
+
+def bind_sizes(graph: Graph, shapes: Mapping[str, Sequence[int]]) -> dict[str, int]:
+    """Each symbol's value for these input shapes. Every failing check is reported at once."""
+    sizes: dict[str, int] = {}
+    problems = []
+    for name, value in graph.inputs.items():
+        shape = tuple(shapes[name])
+        for expected, extent in zip(value.shape, shape, strict=False):
+            if isinstance(expected, Symbol):
+                sizes.setdefault(expected.name, extent)
+        wanted = tuple(sizes.get(size.name) if isinstance(size, Symbol) else size for size in value.shape)
+        if wanted != shape:
+            symbols = [size.name for size in value.shape if isinstance(size, Symbol) and size.name in sizes]
+            where = f" with {_values(symbols, sizes)}" if symbols and len(shape) == value.rank else ""
+            problems.append(f"input '{name}' is {value.type}{where}, but got shape {shape}.")
+    if not problems:
+        problems = failed_checks(graph, sizes)
+    if problems:
+        raise ShapeError(problems[0] if len(problems) == 1 else listing("these sizes do not fit:", problems))
+    return sizes
+
+
+def failed_checks(graph: Graph, sizes: Mapping[str, int]) -> list[str]:
+    conditions = {check.condition for node in graph.nodes for check in node.signature.checks}
+    failed = {condition for condition in conditions if not resolve(condition, sizes)}
+    return [
+        f"{graph.describe(node)}: {check.complaint} "
+        f"Here {_values([symbol.name for symbol in check.condition.free], sizes)}."
+        for node in graph.nodes
+        for check in [check for check in node.signature.checks if check.condition in failed][:1]
+    ]
+
+
+def _values(symbols: Sequence[str], sizes: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} = {sizes[name]}" for name in sorted(set(symbols)))

@@ -1,0 +1,78 @@
+"""The protocol that operators follow.
+
+An operator is a frozen, hashable dataclass of attributes. What it computes depends only on those and
+on its inputs' types, never on their contents, so one definition serves every node that looks the same.
+"""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any
+
+from ynncore.ir.stage import Array
+
+if TYPE_CHECKING:
+    from ynncore.graph.node import TensorType, Value
+    from ynncore.graph.quantization import Quantization
+
+
+@dataclass(frozen=True)
+class Operator:
+    @property
+    def label(self) -> str:
+        """The name that users see, such as "max_pool"."""
+        return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(self).__name__).lower()
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """The attributes worth showing: those that differ from their defaults."""
+        values = ((field, getattr(self, field.name)) for field in fields(self) if field.repr)
+        return {field.name: value for field, value in values if value != field.default}
+
+    def __call__(self, *inputs: Value, name: str | None = None) -> Value:
+        """The first output of a new node."""
+        from ynncore.graph.node import Node
+
+        return Node(self, inputs, name).outputs[0]
+
+
+@dataclass(frozen=True)
+class Primitive(Operator, ABC):
+    """An operator defined by index expressions."""
+
+    @abstractmethod
+    def define(self, *inputs: Array) -> Array | Sequence[Array]:
+        """The stages that give the outputs. Primitives see quantized inputs as plain integers."""
+
+    def output_quantization(self, inputs: Sequence[TensorType], output: int) -> Quantization | None:
+        """What an output's integers stand for."""
+        return None
+
+
+@dataclass(frozen=True)
+class Composite(Operator, ABC):
+    """An operator defined by other operators. It stays one node in the user's graph."""
+
+    @abstractmethod
+    def decompose(self, *inputs: Value) -> Value | Sequence[Value]:
+        """The outputs, built on placeholders that have the inputs' types."""
+
+
+@dataclass(frozen=True)
+class Unknown(Operator):
+    """An operator from a file that has no definition here. It draws, but does not run."""
+
+    kind: str
+    output_types: tuple[TensorType, ...]
+    reason: str
+
+    @property
+    def label(self) -> str:
+        return self.kind
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return {}

@@ -1,0 +1,110 @@
+"""Walking and rebuilding expressions. Shared subexpressions are visited once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from ynncore.ir import algebra, build
+from ynncore.ir.expr import (
+    Apply,
+    Bitcast,
+    Cast,
+    Checked,
+    Const,
+    Dim,
+    Expr,
+    Previous,
+    Read,
+    Reduce,
+    Select,
+    Sum,
+    Symbol,
+    Var,
+)
+
+
+def walk(*roots: Expr) -> Iterator[Expr]:
+    """Every distinct node, each before its children and from left to right."""
+    seen: set[Expr] = set()
+    pending = list(roots[::-1])
+    while pending:
+        expr = pending.pop()
+        if expr not in seen:
+            seen.add(expr)
+            yield expr
+            pending.extend(expr.children[::-1])
+
+
+def reads_in(*roots: Expr) -> list[Read]:
+    return [expr for expr in walk(*roots) if isinstance(expr, Read)]
+
+
+def map_children(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
+    """The node rebuilt, and so simplified again, on changed children."""
+    children = tuple(map(change, expr.children))
+    if children == expr.children:
+        return expr
+    match expr:
+        case Sum(terms, offset):
+            changed = dict(zip(expr.children, children, strict=True))
+            return algebra.polynomial((([changed[f] for f in factors], c) for factors, c in terms), offset)
+        case Apply(op):
+            return build.apply(op, *children)
+        case Read(source):
+            return Read(source, children)
+        case Cast(_, dtype):
+            return build.cast(children[0], dtype)
+        case Bitcast(_, dtype):
+            return build.bitcast(children[0], dtype)
+        case Select():
+            return build.select(children[0], children[1], children[2], type(expr))
+        case Checked(_, _, complaint):
+            return build.checked(children[0], children[1], complaint)
+        case Previous():
+            return Previous(children[0], children[1]) if isinstance(children[0], Var) else children[1]
+        case Reduce(reducer, axes, sources, component):
+            extents = children[len(sources) :]
+            resized = {old: build.axis(old.name, extent) for old, extent in zip(axes, extents, strict=True)}
+            moved = {old: new for old, new in resized.items() if old is not new}
+            parts = [substitute(source, moved) for source in children[: len(sources)]]
+            return build.reduce_tuple(reducer, list(resized.values()), parts)[component]
+    raise AssertionError(expr)
+
+
+def rewrite(root: Expr, rule: Callable[[Expr], Expr]) -> Expr:
+    """Apply `rule` to every node, children first."""
+    done: dict[Expr, Expr] = {}
+
+    def visit(expr: Expr) -> Expr:
+        if expr not in done:
+            done[expr] = rule(map_children(expr, visit))
+        return done[expr]
+
+    return visit(root)
+
+
+def substitute(root: Expr, values: Mapping[Any, Expr]) -> Expr:
+    """Replace free variables and symbols, all at once."""
+    done: dict[Expr, Expr] = dict(values)
+
+    def visit(expr: Expr) -> Expr:
+        if expr.free.isdisjoint(values):
+            return expr
+        if expr not in done:
+            if isinstance(expr, Reduce) and not values.keys().isdisjoint(expr.axes):
+                return substitute(expr, {key: v for key, v in values.items() if key not in expr.axes})
+            done[expr] = map_children(expr, visit)
+        return done[expr]
+
+    return visit(root)
+
+
+def resolve(size: Dim, sizes: Mapping[str, int]) -> int:
+    """The value of a size, or of a condition on sizes, given each symbol's."""
+    if not isinstance(size, Expr):
+        return size
+    known = {symbol: build.const(sizes[symbol.name]) for symbol in size.free if isinstance(symbol, Symbol)}
+    result = substitute(size, known)
+    assert isinstance(result, Const), result
+    return int(result.value)

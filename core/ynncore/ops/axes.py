@@ -1,0 +1,49 @@
+"""Axis numbers and broadcasting, by NumPy's conventions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from ynncore.errors import ShapeError
+from ynncore.graph.checks import require
+from ynncore.ir import build
+from ynncore.ir.expr import Dim, Expr
+from ynncore.ir.stage import Array
+
+
+def show_shape(shape: Iterable[Dim]) -> str:
+    return f"[{','.join(map(str, shape))}]"
+
+
+def normalize_axis(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise ShapeError(f"axis {axis} is out of range for {rank} dimensions.")
+    return axis % rank
+
+
+def normalize_axes(axes: Sequence[int], rank: int) -> tuple[int, ...]:
+    positions = tuple(normalize_axis(axis, rank) for axis in axes)
+    if len(set(positions)) != len(positions):
+        raise ShapeError(f"axes {tuple(axes)} name one dimension twice.")
+    return positions
+
+
+def same_size(sizes: Iterable[Dim], complaint: str) -> Dim:
+    """The size that all must equal; a known one if there is any."""
+    first, *others = sorted(dict.fromkeys(sizes), key=lambda size: isinstance(size, Expr))
+    for other in others:
+        require(build.equal(first, other), complaint)
+    return first
+
+
+def broadcast_shape(*shapes: Sequence[Dim]) -> tuple[Dim, ...]:
+    """Only a size known to be 1 broadcasts; symbolic ones must turn out equal."""
+    rank = max(map(len, shapes))
+    complaint = f"shapes {' and '.join(map(show_shape, shapes))} do not broadcast."
+    columns = zip(*((1,) * (rank - len(shape)) + tuple(shape) for shape in shapes), strict=True)
+    return tuple(same_size([size for size in column if size != 1] or [1], complaint) for column in columns)
+
+
+def trailing(array: Array, indices: Sequence[Expr]) -> Sequence[Expr]:
+    """The indices that an operand sees when it is broadcast."""
+    return indices[len(indices) - array.rank :]

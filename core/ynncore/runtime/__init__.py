@@ -1,0 +1,1 @@
+"""Reshape, setup and invoke: memory, threads and timestamps."""

@@ -1,0 +1,1 @@
+"""Directives, the automatic scheduler, bounds inference and lowering."""

@@ -1,0 +1,1 @@
+"""A glass-box neural-network runtime for Jupyter."""

@@ -1,0 +1,1 @@
+"""The fluent classes that users hold."""
