@@ -21,3 +21,12 @@ def models():
     if not folder or not Path(folder).is_dir():
         pytest.skip("YNNVIZ_TEST_MODELS does not name the folder of published models")
     return Path(folder)
+
+
+@pytest.fixture(autouse=True)
+def _names_for_examples(doctest_namespace):
+    import numpy
+
+    import ynnviz
+
+    doctest_namespace.update(np=numpy, yv=ynnviz)

@@ -1,0 +1,18 @@
+"""What the parts of the `Graph` class share."""
+
+from __future__ import annotations
+
+from typing import Self
+
+from ynncore.graph import graph as engine
+
+
+class GraphBase:
+    engine: engine.Graph
+
+    @classmethod
+    def of(cls, graph: engine.Graph) -> Self:
+        """The facade for an engine graph."""
+        facade = cls.__new__(cls)
+        facade.engine = graph
+        return facade
