@@ -106,5 +106,5 @@ def test_nothing_to_plan():
 
 
 def test_a_life_outside_the_steps_is_refused():
-    with pytest.raises(ArgumentError, match="'late'.* step 1 to 2"):
+    with pytest.raises(ArgumentError, match=r"'late'.* step 1 to 2"):
         plan_memory([Block("late", 64, 1, 2)], steps(2))
