@@ -1,0 +1,48 @@
+"""Computing ahead of time what does not depend on the inputs."""
+
+from __future__ import annotations
+
+import math
+
+from ynncore.graph.instantiate import instantiate
+from ynncore.graph.node import Node, Value, constant
+from ynncore.graph.operator import Composite, Primitive
+from ynncore.interpret.arrays import evaluate_arrays
+from ynncore.ir.expr import Symbol
+from ynncore.ir.stage import Constant, stages_of
+from ynncore.passes.rule import Obstacle, Outcome, rule
+
+_SMALL_BYTES = 1024
+"""A folded constant may outgrow what it was made from only up to this size."""
+
+
+@rule(Primitive, Composite, merges=False)
+def fold_constants(node: Node) -> Outcome:
+    """f(constants) -> constant"""
+    if any(value.data is None for value in node.inputs):
+        return None
+
+    def refuse(reason: str) -> Obstacle:
+        return Obstacle(node, "folded into a constant", reason)
+
+    if not all(isinstance(size, int) for value in node.outputs for size in value.shape):
+        return refuse(f"the shape of its result, {node.outputs[0]}, is known only at reshape")
+    quantized = [value for value in node.inputs if value.type.quantization]
+    if quantized and node.outputs[0].dtype.is_float:
+        return refuse(f"{quantized[0]} would no longer be stored as quantized integers")
+    given, made = sum(map(_bytes, node.inputs)), sum(map(_bytes, node.outputs))
+    if made > max(given, _SMALL_BYTES):
+        return refuse(f"{given:,} bytes of constants would grow to {made:,}")
+    sources = [Constant.of("operand", value.data) for value in node.inputs if value.data is not None]
+    arrays = instantiate(node, sources)
+    if any(isinstance(free, Symbol) for stage in stages_of(arrays) for free in stage.body.free):
+        return refuse("it depends on a size that is known only at reshape")
+    results = evaluate_arrays(arrays, {source: source.data for source in sources}, {})
+    return tuple(
+        constant(data, quantization=value.type.quantization)
+        for value, data in zip(node.outputs, results, strict=True)
+    )
+
+
+def _bytes(value: Value) -> int:
+    return math.prod(size for size in value.shape if isinstance(size, int)) * value.dtype.bits // 8
