@@ -1,0 +1,179 @@
+"""Any float operator, run on quantized tensors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ynncore.graph.node import Node, TensorType, Value, constant, signature_of
+from ynncore.graph.operator import Composite, Operator
+from ynncore.graph.quantization import Quantization
+from ynncore.ir.expr import Op
+from ynncore.ir.types import DType
+from ynncore.ops.contraction import Reduction
+from ynncore.ops.convolution import Conv
+from ynncore.ops.elementwise import Clamp, Math
+from ynncore.ops.layout import Movement, Pad
+from ynncore.ops.linear import Matmul
+from ynncore.ops.quantized.convert import Dequantize, Quantize, Requantize, quantization_of
+from ynncore.ops.quantized.dynamic import DynamicQuantize
+from ynncore.ops.quantized.parameters import quantized_level
+from ynncore.ops.quantized.products import (
+    Product,
+    Zero,
+    add,
+    blockwise_product,
+    integer_product,
+    is_narrow,
+    multiply,
+    output_axis,
+    per_output,
+)
+from ynncore.ops.quantized.rounding import Relabel, as_type, relabel, saturate
+
+F32 = DType.F32
+
+
+@dataclass(frozen=True)
+class Quantized(Composite):
+    """`operator` on the real numbers that its inputs stand for, clamped to [low, high].
+
+    Float results are quantized to `dtype` with the parameters `output`, or stay float32 without them.
+    Convolutions and matrix products accumulate in int32, with `dynamic` quantizing a float x row by row
+    first. Data movement, minima and maxima work on the integers. Anything else dequantizes its inputs.
+    """
+
+    operator: Operator
+    output: Quantization | None = None
+    dtype: DType = DType.I8
+    low: float = -math.inf
+    high: float = math.inf
+    dynamic: bool = False
+
+    @property
+    def label(self) -> str:
+        return f"quantized_{self.operator.label}"
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        own = {name: value for name, value in super().attributes.items() if name not in ("operator", "dtype")}
+        return self.operator.attributes | own
+
+    def decompose(self, *inputs: Value) -> Sequence[Value]:
+        if isinstance(self.operator, Conv | Matmul) and self._accumulates(self.operator, *inputs[:2]):
+            return [self._product(self.operator, *inputs)]
+        if self.output is not None and self.output.axis is None and _selects_among(self.operator, inputs):
+            return self._on_integers(self.output, inputs)
+        return [self._finish(y) for y in Node(self.operator, tuple(map(_real, inputs))).outputs]
+
+    def _finish(self, y: Value) -> Value:
+        if not y.dtype.is_float:
+            return y
+        if self.output is not None:
+            return Quantize(self.output, self.dtype, self.low, self.high)(y)
+        clamp = Clamp(self.low, self.high)
+        return y if clamp == Clamp() else clamp(y)
+
+    def _on_integers(self, output: Quantization, inputs: Sequence[Value]) -> list[Value]:
+        """Requantizing keeps order, so it may come before an operator that only selects elements."""
+        operator = self.operator
+        if isinstance(operator, Pad):
+            operator = replace(operator, value=quantized_level(operator.value, output, self.dtype))
+        requantize = Requantize(output, self.dtype)
+        operands = [x if x.type.quantization is None else relabel(requantize(x)) for x in inputs]
+        finish = replace(requantize, low=self.low, high=self.high)
+        return [finish(Relabel(output)(y)) for y in Node(operator, tuple(operands)).outputs]
+
+    def _accumulates(self, operator: Product, x: Value, weights: Value) -> bool:
+        """Whether the scales can be taken out of the sum, or out of the sum over each block."""
+        scales = weights.type.quantization
+        if scales is None or not is_narrow(weights) or weights.rank < 2:
+            return False
+        by_rows = not (isinstance(operator, Matmul) and operator.transpose_a)
+        if x.type.quantization is None:
+            if not (self.dynamic and x.dtype.is_float and by_rows):
+                return False
+        elif x.type.quantization.axis is not None or not is_narrow(x):
+            return False
+        if scales.axis is None:
+            return True
+        is_per_output = scales.axis % weights.rank == output_axis(operator, weights)
+        if scales.block is None:
+            return is_per_output
+        is_matrix = isinstance(operator, Matmul) and weights.rank == 2
+        return is_matrix and by_rows and not is_per_output and weights.shape[scales.axis] % scales.block == 0
+
+    def _product(self, operator: Product, x: Value, weights: Value, *biases: Value) -> Value:
+        w = quantization_of(weights)
+        bias = biases[0] if biases else None
+        x_zero: Zero
+        row_scales: Value | None
+        if x.type.quantization is None:
+            by_rows = DynamicQuantize(x.rank - 1 if isinstance(operator, Conv) else 1)
+            x, row_scales, x_zero = Node(by_rows, (x,)).outputs
+            x_scale = np.ones((), np.float32)
+        else:
+            row_scales, x_scale, x_zero = None, quantization_of(x).scale, _zero(quantization_of(x))
+        unit = x_scale * w.scale
+        if w.block is not None:
+            assert isinstance(operator, Matmul)
+            y = blockwise_product(operator, x, weights, x_zero, _zero(w), constant(unit, "scale"), w.block)
+        else:
+            exact = bias if row_scales is None and bias is not None and _has_scale(bias, unit) else None
+            y = as_type(integer_product(operator, x, weights, x_zero, _zero(w), exact), F32)
+            bias = bias if exact is None else None
+            if self.output is not None and self.output.axis is None and row_scales is None and bias is None:
+                multiplier = per_output(operator, constant(unit / self.output.scale, "multiplier"))
+                return saturate(multiply(y, multiplier), self.output, self.dtype, self.low, self.high)
+            y = multiply(y, per_output(operator, constant(unit, "scale")))
+        if row_scales is not None:
+            y = multiply(y, row_scales)
+        if bias is not None:
+            bias = as_type(_real(bias), F32)
+            y = add(y, operator.per_channel(bias, y) if isinstance(operator, Conv) else bias)
+        return self._finish(y)
+
+
+def _real(x: Value) -> Value:
+    return x if x.type.quantization is None else Dequantize()(x)
+
+
+def _zero(quantization: Quantization) -> Zero:
+    distinct = np.unique(quantization.zero_point)
+    return int(distinct[0]) if distinct.size == 1 else constant(quantization.zero_point, "zero_point")
+
+
+def _has_scale(bias: Value, unit: Any) -> bool:
+    """Whether a bias counts in the accumulator's units. One with no scale of its own is taken to."""
+    own = bias.type.quantization
+    if own is None:
+        return bias.dtype.is_integer
+    fits = own.scale.size in (1, np.size(unit)) or np.size(unit) == 1
+    return fits and not own.zero_point.any() and np.allclose(own.scale, unit, rtol=1e-5, atol=0)
+
+
+def _selects_among(operator: Operator, inputs: Sequence[Value]) -> bool:
+    """Whether every element of the results is an element of a quantized input."""
+    if inputs[0].type.quantization is None or any(x.dtype.is_float for x in inputs):
+        return False
+    types = tuple(x.type if x.type.quantization is None else TensorType(F32, x.shape) for x in inputs)
+    outputs = signature_of(operator, types).outputs
+    return all(y.dtype is F32 for y in outputs) and (isinstance(operator, Pad) or _selects(operator, types))
+
+
+def _selects(operator: Operator, types: tuple[TensorType, ...]) -> bool:
+    match operator:
+        case Pad(_, value):
+            return math.isinf(value)
+        case Movement() | Reduction(Op.MIN | Op.MAX) | Math(Op.MIN | Op.MAX):
+            return True
+    parts = signature_of(operator, types).decomposition
+    return parts is not None and all(
+        not any(x.data is not None and x.dtype.is_float for x in node.inputs)
+        and _selects(node.operator, tuple(x.type for x in node.inputs))
+        for node in parts.nodes
+    )
