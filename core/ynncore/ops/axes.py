@@ -47,3 +47,19 @@ def broadcast_shape(*shapes: Sequence[Dim]) -> tuple[Dim, ...]:
 def trailing(array: Array, indices: Sequence[Expr]) -> Sequence[Expr]:
     """The indices that an operand sees when it is broadcast."""
     return indices[len(indices) - array.rank :]
+
+
+def require_broadcasts_to(shape: Sequence[Dim], target: Sequence[Dim], role: str) -> None:
+    """Insist that an operand fits `target` without enlarging it."""
+    complaint = f"{role} {show_shape(shape)} does not broadcast to {show_shape(target)}."
+    require(len(shape) <= len(target), complaint)
+    for size, wanted in zip(shape[::-1], target[::-1], strict=False):
+        require(size == 1 or build.equal(size, wanted), complaint)
+
+
+def flat_index(indices: Sequence[Dim], shape: Sequence[Dim]) -> Expr:
+    """An element's position in row-major order."""
+    flat = build.const(0)
+    for index, extent in zip(indices, shape, strict=True):
+        flat = flat * extent + index
+    return flat

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from ynncore.errors import DTypeError, ShapeError
 from ynncore.graph.operator import Primitive
 from ynncore.ir import build
-from ynncore.ir.expr import Dim, Expr, Op
+from ynncore.ir.expr import Dim, Expr, Op, Var
 from ynncore.ir.stage import Array, Stage, compute
 from ynncore.ir.types import DType
-from ynncore.ops.axes import normalize_axes, same_size, show_shape
+from ynncore.ops.axes import normalize_axes, require_broadcasts_to, same_size, show_shape, trailing
 
 
 def accumulator_type(dtype: DType) -> DType:
@@ -61,7 +61,10 @@ class Dot(Primitive):
 
 @dataclass(frozen=True)
 class Reduction(Primitive):
-    """x combined over `axes` by `ADD`, `MUL`, `MIN` or `MAX`. No elements give the identity."""
+    """x combined over `axes` by `ADD`, `MUL`, `MIN` or `MAX`. No elements give the identity.
+
+    A second input is the initial value.
+    """
 
     op: Op = field(repr=False)
     axes: tuple[int, ...]
@@ -72,12 +75,37 @@ class Reduction(Primitive):
         return build.primitive_reducer(self.op, DType.F32).name
 
     def define(self, *inputs: Array) -> Stage:
-        (x,) = inputs
-        summed = {a: build.axis(f"r{a}", x.shape[a]) for a in sorted(normalize_axes(self.axes, x.rank))}
-        kept = [a for a in range(x.rank) if self.keepdims or a not in summed]
+        x, *initial = inputs
 
-        def element(*indices: Expr) -> Expr:
-            at = dict(zip(kept, indices, strict=True)) | summed
-            return build.reduce(self.op, list(summed.values()), x[[at[a] for a in range(x.rank)]])
+        def element(indices: Sequence[Expr], at: Sequence[Expr], over: Sequence[Var]) -> Expr:
+            value = build.reduce(self.op, over, x[at])
+            for start in initial:
+                value = build.apply(self.op, start[trailing(start, indices)], value)
+            return build.cast(value, x.dtype)
 
-        return compute(self.label, [1 if a in summed else x.shape[a] for a in kept], element, x.dtype)
+        for start in initial:
+            require_broadcasts_to(start.shape, _reduced_shape(x, self.axes, self.keepdims), "initial value")
+        return reduced_stage(self.label, x, self.axes, self.keepdims, element)
+
+
+def _reduced_shape(x: Array, axes: Sequence[int], keepdims: bool) -> list[Dim]:
+    gone = normalize_axes(axes, x.rank)
+    return [1 if a in gone else size for a, size in enumerate(x.shape) if keepdims or a not in gone]
+
+
+def reduced_stage(
+    name: str,
+    x: Array,
+    axes: Sequence[int],
+    keepdims: bool,
+    element: Callable[[Sequence[Expr], Sequence[Expr], Sequence[Var]], Expr],
+) -> Stage:
+    """x without `axes`. `element` is given the output's indices, x's indices and the axes to reduce."""
+    over = {a: build.axis(f"r{a}", x.shape[a]) for a in sorted(normalize_axes(axes, x.rank))}
+    kept = [a for a in range(x.rank) if keepdims or a not in over]
+
+    def body(*indices: Expr) -> Expr:
+        at = dict(zip(kept, indices, strict=True)) | over
+        return element(indices, [at[a] for a in range(x.rank)], list(over.values()))
+
+    return compute(name, _reduced_shape(x, axes, keepdims), body)

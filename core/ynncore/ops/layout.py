@@ -13,7 +13,15 @@ from ynncore.graph.quantization import Quantization
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr
 from ynncore.ir.stage import Array, Stage, compute
-from ynncore.ops.axes import broadcast_shape, normalize_axes, normalize_axis, same_size, show_shape, trailing
+from ynncore.ops.axes import (
+    broadcast_shape,
+    flat_index,
+    normalize_axes,
+    normalize_axis,
+    same_size,
+    show_shape,
+    trailing,
+)
 
 
 @dataclass(frozen=True)
@@ -35,10 +43,10 @@ class Reshape(Movement):
 
     def define(self, *inputs: Array) -> Stage:
         (x,) = inputs
-        shape = self._resolve(x.shape)
+        shape = self.resolve(x.shape)
         return compute("reshape", shape, lambda *indices: x.stored(_reindex(indices, shape, x.shape)))
 
-    def _resolve(self, old: Sequence[Dim]) -> tuple[Dim, ...]:
+    def resolve(self, old: Sequence[Dim]) -> tuple[Dim, ...]:
         wanted = tuple(map(build.dim, self.shape))
         count, given = build.product(old), build.product(size for size in wanted if size != -1)
         if wanted.count(-1) > 1 or (-1 in wanted and given == 0):
@@ -62,9 +70,7 @@ def _reindex(indices: Sequence[Expr], new: Sequence[Dim], old: Sequence[Dim]) ->
         ends = (end for end in range(first, len(old) + 1) if build.product(old[first:end]) == size)
         end = len(old) if stop == len(new) else next(ends, None)
         if end is not None:
-            flat = build.const(0)
-            for index, extent in zip(indices[start:stop], new[start:stop], strict=True):
-                flat = flat * extent + index
+            flat = flat_index(indices[start:stop], new[start:stop])
             for position in range(first, end):
                 index = flat // build.product(old[position + 1 : end])
                 result.append(index % old[position] if position > first else index)
@@ -132,10 +138,7 @@ class Pad(Movement):
 
     def define(self, *inputs: Array) -> Stage:
         x = inputs[0]
-        if len(self.amounts) != x.rank:
-            raise ShapeError(
-                f"{show_shape(x.shape)} needs {x.rank} (before, after) pairs, not {self.amounts}."
-            )
+        shape = padded_shape(x, self.amounts)
         fill = inputs[1].stored([0] * inputs[1].rank) if inputs[1:] else build.const(self.value, x.dtype)
 
         def element(*indices: Expr) -> Expr:
@@ -143,8 +146,13 @@ class Pad(Movement):
             bounds = ((index >= 0) & (index < extent) for index, extent in zip(inner, x.shape, strict=True))
             return build.guard(build.all_of(bounds), x.stored(inner), fill)
 
-        shape = [before + size + after for size, (before, after) in zip(x.shape, self.amounts, strict=True)]
         return compute("pad", shape, element)
+
+
+def padded_shape(x: Array, amounts: Sequence[tuple[Dim, Dim]]) -> list[Dim]:
+    if len(amounts) != x.rank:
+        raise ShapeError(f"{show_shape(x.shape)} needs {x.rank} (before, after) pairs, not {amounts}.")
+    return [before + size + after for size, (before, after) in zip(x.shape, amounts, strict=True)]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,100 @@
+"""Softmax and the normalizations: reductions and elementwise steps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ynncore.graph.checks import require
+from ynncore.graph.node import Value, scalar
+from ynncore.ir import build
+from ynncore.ir.expr import Op
+from ynncore.ops.activations import Reciprocal, Rsqrt
+from ynncore.ops.axes import normalize_axis, require_broadcasts_to
+from ynncore.ops.contraction import Reduction
+from ynncore.ops.elementwise import Math
+from ynncore.ops.layout import Reshape
+from ynncore.ops.precision import Widened
+from ynncore.ops.reductions import Mean, MeanSquared
+
+
+@dataclass(frozen=True)
+class Softmax(Widened):
+    """exp(x − max(x)) / Σ exp(x − max(x)) along `axis`"""
+
+    axis: int = -1
+
+    def steps(self, *inputs: Value) -> Value:
+        (x,) = inputs
+        shifted = Math(Op.SUB)(x, Reduction(Op.MAX, (self.axis,), True)(x))
+        powers = Math(Op.EXP)(shifted)
+        return self.normalized(shifted, powers, Reduction(Op.ADD, (self.axis,), True)(powers))
+
+    def normalized(self, shifted: Value, powers: Value, total: Value) -> Value:
+        return Math(Op.MUL)(powers, Reciprocal()(total))
+
+
+@dataclass(frozen=True)
+class LogSoftmax(Softmax):
+    """x − max(x) − log Σ exp(x − max(x)) along `axis`"""
+
+    def normalized(self, shifted: Value, powers: Value, total: Value) -> Value:
+        return Math(Op.SUB)(shifted, Math(Op.LOG)(total))
+
+
+def _inverse_root(x: Value, epsilon: float) -> Value:
+    return Rsqrt()(Math(Op.ADD)(x, scalar(epsilon, x.dtype)))
+
+
+def _scale_and_shift(x: Value, parameters: Sequence[Value]) -> Value:
+    for role, op, parameter in zip(("scale", "bias"), (Op.MUL, Op.ADD), parameters, strict=False):
+        require_broadcasts_to(parameter.shape, x.shape, role)
+        x = Math(op)(x, parameter)
+    return x
+
+
+@dataclass(frozen=True)
+class RmsNorm(Widened):
+    """x / √(mean(x²) + epsilon)·scale + bias over `axes`. The inputs scale and bias are optional."""
+
+    axes: tuple[int, ...] = (-1,)
+    epsilon: float = 1e-5
+
+    def centered(self, x: Value) -> Value:
+        return x
+
+    def steps(self, *inputs: Value) -> Value:
+        x = self.centered(inputs[0])
+        gain = _inverse_root(MeanSquared(self.axes, True)(x), self.epsilon)
+        return _scale_and_shift(Math(Op.MUL)(x, gain), inputs[1:])
+
+
+@dataclass(frozen=True)
+class LayerNorm(RmsNorm):
+    """(x − mean(x)) / √(variance(x) + epsilon)·scale + bias over `axes`. Scale and bias are optional."""
+
+    def centered(self, x: Value) -> Value:
+        return Math(Op.SUB)(x, Mean(self.axes, True)(x))
+
+
+@dataclass(frozen=True)
+class BatchNorm(Widened):
+    """(x − mean) / √(variance + epsilon)·scale + bias
+
+    Inputs are x, then scale, bias, mean and variance, each with one value per cell of `axis`.
+    """
+
+    axis: int = -1
+    epsilon: float = 1e-5
+
+    def steps(self, *inputs: Value) -> Value:
+        x, scale, bias, mean, variance = inputs
+        axis = normalize_axis(self.axis, x.rank)
+        for role, vector in zip(("scale", "bias", "mean", "variance"), inputs[1:], strict=True):
+            complaint = f"{role} {vector} must have one value for each of the {x.shape[axis]} channels."
+            require(vector.rank == 1 and build.equal(vector.shape[0], x.shape[axis]), complaint)
+        gain = Math(Op.MUL)(scale, _inverse_root(variance, self.epsilon))
+        if axis != x.rank - 1:
+            column = Reshape((x.shape[axis], *(1,) * (x.rank - 1 - axis)))
+            gain, bias, mean = column(gain), column(bias), column(mean)
+        return _scale_and_shift(Math(Op.SUB)(x, mean), (gain, bias))
