@@ -1,0 +1,107 @@
+"""Nodes and values in words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from enum import Enum
+from weakref import WeakKeyDictionary
+
+from ynncore.graph.graph import Graph
+from ynncore.graph.instantiate import instantiate
+from ynncore.graph.node import Node, Signature, Value
+from ynncore.graph.operator import Unknown
+from ynncore.ir.expr import Apply, Guard, Op, Previous, Read, Reduce
+from ynncore.ir.stage import Array, Stage, stages_of
+from ynncore.ir.traverse import walk
+from ynnviz.views import style
+
+FAMILIES = {
+    "weighted sum": style.BLUE,
+    "reduction": style.GREEN,
+    "elementwise": style.ORANGE,
+    "data movement": style.PURPLE,
+    "cannot run": style.VERMILION,
+}
+"""Kinds of operator and their colours. A composite is of the first kind that any of its parts is."""
+
+_families: WeakKeyDictionary[Signature, str] = WeakKeyDictionary()
+
+
+def family_of(node: Node) -> str:
+    """A key of `FAMILIES`, read from the operator's definition, so that a user's own operator has one."""
+    if isinstance(node.operator, Unknown):
+        return "cannot run"
+    if node.signature not in _families:
+        parts = node.signature.decomposition
+        found = set(map(family_of, parts.nodes)) if parts else set(map(_stage_family, _stages(node)))
+        _families[node.signature] = next((name for name in FAMILIES if name in found), "data movement")
+    return _families[node.signature]
+
+
+def _stages(node: Node) -> list[Stage]:
+    inputs = [Array(f"input{i}", value.dtype, value.shape) for i, value in enumerate(node.inputs)]
+    return stages_of(instantiate(node, inputs))
+
+
+def _stage_family(stage: Stage) -> str:
+    body = stage.body
+    parts = list(walk(body))
+    if any(isinstance(part, Reduce | Previous) for part in parts):
+        products = any(isinstance(part, Apply) and part.op is Op.MUL for part in parts)
+        return "weighted sum" if products and len(stage.sources) > 1 else "reduction"
+    while isinstance(body, Guard):
+        body = body.then
+    return "data movement" if isinstance(body, Read) else "elementwise"
+
+
+def attribute_text(value: object) -> str:
+    if isinstance(value, Enum):
+        return value.name.lower()
+    if isinstance(value, tuple):
+        return f"({','.join(map(attribute_text, value))})"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def attribute_texts(node: Node) -> list[str]:
+    return [
+        name.replace("_", " ") + ("" if value is True else f" {attribute_text(value)}")
+        for name, value in node.operator.attributes.items()
+    ]
+
+
+def type_text(value: Value) -> str:
+    """The type, with its quantization."""
+    quantization = value.type.quantization
+    return f"{value.type}" if quantization is None else f"{value.type} {quantization}"
+
+
+def constant_text(value: Value) -> str:
+    """A single number as itself, and any other constant as its type."""
+    assert value.data is not None
+    if value.data.size != 1 or value.type.quantization is not None:
+        return str(value.type)
+    return attribute_text(value.data.item())
+
+
+def node_details(graph: Graph, node: Node) -> str:
+    """Everything about a node, one fact a line."""
+    lines = [graph.describe(node), *(style.shorten(text, 200) for text in attribute_texts(node))]
+    if isinstance(node.operator, Unknown):
+        lines.append(node.operator.reason)
+    for value in node.inputs[:12]:
+        lines.append(
+            f"{'in' if value.data is None else 'constant'} {graph.value_names[value]}: {type_text(value)}"
+        )
+    lines += [f"out {graph.value_names[value]}: {type_text(value)}" for value in node.outputs[:12]]
+    return "\n".join(map(style.printable, lines))
+
+
+def operator_list(graph: Graph, nodes: Sequence[Node], limit: int = 4) -> str:
+    """Such as "conv2d 'stem', relu and 2 more"."""
+    names = [
+        f"{node.operator.label} '{style.shorten(node.name, 32)}'"
+        if node.name
+        else style.shorten(graph.node_names.get(node, node.operator.label), 32)
+        for node in nodes[:limit]
+    ]
+    return ", ".join(names) + (f" and {len(nodes) - limit} more" if len(nodes) > limit else "")

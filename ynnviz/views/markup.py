@@ -1,0 +1,64 @@
+"""HTML and SVG fragments in which users' text stays text."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Iterable, Sequence
+from functools import cache
+from importlib.resources import files
+
+from ynncore.graph.graph import Graph
+from ynncore.graph.node import Node
+from ynnviz.views.style import printable
+
+
+def escape(text: str) -> str:
+    return html.escape("\n".join(map(printable, text.split("\n"))))
+
+
+class NodeIds:
+    """The ids by which all drawings of one graph refer to its nodes: their places in `graph.nodes`."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._ids = {node: index for index, node in enumerate(graph.nodes)}
+
+    def __call__(self, nodes: Iterable[Node]) -> tuple[int, ...]:
+        return tuple(self._ids[node] for node in nodes if node in self._ids)
+
+
+def node_attribute(ids: Sequence[int]) -> str:
+    """The attribute that links an element to nodes, with a space before it."""
+    return f' data-nodes="{" ".join(map(str, ids))}"' if ids else ""
+
+
+@cache
+def asset(name: str) -> str:
+    return (files("ynnviz.views") / "assets" / name).read_text(encoding="utf-8")
+
+
+def styled(body: str) -> str:
+    """A fragment for a notebook. The last two classes keep MathJax away from names that hold a $."""
+    return (
+        f'<div class="ynnviz tex2jax_ignore mathjax_ignore"><style>{asset("views.css")}</style>{body}</div>'
+    )
+
+
+def document(title: str, body: str) -> str:
+    """A whole page that needs no network."""
+    return (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f'<link rel="icon" href="data:,"><title>{escape(title)}</title>'
+        f"<style>{asset('page.css')}</style></head><body>{styled(body)}"
+        f"<script>{asset('interact.js')}\ninteract(document.querySelector('.ynnviz'));</script>"
+        "</body></html>\n"
+    )
+
+
+def legend(entries: Iterable[tuple[str, str]]) -> str:
+    """A row of (label, colour) swatches."""
+    swatches = "".join(
+        f'<span><i style="background:{escape(colour)}"></i>{escape(label)}</span>'
+        for label, colour in entries
+    )
+    return f'<div class="yv-legend">{swatches}</div>' if swatches else ""

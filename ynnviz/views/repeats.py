@@ -1,0 +1,59 @@
+"""Runs of nodes to draw as one box, so that a big graph stays readable.
+
+A run is consecutive in topological order, so replacing it with a box makes no cycle.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ynncore.graph.node import Node
+from ynncore.graph.operator import Unknown
+
+MOST_BOXES = 400
+_LONGEST_BLOCK = 500
+_SHORTEST_RUN = 4
+
+
+@dataclass(frozen=True)
+class Run:
+    """`nodes[start:stop]`. If `period` is not 0, they repeat the `period` operators before them."""
+
+    start: int
+    stop: int
+    period: int = 0
+
+
+def collapsed_runs(nodes: Sequence[Node], keep: Collection[Node]) -> list[Run]:
+    """Repeats of a block, and plain runs if that leaves too many boxes. Unknown nodes stay in view."""
+    free = np.array([node not in keep and not isinstance(node.operator, Unknown) for node in nodes], bool)
+    _, kinds = np.unique([node.operator.label for node in nodes], return_inverse=True)
+    candidates = []
+    for period in range(1, min(len(nodes) // 2, _LONGEST_BLOCK) + 1):
+        for start, stop in _stretches((kinds[period:] == kinds[:-period]) & free[period:], period):
+            length = (stop - start) // period * period
+            if length >= _SHORTEST_RUN:
+                candidates.append(Run(start + period, start + period + length, period))
+    runs = []
+    for run in sorted(candidates, key=lambda run: (run.start - run.stop, run.period)):
+        if free[run.start - run.period : run.stop].all():
+            free[run.start - run.period : run.stop] = False
+            runs.append(run)
+    if len(nodes) - sum(run.stop - run.start - 1 for run in runs) <= MOST_BOXES:
+        return runs
+    free = np.array([node not in keep and not isinstance(node.operator, Unknown) for node in nodes], bool)
+    step = max(len(nodes) // 50, _SHORTEST_RUN)
+    return [
+        Run(first, min(first + step, stop))
+        for start, stop in _stretches(free, _SHORTEST_RUN)
+        for first in range(start, stop - 1, step)
+    ]
+
+
+def _stretches(flags: np.typing.NDArray[np.bool_], shortest: int) -> list[list[int]]:
+    """The (start, stop) of each stretch of true flags that is long enough."""
+    bounds = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
+    return list(bounds[bounds[:, 1] - bounds[:, 0] >= shortest].tolist())

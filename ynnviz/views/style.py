@@ -1,0 +1,118 @@
+"""The palette and the number formats that every view shares.
+
+Hues are Okabe and Ito's, which colour-blind readers can tell apart. `INK` follows the notebook's theme,
+`MUTED` reads on light and dark alike, and text on a filled shape takes `ink_on(fill)`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from ynncore.errors import ArgumentError
+
+BLUE = "#0072b2"
+SKY = "#56b4e9"
+GREEN = "#009e73"
+YELLOW = "#f0e442"
+ORANGE = "#e69f00"
+VERMILION = "#d55e00"
+PURPLE = "#cc79a7"
+GREY = "#9aa3ad"
+SERIES = (BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILION, YELLOW, GREY)
+
+INK = "#1f2933"
+MUTED = "#737d8a"
+PAPER = "#ffffff"
+NEUTRAL = "#f1f3f5"
+FONTS = ("Helvetica", "Arial", "Liberation Sans")
+MONOSPACE = ("Menlo", "Consolas", "Liberation Mono", "DejaVu Sans Mono")
+
+_HEAT = ("#fff8e7", "#fbd98a", "#f0a030", VERMILION, "#8c2d04")
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def _channels(colour: str) -> tuple[int, ...]:
+    if not isinstance(colour, str) or not re.fullmatch("#[0-9a-fA-F]{6}", colour):
+        raise ArgumentError(f"{colour!r} is not a colour. Write it as '#rrggbb', such as '{BLUE}'.")
+    return tuple(bytes.fromhex(colour[1:]))
+
+
+def mix(first: str, second: str, share: float) -> str:
+    """The colour that lies `share` of the way from `first` to `second`."""
+    pairs = zip(_channels(first), _channels(second), strict=True)
+    return "#" + bytes(round(a + (b - a) * share) for a, b in pairs).hex()
+
+
+def tint(colour: str, strength: float = 0.2) -> str:
+    """A pale version of a colour, to put text on."""
+    return mix(PAPER, colour, strength)
+
+
+def heat(fraction: float) -> str:
+    """From cream at 0 to dark red at 1, steadily darker. NaN counts as 1."""
+    position = (max(fraction, 0) if fraction < 1 else 1) * (len(_HEAT) - 1)
+    step = min(int(position), len(_HEAT) - 2)
+    return mix(_HEAT[step], _HEAT[step + 1], position - step)
+
+
+def luminance(colour: str) -> float:
+    red, green, blue = ((channel / 255) ** 2.2 for channel in _channels(colour))
+    return float(0.2126 * red + 0.7152 * green + 0.0722 * blue)
+
+
+def ink_on(fill: str) -> str:
+    """The colour for text on `fill`, whatever the theme."""
+    return "#14181d" if luminance(fill) > 0.2 else "#fefefe"
+
+
+def _scaled(number: float, units: Sequence[str], base: int) -> str:
+    step = 0
+    while abs(number) >= 999.5 and step < len(units) - 1:
+        number, step = number / base, step + 1
+    digits = f"{number:.3g}" if abs(number) < 999.5 else f"{number:,.0f}"
+    return f"{digits} {units[step]}".rstrip()
+
+
+def duration(ns: float) -> str:
+    """
+    >>> duration(1_234_000), duration(999.9)
+    ('1.23 ms', '1 µs')
+    """
+    return _scaled(ns, ("ns", "µs", "ms", "s"), 1000)
+
+
+def byte_size(size: float) -> str:
+    """
+    >>> byte_size(1536)
+    '1.5 KiB'
+    """
+    return _scaled(size, ("B", "KiB", "MiB", "GiB", "TiB"), 1024)
+
+
+def quantity(number: float, unit: str = "") -> str:
+    """
+    >>> quantity(3_504_872), quantity(9.5e10, "FLOP/s")
+    ('3.5 M', '95 GFLOP/s')
+    """
+    return _scaled(number, [prefix + unit for prefix in ("", "k", "M", "G", "T")], 1000)
+
+
+def percent(fraction: float) -> str:
+    return f"{fraction:.1%}" if fraction < 0.0995 else f"{fraction:.0%}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with escapes for the characters that XML or a terminal would not show."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def shorten(text: str, limit: int) -> str:
+    """Printable, and at most `limit` characters. The middle goes, since names differ at their ends."""
+    text = printable(text)
+    head = limit // 3
+    return text if len(text) <= limit else f"{text[:head]}…{text[head + 1 - limit :]}"
