@@ -1,0 +1,23 @@
+"""A converter for each ONNX operator, by family. Importing a family fills its part of the table."""
+
+from ynnviz.formats.onnx.call import CONVERTERS
+from ynnviz.formats.onnx.converters import (
+    attention,
+    elementwise,
+    indexing,
+    products,
+    shapes,
+    statistics,
+    windows,
+)
+
+__all__ = [
+    "CONVERTERS",
+    "attention",
+    "elementwise",
+    "indexing",
+    "products",
+    "shapes",
+    "statistics",
+    "windows",
+]

@@ -1,0 +1,136 @@
+"""Pools, transposed convolution and resizing."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any, get_args
+
+from ynncore.errors import ShapeError, UnsupportedError
+from ynncore.graph.checks import require
+from ynncore.graph.node import Value
+from ynncore.ir import build
+from ynncore.ir.expr import Dim, Op
+from ynncore.ir.types import DType
+from ynncore.ops.axes import normalize_axes, show_shape
+from ynncore.ops.contraction import Reduction
+from ynncore.ops.deconvolution import Deconv
+from ynncore.ops.elementwise import Math
+from ynncore.ops.pooling import ArgmaxPool, AveragePool, MaxPool, Unpool
+from ynncore.ops.precision import converted
+from ynncore.ops.reductions import Mean
+from ynncore.ops.resize import Coordinates, Mode, Resize, Rounding
+from ynnviz.formats.onnx.call import Call, converts, outputs
+from ynnviz.formats.onnx.folding import as_size
+
+
+def geometry(call: Call) -> dict[str, Any]:
+    """The fields of a `Windowed` operator."""
+    count = call.x.rank - 2
+    if count < 1:
+        raise ShapeError(f"input {call.x} must have a batch axis, a channel axis and at least one more.")
+    strides, dilations = (call.attribute(name) or (1,) * count for name in ("strides", "dilations"))
+    pads = call.attribute("pads") or (0,) * 2 * count
+    if (len(strides), len(dilations), len(pads)) != (count, count, 2 * count):
+        raise ShapeError(f"strides {strides}, dilations {dilations} and pads {pads} do not fit {call.x}.")
+    modes = {"VALID": ((0, 0),) * count, "SAME_UPPER": "same", "SAME_LOWER": "same_lower"}
+    explicit = tuple(zip(pads[:count], pads[count:], strict=True))
+    padding = modes.get(call.choice("auto_pad", "NOTSET", "", *modes), explicit)
+    return {"strides": strides, "dilations": dilations, "padding": padding, "channels_first": True}
+
+
+def _pooling(call: Call) -> dict[str, Any]:
+    ceil_mode = bool(call.attribute("ceil_mode"))
+    return {**geometry(call), "window": call.attribute("kernel_shape"), "ceil_mode": ceil_mode}
+
+
+@converts("MaxPool")
+def max_pool(call: Call) -> Value | tuple[Value, ...]:
+    if not call.wants(1):
+        return MaxPool(**_pooling(call))(call.x)
+    column_major = bool(call.attribute("storage_order"))
+    return outputs(ArgmaxPool(**_pooling(call), whole_tensor=True, column_major=column_major), call.x)
+
+
+@converts("AveragePool")
+def average_pool(call: Call) -> Value:
+    return AveragePool(**_pooling(call), count_include_pad=bool(call.attribute("count_include_pad")))(call.x)
+
+
+@converts("GlobalAveragePool", "GlobalMaxPool")
+def global_pool(call: Call) -> Value:
+    axes = tuple(range(2, call.x.rank))
+    return (Reduction(Op.MAX, axes, True) if call.kind == "GlobalMaxPool" else Mean(axes, True))(call.x)
+
+
+@converts("MaxUnpool")
+def max_unpool(call: Call) -> Value:
+    x, window, fields = call.x, call.attribute("kernel_shape"), geometry(call)
+    axes = zip(x.shape[2:], window, fields["strides"], fields["padding"], strict=True)
+    sizes = call.sizes("output_shape")[2:] or tuple((n - 1) * step + k - sum(pad) for n, k, step, pad in axes)
+    before = tuple(amount for amount, _ in fields["padding"])
+    return Unpool(window, fields["strides"], sizes, before, True, whole_tensor=True)(*call.inputs[:2])
+
+
+@converts("ConvTranspose")
+def conv_transpose(call: Call) -> Value:
+    x, weights = call.inputs[:2]
+    extra = call.integers("output_padding")
+    operator = Deconv(**geometry(call), groups=call.attribute("group"), output_padding=extra)
+    if wanted := call.integers("output_shape")[2 - x.rank :]:
+        uncut = replace(operator, padding="valid")(x, weights).shape[2:]
+        amounts = []
+        for size, whole in zip(wanted, uncut, strict=True):
+            before = (build.maximum(whole - size, 0) + int(operator.padding != "same")) // 2
+            amounts.append((build.dim(before), build.dim(whole - size - before)))
+        operator = replace(operator, padding=tuple(amounts))
+    return operator(*call.inputs)
+
+
+def _resized(call: Call, old: list[Dim]) -> tuple[tuple[Dim, ...], tuple[float, ...] | None]:
+    """The new sizes, and the scales unless they are just new / old."""
+    sizes = call.sizes("sizes")
+    if not sizes:
+        scales = call.numbers("scales")
+        require(len(scales) == len(old), f"{show_shape(old)} needs {len(old)} scales or sizes, not {scales}.")
+        lengths = (build.cast(build.const(size), DType.F32) for size in old)
+        return tuple(as_size(n * scale) for n, scale in zip(lengths, scales, strict=True)), scales
+    require(len(sizes) == len(old), f"{show_shape(old)} needs {len(old)} sizes, not {show_shape(sizes)}.")
+    policy = call.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
+    if policy == "stretch":
+        return sizes, None
+    fixed = [size for size in old if isinstance(size, int)]
+    if len(fixed) < len(old):
+        raise UnsupportedError(f"keeping the aspect ratio needs fixed sizes, not {show_shape(old)}.")
+    scale = (min if policy == "not_larger" else max)(map(Fraction, call.integers("sizes"), fixed))
+    return tuple(int(size * scale + Fraction(1, 2)) for size in fixed), (float(scale),) * len(old)
+
+
+@converts("Resize", "Upsample")
+def resize(call: Call) -> Value:
+    x, is_old = call.x, call.kind == "Upsample" or call.opset < 11
+    if call.opset < 7:
+        raise UnsupportedError("it had another meaning before opset 7.")
+    axes = normalize_axes(call.integers("axes") or range(x.rank), x.rank)
+    sizes, scales = _resized(call, [x.shape[axis] for axis in axes])
+    coordinates = call.choice("coordinate_transformation_mode", *get_args(Coordinates))
+    rounding = call.choice("nearest_mode", *get_args(Rounding))
+    if is_old:
+        coordinates, rounding = "asymmetric", "ceil" if scales and max(scales) <= 1 else "floor"
+    region = call.numbers("roi") if coordinates == "tf_crop_and_resize" else ()
+    operator = Resize(
+        axes,
+        sizes,
+        scales,
+        tuple(zip(region[: len(axes)], region[len(axes) :], strict=True)) or None,
+        mode=call.choice("mode", *get_args(Mode), "bilinear").removeprefix("bi"),
+        coordinates=coordinates,
+        rounding=rounding,
+        cubic_coefficient=call.attribute("cubic_coeff_a", -0.75),
+        exclude_outside=bool(call.attribute("exclude_outside")),
+        antialias=bool(call.attribute("antialias")),
+        extrapolation=call.attribute("extrapolation_value", 0.0),
+    )
+    if x.dtype.is_float or operator.mode == "nearest":
+        return operator(x)
+    return converted(Math(Op.ROUND)(operator(converted(x, DType.F32))), x.dtype)

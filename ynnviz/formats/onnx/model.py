@@ -1,0 +1,134 @@
+"""From a `ModelProto` to a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from google.protobuf.message import DecodeError
+from onnx import ModelProto, SparseTensorProto, TensorProto, TypeProto, ValueInfoProto
+
+from ynncore.errors import DTypeError, Error, FormatError, UnsupportedError
+from ynncore.graph.graph import Graph
+from ynncore.graph.node import Node, TensorType, Value, constant
+from ynncore.graph.operator import Unknown
+from ynncore.ir.types import DType
+from ynncore.ops.bundle import as_one_node
+from ynnviz.formats.onnx.call import Call
+from ynnviz.formats.onnx.converters import CONVERTERS
+from ynnviz.formats.onnx.folding import Folder
+from ynnviz.formats.onnx.steps import Step, inline_functions, needed_steps
+from ynnviz.formats.onnx.tensors import element_type, read_tensor
+from ynnviz.formats.onnx.unknown import declared_shape, guess_output_types
+
+
+def parse_onnx(content: bytes) -> ModelProto:
+    try:
+        model = ModelProto.FromString(content)
+        # The opsets are written after the graph, so a file cut between two fields lacks them.
+        if model.HasField("graph") and (model.opset_import or model.ir_version < 3):
+            return model
+    except DecodeError:
+        pass
+    if content.startswith(b"\x08"):  # the tag of the first field, `ir_version`
+        raise FormatError(
+            f"this ONNX file is truncated or corrupt: its {len(content)} bytes do not hold a whole model. "
+            "Download or export it again."
+        )
+    raise FormatError(
+        f"it is neither an ONNX nor a TFLite model, or is truncated. It begins {content[:24]!r}."
+    )
+
+
+def import_onnx(model: ModelProto, path: Path | None = None) -> Graph:
+    """The model's graph. External weights are looked for beside `path`."""
+    if not model.graph.output:
+        raise FormatError("the model has no graph, or its graph has no outputs.")
+    return _Importer(model, path).graph()
+
+
+class _Importer:
+    def __init__(self, model: ModelProto, path: Path | None) -> None:
+        self.model = model
+        self.path = path
+        self.folder = Folder()
+        self.values: dict[str, Value] = {}
+        self.guessed: set[str] = set()
+        """The tensors whose types rest on a guess about a node that cannot run."""
+
+    def graph(self) -> Graph:
+        graph = self.model.graph
+        weights: dict[str, TensorProto | SparseTensorProto] = {t.name: t for t in graph.initializer}
+        weights |= {tensor.values.name: tensor for tensor in graph.sparse_initializer}
+        fed = {info.name: info for info in graph.input if info.name not in weights}
+        outputs = [info.name for info in graph.output]
+        steps = needed_steps(inline_functions(self.model), {*weights, *fed}, outputs)
+        used = {name for step in steps for name in step.inputs + step.captured}.union(outputs)
+        for name, source in (*fed.items(), *(item for item in weights.items() if item[0] in used)):
+            self.values[name] = self._source(name, source)
+        for step in steps:
+            results = zip(filter(None, step.outputs), self._import(step), strict=True)
+            self.values.update(results)
+        inputs = [self.values[name] for name in fed if self.values[name].is_input]
+        return Graph({name: self.values[name] for name in outputs}, inputs)
+
+    def _source(self, name: str, source: ValueInfoProto | TensorProto | SparseTensorProto) -> Value:
+        try:
+            if not isinstance(source, ValueInfoProto):
+                return constant(read_tensor(source, self.path), name)
+            if (shape := declared_shape(name, source.type)) is None:
+                raise UnsupportedError("an input must be a tensor with a declared number of dimensions.")
+            return Value(TensorType(element_type(source.type.tensor_type.elem_type), shape), name)
+        except UnsupportedError as error:
+            self.guessed.add(name)
+            kind = "Input" if isinstance(source, ValueInfoProto) else "Constant"
+            return Node(Unknown(kind, (TensorType(DType.F32, ()),), str(error)), (), name, [name]).outputs[0]
+
+    def _import(self, step: Step) -> Sequence[Value]:
+        """A value for each output that has a name."""
+        guessed = not self.guessed.isdisjoint(step.inputs)
+        if guessed:
+            self.guessed.update(filter(None, step.outputs))
+        if step.domain or step.kind not in CONVERTERS:
+            domain = f" of domain '{step.domain}'" if step.domain else ""
+            return self._unknown(step, f"the ONNX operator {step.kind}{domain} is not supported.")
+        try:
+            return self._convert(step)
+        except (Error, ValueError, IndexError, TypeError, ArithmeticError) as error:
+            cause = getattr(error, "cause", str(error))
+            if guessed:
+                return self._unknown(step, f"it follows a node that cannot run, and {cause}")
+            if isinstance(error, UnsupportedError | DTypeError):
+                return self._unknown(step, cause)
+            if isinstance(error, Error):
+                raise type(error)(f"{step}: {cause}") from None
+            given = ", ".join(str(self.values[name]) for name in step.inputs if name)
+            raise FormatError(f"{step} is malformed: its attributes do not fit {given} ({error}).") from error
+
+    def _convert(self, step: Step) -> Sequence[Value]:
+        operands = [self.values[name] if name else None for name in step.inputs]
+        call = Call(step, operands, self.folder, self.path)
+        made = CONVERTERS[step.kind](call)
+        results = [made] if isinstance(made, Value) else made
+        if any(step.outputs[len(results) :]):
+            raise UnsupportedError(f"only {len(results)} of its {len(step.outputs)} outputs are supported.")
+        named = {name: value for name, value in zip(step.outputs, results, strict=False) if name}
+        if all(value.data is not None for value in named.values()):
+            return [replace(value, name=name) for name, value in named.items()]
+        node = as_one_node(step.kind, named, call.inputs, step.name or None)
+        folded = {value.name: value for value in self.folder.fold(node)}
+        return [folded[name] for name in named]
+
+    def _unknown(self, step: Step, reason: str) -> Sequence[Value]:
+        names = [name for name in step.outputs if name]
+        self.guessed.update(names)
+        types = zip(step.outputs, guess_output_types(step, self.values, self._declared), strict=True)
+        operator = Unknown(step.kind, tuple(type_ for name, type_ in types if name), reason)
+        inputs = tuple(self.values[name] for name in step.inputs + step.captured if name)
+        return Node(operator, inputs, step.name or None, names).outputs
+
+    @cached_property
+    def _declared(self) -> dict[str, TypeProto]:
+        return {info.name: info.type for info in (*self.model.graph.value_info, *self.model.graph.output)}

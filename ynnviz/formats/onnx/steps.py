@@ -1,0 +1,151 @@
+"""A model's nodes as one flat list: local functions inlined, and producers before consumers."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from onnx import AttributeProto, FunctionProto, ModelProto, NodeProto, OperatorSetIdProto
+
+from ynncore.errors import FormatError
+from ynncore.ir.stage import topological
+
+MAX_STEPS = 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One node, with tensors under their model-wide names. An empty name is an omitted tensor.
+
+    `captured` are the tensors that its subgraphs read from around it.
+    """
+
+    kind: str
+    domain: str
+    opset: int
+    name: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    attributes: Mapping[str, AttributeProto]
+    captured: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.kind} '{self.name or next(iter(self.outputs), '')}'"
+
+
+@dataclass(frozen=True)
+class _Scope:
+    """The main graph, or one call of a function."""
+
+    opsets: Mapping[str, int]
+    prefix: str = ""
+    arguments: Mapping[str, str] = field(default_factory=dict)
+    attributes: Mapping[str, AttributeProto] = field(default_factory=dict)
+    callers: tuple[tuple[str, str, str], ...] = ()
+
+    def tensors(self, names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(self.arguments.get(name, name and self.prefix + name) for name in names)
+
+    def step(self, node: NodeProto) -> Step:
+        domain = _domain(node.domain)
+        given = (
+            (a.name, self.attributes.get(a.ref_attr_name) if a.ref_attr_name else a) for a in node.attribute
+        )
+        return Step(
+            node.op_type,
+            domain,
+            self.opsets.get(domain, 0),
+            node.name and self.prefix + node.name,
+            self.tensors(node.input),
+            self.tensors(node.output),
+            {name: attribute for name, attribute in given if attribute is not None},
+            self.tensors(_captured(node)),
+        )
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def _opsets(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
+    return {_domain(entry.domain): entry.version for entry in imports}
+
+
+def _captured(node: NodeProto) -> Iterator[str]:
+    for graph in (attribute.g for attribute in node.attribute if attribute.type == AttributeProto.GRAPH):
+        own = {name for inner in graph.node for name in inner.output}
+        own |= {value.name for value in graph.input} | {tensor.name for tensor in graph.initializer}
+        read = [name for inner in graph.node for name in (*inner.input, *_captured(inner))]
+        yield from (name for name in (*read, *(v.name for v in graph.output)) if name and name not in own)
+
+
+def inline_functions(model: ModelProto) -> list[Step]:
+    """Every node. Those of a function take the call's name as a prefix."""
+    functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
+    pending = [(iter(model.graph.node), _Scope(_opsets(model.opset_import) or {"": 1}))]
+    steps: list[Step] = []
+    prefixes: set[str] = set()
+    while pending:
+        nodes, scope = pending[-1]
+        if (node := next(nodes, None)) is None:
+            pending.pop()
+            continue
+        if len(steps) + len(prefixes) >= MAX_STEPS:
+            raise FormatError(f"the graph has more than {MAX_STEPS} nodes, which is the limit.")
+        step = scope.step(node)
+        key = (step.domain, step.kind, node.overload)
+        if key not in functions:
+            steps.append(step)
+        elif key in scope.callers:
+            raise FormatError(f"the graph is cyclic: function '{step.kind}' calls itself.")
+        else:
+            name = step.name or scope.prefix + step.kind
+            prefix = f"{name}_{len(prefixes)}/" if f"{name}/" in prefixes else f"{name}/"
+            prefixes.add(prefix)
+            inner = _enter(functions[key], step, prefix, scope)
+            pending.append((iter(functions[key].node), inner))
+            # A function may return an argument, or one tensor twice.
+            for source, result in zip(inner.tensors(functions[key].output), step.outputs, strict=False):
+                if result and source != result:
+                    steps.append(Step("Identity", "", 1, "", (source,), (result,), {}))
+    return steps
+
+
+def _enter(function: FunctionProto, call: Step, prefix: str, outer: _Scope) -> _Scope:
+    arguments = {inner: name for inner, name in zip(function.output, call.outputs, strict=False) if name}
+    arguments |= dict.fromkeys(function.input, "") | dict(zip(function.input, call.inputs, strict=False))
+    return _Scope(
+        {**outer.opsets, **_opsets(function.opset_import)},
+        prefix,
+        arguments,
+        {**{default.name: default for default in function.attribute_proto}, **call.attributes},
+        (*outer.callers, (call.domain, call.kind, function.overload)),
+    )
+
+
+def needed_steps(steps: Sequence[Step], sources: Collection[str], outputs: Sequence[str]) -> list[Step]:
+    """The steps that lead from the tensors `sources` to `outputs`, producers first."""
+    producers: dict[str, Step] = {}
+    for step in steps:
+        for name in filter(None, step.outputs):
+            if name in sources or name in producers:
+                raise FormatError(f"tensor '{name}' is defined twice, the second time by {step}.")
+            producers[name] = step
+
+    def producers_of(names: Iterable[str], reader: object) -> Iterator[Step]:
+        for name in names:
+            if name in producers:
+                yield producers[name]
+            elif name not in sources:
+                raise FormatError(f"{reader} needs tensor '{name}', which nothing in the graph defines.")
+
+    def needs(step: Step) -> Iterator[Step]:
+        return producers_of(filter(None, step.inputs + step.captured), step)
+
+    order = topological(producers_of(outputs, "the model's output"), needs)
+    done: set[Step] = set()
+    for step in order:
+        if not done.issuperset(needs(step)):
+            raise FormatError(f"the graph is cyclic: {step} depends on its own output.")
+        done.add(step)
+    return order

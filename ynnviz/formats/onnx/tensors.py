@@ -1,0 +1,77 @@
+"""Element types, and tensors stored in the model or beside it."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+
+import numpy as np
+from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
+
+from ynncore.errors import DTypeError, FormatError, UnsupportedError
+from ynncore.ir.types import Data, DType
+
+
+def element_type(code: int) -> DType:
+    try:
+        return DType.of(helper.tensor_dtype_to_np_dtype(code))
+    except (KeyError, DTypeError):
+        name = TensorProto.DataType.Name(code) if code in TensorProto.DataType.values() else code
+        raise UnsupportedError(f"tensors of type {name} are not supported.") from None
+
+
+def read_tensor(tensor: TensorProto | SparseTensorProto, model_path: Path | None) -> Data:
+    """The tensor's contents, which share no memory with the model."""
+    if isinstance(tensor, SparseTensorProto):
+        return _densify(tensor, model_path)
+    dtype, shape = element_type(tensor.data_type), tuple(tensor.dims)
+    if min(shape, default=0) < 0:
+        raise FormatError(f"tensor '{tensor.name}' has a negative size: {list(shape)}.")
+    if tensor.data_location == TensorProto.EXTERNAL:
+        content = _read_external(tensor, (math.prod(shape) * dtype.bits + 7) // 8, model_path)
+        if dtype.bits >= 8:
+            return np.frombuffer(content, dtype.numpy).reshape(shape)
+        tensor = TensorProto(name=tensor.name, data_type=tensor.data_type, dims=shape, raw_data=content)
+    try:
+        return numpy_helper.to_array(tensor)
+    except ValueError as error:
+        raise FormatError(
+            f"tensor '{tensor.name}' is truncated or corrupt: it does not hold {dtype}{list(shape)} ({error})."
+        ) from None
+
+
+def _densify(tensor: SparseTensorProto, model_path: Path | None) -> Data:
+    values, indices = read_tensor(tensor.values, model_path), read_tensor(tensor.indices, model_path)
+    try:
+        dense = np.zeros(tuple(tensor.dims), values.dtype)
+        dense[tuple(indices.T) if indices.ndim == 2 else np.unravel_index(indices, dense.shape)] = values
+    except (ValueError, IndexError, TypeError, MemoryError) as error:
+        raise FormatError(f"sparse tensor '{tensor.values.name}' is corrupt: {error}") from None
+    return dense
+
+
+def _read_external(tensor: TensorProto, length: int, model_path: Path | None) -> bytes:
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    location, offset = entries.get("location", ""), entries.get("offset", "0")
+    subject = f"the external weights of '{tensor.name}' are in '{location}'"
+    if model_path is None:
+        raise FormatError(f"{subject}, and a model in memory has no folder to look in. Load it by its path.")
+    if not offset.isdecimal() or "\0" in location or entries.get("length", str(length)) != str(length):
+        raise FormatError(f"{subject}, but {entries} does not describe the {length} bytes that they take.")
+    try:
+        file = (model_path.parent / location).resolve()
+        # Download caches link both the model and its weights into one store, which counts as its folder.
+        if not any(map(file.is_relative_to, (model_path.parent.resolve(), model_path.resolve().parent))):
+            raise FormatError(f"{subject}, which is outside the model's folder. Move the file beside it.")
+        if not file.is_file():
+            raise FormatError(f"{subject}, which is missing. Put that file in '{model_path.parent}'.")
+        if (size := file.stat().st_size) < int(offset) + length:
+            raise FormatError(
+                f"{subject}, which is truncated or a Git LFS pointer: it has {size} bytes, "
+                f"and they end at byte {int(offset) + length}. Download it again."
+            )
+        with file.open("rb") as stream:
+            stream.seek(int(offset))
+            return stream.read(length)
+    except (OSError, RuntimeError) as error:
+        raise FormatError(f"{subject}, which cannot be read: {error}.") from None
