@@ -23,13 +23,13 @@ class Uses:
             value = self._moved[value]
         return value
 
-    def shared(self, value: Value, reader: Node) -> str | None:
-        """Why `reader` cannot absorb the value's producer, if anything else needs the value."""
-        name = value.producer and (value.producer.name or value.producer.operator.label)
+    def shared(self, value: Value, *readers: Node) -> str | None:
+        """Why `readers` cannot absorb the value, if anything else needs it."""
+        name = (value.producer and value.producer.name) or value.name or value
         if value in self._outputs:
             return f"'{name}' is also an output"
         for other in self.readers[value]:
-            if other is not reader:
+            if other not in readers:
                 described = self._graph.describe(other) if other in self._graph.node_names else other
                 return f"'{name}' is also read by {described}"
         return None

@@ -10,6 +10,8 @@ from ynncore.graph.operator import Composite, Primitive
 from ynncore.interpret.arrays import evaluate_arrays
 from ynncore.ir.expr import Symbol
 from ynncore.ir.stage import Constant, stages_of
+from ynncore.ops.quantized.convert import Dequantize
+from ynncore.ops.quantized.dynamic import DequantizeLinear
 from ynncore.passes.rule import Obstacle, Outcome, rule
 
 _SMALL_BYTES = 1024
@@ -27,9 +29,8 @@ def fold_constants(node: Node) -> Outcome:
 
     if not all(isinstance(size, int) for value in node.outputs for size in value.shape):
         return refuse(f"the shape of its result, {node.outputs[0]}, is known only at reshape")
-    quantized = [value for value in node.inputs if value.type.quantization]
-    if quantized and node.outputs[0].dtype.is_float:
-        return refuse(f"{quantized[0]} would no longer be stored as quantized integers")
+    if isinstance(node.operator, Dequantize | DequantizeLinear):
+        return refuse(f"{node.inputs[0]} would no longer be stored in its quantized form")
     given, made = sum(map(_bytes, node.inputs)), sum(map(_bytes, node.outputs))
     if made > max(given, _SMALL_BYTES):
         return refuse(f"{given:,} bytes of constants would grow to {made:,}")

@@ -1,0 +1,130 @@
+"""The fp16 rewrite: values and weights are stored in fp16, and arithmetic stays in fp32."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from ynncore.errors import Error, UnsupportedError
+from ynncore.graph.graph import Graph, listing
+from ynncore.graph.node import Node, Value, constant
+from ynncore.graph.operator import Composite, Operator, Primitive
+from ynncore.ir.types import Data, DType
+from ynncore.ops.bundle import Bundle
+from ynncore.ops.elementwise import Convert
+from ynncore.ops.layout import Pad
+from ynncore.ops.precision import converted
+from ynncore.ops.quantized.convert import Dequantize
+from ynncore.ops.quantized.dynamic import DequantizeLinear
+from ynncore.passes.rebuild import Rebuilder
+
+F16, F32 = DType.F16, DType.F32
+_MOST_LISTED = 8
+
+
+def to_fp16(graph: Graph, keep: Collection[Node] = ()) -> Graph:
+    """The graph with fp16 inside and the same inputs and outputs. Nodes in `keep` stay as they are.
+
+    It is all or nothing: `UnsupportedError` lists the nodes that stand in the way.
+    """
+    kept = set(keep)
+    chosen = {
+        n for n in graph.nodes if n not in kept and any(v.dtype is F32 for v in (*n.inputs, *n.outputs))
+    }
+    if not chosen:
+        raise UnsupportedError(f"no operator {'that is not kept ' * bool(kept)}computes in fp32.")
+    narrowing = _Narrowing(graph)
+    problems = []
+    for node in graph.nodes:
+        if node in chosen:
+            try:
+                narrowing.narrow(node)
+                continue
+            except Error as error:
+                problems.append(f"{graph.describe(node)}: {getattr(error, 'cause', error)}")
+        narrowing.keep(node)
+    if problems:
+        more = [f"and {len(problems) - _MOST_LISTED} more"] * (len(problems) > _MOST_LISTED)
+        heading = f"{len(problems)} node(s) cannot use fp16. Name them in keep= to leave them in fp32:"
+        raise UnsupportedError(listing(heading, problems[:_MOST_LISTED] + more))
+    outputs = {name: narrowing.stored_as(value.dtype, value) for name, value in graph.outputs.items()}
+    return narrowing.rebuilder.finish(outputs)
+
+
+class _Narrowing:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.rebuilder = Rebuilder(graph)
+        self.twins: dict[Value, Value] = {}
+
+    def stored_as(self, dtype: DType, value: Value) -> Value:
+        """What stands for an old value, in `dtype`. All readers share one convert."""
+        current = self.rebuilder[value]
+        if current.dtype is dtype:
+            return current
+        if value not in self.twins:
+            name = self.graph.value_names[value]
+            if current.data is not None:
+                self.twins[value] = constant(_halved(current.data, f"'{name}' {value}"), value.name)
+            else:
+                convert = Convert(dtype)(current, name=f"{name}_to_{dtype}")
+                self.twins[value] = self.rebuilder.add(
+                    convert, value.producer or self.graph.consumers[value][0]
+                )
+        return self.twins[value]
+
+    def keep(self, node: Node) -> None:
+        inputs = [self.stored_as(value.dtype, value) for value in node.inputs]
+        self.rebuilder.replace(node, *Node(node.operator, tuple(inputs)).outputs)
+
+    def narrow(self, node: Node) -> None:
+        _check(node)
+        inputs = [self.stored_as(_narrow(value.dtype), value) for value in node.inputs]
+        operator = _narrowed(node.operator)
+        if isinstance(operator, Convert) and inputs[0].dtype is operator.dtype:
+            self.rebuilder.replace(node, inputs[0])
+            return
+        results = zip(node.outputs, Node(operator, tuple(inputs)).outputs, strict=True)
+        self.rebuilder.replace(node, *(converted(new, _narrow(old.dtype)) for old, new in results))
+
+
+def _narrow(dtype: DType) -> DType:
+    return F16 if dtype is F32 else dtype
+
+
+def _check(node: Node) -> None:
+    operator = node.operator
+    if not isinstance(operator, Primitive | Composite):
+        raise UnsupportedError("it has no definition to give other types to.")
+    if isinstance(operator, Pad):
+        _halved(np.array(operator.value, np.float32), "its fill")
+    if isinstance(operator, Dequantize) and (q := node.inputs[0]).data is not None:
+        assert q.type.quantization is not None
+        _halved(q.type.quantization.scale.max() * np.abs(q.data.astype(np.float32)).max(initial=0), f"{q}")
+    elif isinstance(operator, DequantizeLinear) or any(
+        value.type.quantization for value in (*node.inputs, *node.outputs)
+    ):
+        raise UnsupportedError("it computes on quantized integers, not in fp32.")
+
+
+def _narrowed(operator: Operator) -> Operator:
+    """The operator, giving fp16 where one of its attributes asked for fp32."""
+    if isinstance(operator, Bundle):
+        return replace(operator, steps=tuple((_narrowed(step), reads) for step, reads in operator.steps))
+    changes = {name: F16 for name, value in vars(operator).items() if value is F32}
+    return replace(operator, **changes) if changes else operator
+
+
+def _halved(data: Data, what: str) -> Data:
+    """fp32 numbers as fp16, unless one would become infinite or all would vanish."""
+    try:
+        with np.errstate(all="ignore", over="raise"):
+            halved = np.asarray(data).astype(np.float16)
+    except FloatingPointError:
+        largest = np.abs(data[np.isfinite(data)]).max()
+        raise UnsupportedError(f"{what} reaches {largest:.4g}, and fp16 ends at 65504.") from None
+    if not halved.any() and data.any():
+        raise UnsupportedError(f"{what} is at most {np.abs(data).max():.4g}, which is 0 in fp16.")
+    return halved
