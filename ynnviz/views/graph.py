@@ -63,7 +63,7 @@ def draw_graph(
     groups = [Group([shape for arrow in layout.arrows for shape in _arrow(arrow)], role="arrows")]
     for frame, place in zip(diagram.frames, layout.frames, strict=True):
         outline = replace(place, stroke=style.MUTED, radius=8, dashed=True)
-        words = style.shorten(frame.title, max(int(place.width / 14), 8))
+        words = style.shorten(frame.title, max(int(place.width / 7), 8))
         label = Text(place.x + 8, place.y + 15, words, _SMALL, bold=True)
         groups.append(Group([outline, label], ids([frame.node]), frame.title, "frame"))
     for box, note, place in zip(diagram.boxes, box_notes, layout.boxes, strict=True):

@@ -67,7 +67,9 @@ def _dot(plan: Plan) -> str:
     for inner, parent in reversed(list(zip(frames, plan.frame_parents, strict=True))):
         (root if parent is None else frames[parent]).subgraph(inner)
     for arrow, (tail, head) in enumerate(plan.arrows):
-        root.edge(str(tail), str(head), id=str(arrow))
+        root.edge(
+            str(tail), str(head), id=str(arrow), weight="8" if head == tail + 1 else "1"
+        )  # A straight spine.
     return str(root.source)
 
 

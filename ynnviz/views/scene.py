@@ -74,10 +74,11 @@ class Scene:
     groups: Sequence[Group]
 
     def svg(self) -> str:
-        size = f'width="{self.width:.0f}" height="{self.height:.0f}"'
-        root = f"{ROOT_STYLE};--yv-width:{self.width:.0f}px"
+        width, height = round(self.width), round(self.height)
+        root = f"{ROOT_STYLE};--yv-width:{width}px"
         return (
-            f'<svg xmlns="http://www.w3.org/2000/svg" {size} viewBox="0 0 {self.width:.0f} {self.height:.0f}" '
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
+            f'viewBox="0 0 {width} {height}" '
             f'font-family="{",".join(style.FONTS)},sans-serif" xml:space="preserve" style="{root}">'
             f"{''.join(map(_group, self.groups))}</svg>"
         )

@@ -1,0 +1,16 @@
+// The anywidget module of widgets/canvas.py. It follows interact.js.
+function render({ model, el }) {
+  const root = Object.assign(document.createElement("div"), { className: "ynnviz tex2jax_ignore mathjax_ignore" });
+  const refresh = interact(root);
+  function show() {
+    const places = [...root.querySelectorAll(".yv-canvas")].map((canvas) => [canvas.scrollLeft, canvas.scrollTop]);
+    root.innerHTML = model.get("html");
+    refresh();
+    root.querySelectorAll(".yv-canvas").forEach((canvas, index) => canvas.scrollTo(...(places[index] ?? [0, 0])));
+  }
+  el.append(root);
+  model.on("change:html", show);
+  show();
+}
+
+export default { render };
