@@ -14,11 +14,11 @@ from ynncore.graph.quantization import Quantization
 from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
 from ynncore.ops.elementwise import Clamp, Math
+from ynncore.ops.precision import converted
 from ynncore.ops.quantized.parameters import check_quantization
 from ynncore.ops.quantized.rounding import (
     Relabel,
     aligned,
-    as_type,
     levels,
     real_values,
     relabel,
@@ -50,7 +50,7 @@ class Quantize(Composite):
         target = self.quantization
         check_quantization(TensorType(self.dtype, x.shape, target))
         reciprocal = aligned(constant(np.float32(1) / target.scale, "1/scale"), x, target.axis, target.block)
-        scaled = Math(Op.MUL)(as_type(x, DType.F32), reciprocal)
+        scaled = Math(Op.MUL)(converted(x, DType.F32), reciprocal)
         return saturate(scaled, target, self.dtype, self.low, self.high)
 
 
@@ -70,7 +70,7 @@ class Dequantize(Composite):
             for parameter in (constant(source.scale, "scale"), zero_point_of(source))
         )
         assert scale is not None
-        return as_type(real_values(x, scale, zero), self.dtype)
+        return converted(real_values(x, scale, zero), self.dtype)
 
 
 @dataclass(frozen=True)

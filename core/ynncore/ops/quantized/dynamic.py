@@ -13,8 +13,9 @@ from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
 from ynncore.ops.contraction import Reduction
 from ynncore.ops.elementwise import Clamp, Math, Where
+from ynncore.ops.precision import converted
 from ynncore.ops.quantized.parameters import check_storage
-from ynncore.ops.quantized.rounding import Saturate, aligned, as_type, real_values
+from ynncore.ops.quantized.rounding import Saturate, aligned, real_values
 
 F32, I32 = DType.F32, DType.I32
 
@@ -36,14 +37,14 @@ class QuantizeLinear(Composite):
         x = inputs[0]
         scale, *zeros = (aligned(parameter, x, self.axis, self.block) for parameter in inputs[1:])
         precision = scale.dtype if scale.dtype.is_float else F32
-        scaled = as_type(Math(Op.DIV)(as_type(x, precision), as_type(scale, precision)), F32)
+        scaled = converted(Math(Op.DIV)(converted(x, precision), converted(scale, precision)), F32)
         if not self.dtype.is_float:
             check_storage(self.dtype)
-            return Saturate(self.dtype)(scaled, *(as_type(zero, I32) for zero in zeros))
+            return Saturate(self.dtype)(scaled, *(converted(zero, I32) for zero in zeros))
         for zero in zeros:
-            scaled = Math(Op.ADD)(scaled, as_type(zero, F32))
+            scaled = Math(Op.ADD)(scaled, converted(zero, F32))
         most = float(ml_dtypes.finfo(self.dtype.numpy).max)
-        return as_type(Clamp(-most, most)(scaled) if self.saturate else scaled, self.dtype)
+        return converted(Clamp(-most, most)(scaled) if self.saturate else scaled, self.dtype)
 
 
 @dataclass(frozen=True)
@@ -61,14 +62,14 @@ class DequantizeLinear(Composite):
     def decompose(self, *inputs: Value) -> Value:
         x = inputs[0]
         scale, *zeros = (p if self.axis is None else aligned(p, x, self.axis, self.block) for p in inputs[1:])
-        return as_type(real_values(x, scale, zeros[0] if zeros else None), self.dtype or scale.dtype)
+        return converted(real_values(x, scale, zeros[0] if zeros else None), self.dtype or scale.dtype)
 
 
 def _range(x: Value, axes: int, keepdims: bool) -> tuple[Value, Value]:
     """The least value over the last axes and the width of their range, widened to hold 0."""
     if not x.dtype.is_float:
         raise DTypeError(f"{x} is not a float tensor. Convert or dequantize it first.")
-    x, last = as_type(x, F32), tuple(range(x.rank - axes, x.rank))
+    x, last = converted(x, F32), tuple(range(x.rank - axes, x.rank))
     low = Clamp(high=0)(Reduction(Op.MIN, last, keepdims)(x))
     return low, Math(Op.SUB)(Clamp(low=0)(Reduction(Op.MAX, last, keepdims)(x)), low)
 
@@ -94,7 +95,7 @@ class DynamicQuantize(Composite):
         multiplier = _one_if_empty(width, Math(Op.DIV)(scalar(255, F32), width))
         lowest = Math(Op.SUB)(scalar(-128, F32), Math(Op.MUL)(low, multiplier))
         zero = Saturate(I32, -128, 127)(lowest)
-        levels = Saturate(DType.I8)(Math(Op.MUL)(as_type(x, F32), multiplier), zero)
+        levels = Saturate(DType.I8)(Math(Op.MUL)(converted(x, F32), multiplier), zero)
         return levels, Math(Op.DIV)(scalar(1, F32), multiplier), zero
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from ynncore.errors import DTypeError
+from ynncore.graph.checks import require
 from ynncore.graph.node import Value, scalar
 from ynncore.graph.operator import Composite
 from ynncore.ir import build
@@ -18,11 +19,13 @@ from ynncore.ir.expr import Dim, Op
 from ynncore.ir.types import DType
 from ynncore.ops.contraction import Reduction
 from ynncore.ops.convolution import Conv
+from ynncore.ops.deconvolution import Deconv
 from ynncore.ops.elementwise import Math, Where
 from ynncore.ops.layout import Broadcast, Pad, Reshape, Transpose
 from ynncore.ops.linear import Matmul
+from ynncore.ops.precision import converted
 from ynncore.ops.quantized.parameters import check_storage
-from ynncore.ops.quantized.rounding import Saturate, aligned, as_type, relabel
+from ynncore.ops.quantized.rounding import Saturate, aligned, relabel
 
 Product: TypeAlias = Conv | Matmul
 Zero: TypeAlias = Value | int
@@ -35,12 +38,10 @@ def is_narrow(x: Value) -> bool:
     return x.dtype.is_integer and x.dtype.bits <= 8
 
 
-def _is_plain_conv(operator: Product) -> bool:
-    return type(operator).accumulate is Conv.accumulate
-
-
 def output_axis(operator: Product, weights: Value) -> int | None:
     """The axis of the weights that runs over output channels, if there is one."""
+    if isinstance(operator, Deconv) and operator.channels_first:
+        return 1 if operator.groups == 1 else None
     if isinstance(operator, Conv):
         return 0
     return None if weights.rank < 2 else weights.rank - 1 - operator.transpose_b
@@ -58,17 +59,18 @@ def _ones(shape: Sequence[Dim]) -> Value:
 
 
 def _as_tensor(zero: Zero) -> Value:
-    return as_type(zero, I32) if isinstance(zero, Value) else scalar(zero, I32)
+    return converted(zero, I32) if isinstance(zero, Value) else scalar(zero, I32)
 
 
 def _pad_with(operator: Conv, x: Value, weights: Value, zero: Value) -> tuple[Conv, Value]:
     """The convolution without padding, and x padded with a zero point that is a tensor."""
     axes = operator.spatial_axes(x)
+    require(weights.rank == x.rank, f"filter {weights} must have {x.rank} axes.")
     padded = dict(zip(axes, operator.amounts(x, [weights.shape[axis] for axis in axes]), strict=True))
     pad = Pad(tuple(padded.get(axis, (0, 0)) for axis in range(x.rank)))
     if all(pair == (0, 0) for pair in pad.amounts):
         return operator, x
-    zero = as_type(zero, x.dtype)
+    zero = converted(zero, x.dtype)
     if build.product(zero.shape) == 1:
         x = pad(x, zero)
     else:
@@ -86,7 +88,7 @@ def _summing(operator: Product, x: Value, weights: Value) -> tuple[Product, Valu
             return _ones((depth,) if operand.rank == 1 else (1, depth) if is_row else (depth, 1))
 
         return operator, vector(x, not operator.transpose_a), vector(weights, operator.transpose_b)
-    if not _is_plain_conv(operator):
+    if isinstance(operator, Deconv):  # each output cell meets its own part of the filter
         return operator, _ones((1, *x.shape[1:])), _ones(weights.shape)
     axes = operator.spatial_axes(x)
     window = [1, *((weights if axis in axes else x).shape[axis] for axis in range(1, x.rank))]
@@ -104,21 +106,20 @@ def integer_product(
     if not (is_narrow(x) and is_narrow(weights)):
         raise DTypeError(f"{x} and {weights} must be integers of at most 8 bits. Quantize them first.")
     x, weights = relabel(x), relabel(weights)
-    if isinstance(operator, Conv) and w_zero and (operator.groups > 1 or not _is_plain_conv(operator)):
+    if isinstance(operator, Conv) and w_zero and (operator.groups > 1 or isinstance(operator, Deconv)):
         # Σ x would cost as much as the product itself here, so the weights are centred instead.
-        centre = as_type(aligned(_as_tensor(w_zero), weights, 0), DType.I16)
-        weights, w_zero = subtract(as_type(weights, DType.I16), centre), 0
+        centre = converted(aligned(_as_tensor(w_zero), weights, output_axis(operator, weights)), DType.I16)
+        weights, w_zero = subtract(converted(weights, DType.I16), centre), 0
     options: dict[str, Any] = {}
-    y = operator.accumulate(x, weights)
-    if isinstance(operator, Conv) and _is_plain_conv(operator) and x_zero:
+    if isinstance(operator, Conv) and not isinstance(operator, Deconv):
         if isinstance(x_zero, Value):
             operator, x = _pad_with(operator, x, weights, x_zero)
         else:
             options["fill"] = x_zero
-        y = operator.accumulate(x, weights, **options)
+    y = operator.accumulate(x, weights, **options)
     offset = None
     if bias is not None:
-        bias = as_type(relabel(bias), I32)
+        bias = converted(relabel(bias), I32)
         offset = operator.per_channel(bias, y) if isinstance(operator, Conv) else bias
     summing, x_ones, w_ones = _summing(operator, x, weights)
     w_shift = per_output(operator, _as_tensor(w_zero))
@@ -161,7 +162,7 @@ def blockwise_product(
         Reshape((rows, 1))(x_zero) if isinstance(x_zero, Value) else x_zero,
         per_block(w_zero) if isinstance(w_zero, Value) else w_zero,
     )
-    return Reshape(shape)(Reduction(Op.ADD, (0,))(multiply(as_type(sums, F32), per_block(scales))))
+    return Reshape(shape)(Reduction(Op.ADD, (0,))(multiply(converted(sums, F32), per_block(scales))))
 
 
 def _per_row(operator: Product, parameter: Value) -> Value:
@@ -228,6 +229,8 @@ class ScaledProduct(Composite):
             _per_row(self.operator, parameter) for parameter in (x_scale, x_zero, y_scale, y_zero)
         )
         sums = integer_product(self.operator, x, weights, x_zero, _per_column(w_zero), *bias)
-        unit = multiply(as_type(x_scale, F32), as_type(per_output(self.operator, _per_column(w_scale)), F32))
-        scaled = multiply(as_type(sums, F32), Math(Op.DIV)(unit, as_type(y_scale, F32)))
-        return Saturate(y_zero.dtype)(scaled, as_type(y_zero, I32))
+        unit = multiply(
+            converted(x_scale, F32), converted(per_output(self.operator, _per_column(w_scale)), F32)
+        )
+        scaled = multiply(converted(sums, F32), Math(Op.DIV)(unit, converted(y_scale, F32)))
+        return Saturate(y_zero.dtype)(scaled, converted(y_zero, I32))

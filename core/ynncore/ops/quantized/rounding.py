@@ -16,8 +16,9 @@ from ynncore.ir.expr import Dim, Expr, Op
 from ynncore.ir.stage import Array, Stage, compute
 from ynncore.ir.types import INDEX, DType
 from ynncore.ops.axes import normalize_axis, show_shape
-from ynncore.ops.elementwise import Convert, Elementwise, Math
+from ynncore.ops.elementwise import Elementwise, Math
 from ynncore.ops.layout import Movement, Reshape
+from ynncore.ops.precision import converted
 from ynncore.ops.quantized.parameters import check_quantization, parameter_shape, quantized_level
 
 
@@ -73,7 +74,7 @@ class RepeatBlocks(Movement):
         shape = (*x.shape[:axis], self.extent, *x.shape[axis + 1 :])
         require(
             build.equal(x.shape[axis], parameter_shape(shape, axis, self.block)[axis]),
-            f"{show_shape(x.shape)} does not have one entry per block of {self.block} in {show_shape(shape)}.",
+            f"{show_shape(x.shape)} needs one entry per block of {self.block} in {show_shape(shape)}.",
         )
 
         def element(*indices: Expr) -> Expr:
@@ -107,10 +108,6 @@ class Lookup(Primitive):
 
 def relabel(x: Value, quantization: Quantization | None = None) -> Value:
     return x if x.type.quantization == quantization else Relabel(quantization)(x)
-
-
-def as_type(x: Value, dtype: DType) -> Value:
-    return x if x.dtype is dtype else Convert(dtype)(x)
 
 
 def aligned(parameter: Value, x: Value, axis: int | None, block: int | None = None) -> Value:
@@ -155,5 +152,5 @@ def real_values(x: Value, scale: Value, zero: Value | None) -> Value:
     """(x − zero)·scale in float32, for parameters that broadcast against x."""
     if zero is not None:
         wide = DType.F32 if x.dtype.is_float else DType.I32
-        x = Math(Op.SUB)(as_type(x, wide), as_type(zero, wide))
-    return Math(Op.MUL)(as_type(x, DType.F32), as_type(scale, DType.F32))
+        x = Math(Op.SUB)(converted(x, wide), converted(zero, wide))
+    return Math(Op.MUL)(converted(x, DType.F32), converted(scale, DType.F32))

@@ -19,6 +19,7 @@ from ynncore.ops.convolution import Conv
 from ynncore.ops.elementwise import Clamp, Math
 from ynncore.ops.layout import Movement, Pad
 from ynncore.ops.linear import Matmul
+from ynncore.ops.precision import converted
 from ynncore.ops.quantized.convert import Dequantize, Quantize, Requantize, quantization_of
 from ynncore.ops.quantized.dynamic import DynamicQuantize
 from ynncore.ops.quantized.parameters import quantized_level
@@ -33,7 +34,7 @@ from ynncore.ops.quantized.products import (
     output_axis,
     per_output,
 )
-from ynncore.ops.quantized.rounding import Relabel, as_type, relabel, saturate
+from ynncore.ops.quantized.rounding import Relabel, relabel, saturate
 
 F32 = DType.F32
 
@@ -118,13 +119,13 @@ class Quantized(Composite):
             x_scale = np.ones((), np.float32)
         else:
             row_scales, x_scale, x_zero = None, quantization_of(x).scale, _zero(quantization_of(x))
-        unit = x_scale * w.scale
+        unit = np.asarray(x_scale * w.scale)
         if w.block is not None:
             assert isinstance(operator, Matmul)
             y = blockwise_product(operator, x, weights, x_zero, _zero(w), constant(unit, "scale"), w.block)
         else:
-            exact = bias if row_scales is None and bias is not None and _has_scale(bias, unit) else None
-            y = as_type(integer_product(operator, x, weights, x_zero, _zero(w), exact), F32)
+            exact = bias if row_scales is None and bias is not None and counts_in(bias, unit) else None
+            y = converted(integer_product(operator, x, weights, x_zero, _zero(w), exact), F32)
             bias = bias if exact is None else None
             if self.output is not None and self.output.axis is None and row_scales is None and bias is None:
                 multiplier = per_output(operator, constant(unit / self.output.scale, "multiplier"))
@@ -133,7 +134,7 @@ class Quantized(Composite):
         if row_scales is not None:
             y = multiply(y, row_scales)
         if bias is not None:
-            bias = as_type(_real(bias), F32)
+            bias = converted(_real(bias), F32)
             y = add(y, operator.per_channel(bias, y) if isinstance(operator, Conv) else bias)
         return self._finish(y)
 
@@ -147,7 +148,7 @@ def _zero(quantization: Quantization) -> Zero:
     return int(distinct[0]) if distinct.size == 1 else constant(quantization.zero_point, "zero_point")
 
 
-def _has_scale(bias: Value, unit: Any) -> bool:
+def counts_in(bias: Value, unit: Any) -> bool:
     """Whether a bias counts in the accumulator's units. One with no scale of its own is taken to."""
     own = bias.type.quantization
     if own is None:

@@ -1,0 +1,142 @@
+"""Convolutions, matrix products, pools and resizing."""
+
+from __future__ import annotations
+
+import struct
+from dataclasses import replace
+
+import numpy as np
+
+from ynncore.errors import FormatError, UnsupportedError
+from ynncore.graph.node import Value, constant
+from ynncore.ir import build
+from ynncore.ir.expr import Dim, Op
+from ynncore.ir.types import DType
+from ynncore.ops.activations import Square
+from ynncore.ops.convolution import Conv
+from ynncore.ops.deconvolution import Deconv
+from ynncore.ops.elementwise import Math
+from ynncore.ops.layout import Reshape, Transpose
+from ynncore.ops.linear import Dense, Matmul
+from ynncore.ops.pooling import AveragePool, MaxPool
+from ynncore.ops.quantized.wrapper import counts_in
+from ynncore.ops.resize import Coordinates, Resize, Rounding
+from ynncore.ops.windows import Padding
+from ynnviz.formats.tflite.call import Call, converts
+
+
+def _geometry(call: Call) -> tuple[tuple[int, ...], tuple[int, ...], Padding]:
+    axes = "DHW" if "3D" in call.kind else "HW"
+    strides = tuple(call.option(f"Stride{axis}") for axis in axes)
+    dilations = tuple(call.option(f"Dilation{axis}Factor", 1) for axis in axes)
+    return strides, dilations, "valid" if call.option("Padding") else "same"
+
+
+def _transposed(call: Call, axes: tuple[int, ...]) -> Value:
+    """The filter in our layout. A constant one is turned here, so that no node is spent on it."""
+    weights = call.raw(1)
+    quantization = weights.type.quantization
+    if weights.data is None or (quantization and quantization.block):
+        return call.real(Transpose(axes)(weights, name=f"{call.name}/filter"))
+    if quantization is not None and quantization.axis is not None:
+        quantization = replace(quantization, axis=axes.index(quantization.axis % weights.rank))
+    return call.real(constant(weights.data.transpose(axes), weights.name, quantization))
+
+
+def _bias(call: Call, position: int = 2, source: int = 0) -> list[Value]:
+    """The bias, if there is one. An integer one counts in the accumulator's units, whatever it declares."""
+    if not call.from_(position):
+        return []
+    bias, x, weights = call.raw(position), call.raw(source).type.quantization, call.raw(1).type.quantization
+    if bias.data is None or not bias.dtype.is_integer or x is None or weights is None:
+        return [call[position]]
+    unit = x.scale * weights.scale
+    if call.raw(source).dtype is DType.I16:  # these run in float32
+        return [call.real(constant((bias.data * unit).astype(np.float32), bias.name))]
+    return [call[position] if counts_in(bias, unit) else call.real(constant(bias.data, bias.name))]
+
+
+def _groups(x: Value, depth: Dim) -> int:
+    groups = build.dim(x.shape[-1] // depth)
+    return max(groups, 1) if isinstance(groups, int) else 1
+
+
+@converts("CONV_2D", "CONV_3D")
+def convolution(call: Call) -> Value:
+    weights = call[1] if call.kind == "CONV_2D" else _transposed(call, (4, 0, 1, 2, 3))
+    return Conv(*_geometry(call), groups=_groups(call[0], weights.shape[-1]))(call[0], weights, *_bias(call))
+
+
+@converts("DEPTHWISE_CONV_2D")
+def depthwise_convolution(call: Call) -> Value:
+    return Conv(*_geometry(call), groups=_groups(call[0], 1))(
+        call[0], _transposed(call, (3, 1, 2, 0)), *_bias(call)
+    )
+
+
+@converts("TRANSPOSE_CONV", "CONV_3D_TRANSPOSE")
+def deconvolution(call: Call) -> Value:
+    """The output's shape is given, and the padding is that of the convolution which would undo this."""
+    x, weights = call[2], call[1] if call.kind == "TRANSPOSE_CONV" else _transposed(call, (3, 0, 1, 2, 4))
+    strides, dilations, padding = _geometry(call)
+    amounts = []
+    for i, size in enumerate(call.sizes(0)[1:-1]):
+        span = (weights.shape[1 + i] - 1) * dilations[i] + 1
+        before = build.maximum(span - 1 - (size - 1) % strides[i], 0) // 2 * int(padding == "same")
+        after = (x.shape[1 + i] - 1) * strides[i] + span - before - size
+        amounts.append((build.dim(before), build.dim(after)))
+    return Deconv(strides, dilations, tuple(amounts))(x, weights, *_bias(call, 3, source=2))
+
+
+@converts("custom:Convolution2DTransposeBias")
+def mediapipe_deconvolution(call: Call) -> Value:
+    """Its options are a C struct of the padding (1 for same, 2 for valid) and two strides."""
+    if len(call.custom_options) < 12:
+        raise FormatError(f"its options take 12 bytes, not {len(call.custom_options)}.")
+    padding, width, height = struct.unpack_from("<3i", call.custom_options)
+    return Deconv((height, width), (1, 1), "same" if padding == 1 else "valid")(
+        call[0], call[1], *_bias(call)
+    )
+
+
+@converts("FULLY_CONNECTED")
+def fully_connected(call: Call) -> Value:
+    if call.option("WeightsFormat"):
+        raise UnsupportedError("its weights are in the shuffled format, which is not supported.")
+    x, depth = call[0], call[1].shape[-1]
+    if not call.option("KeepNumDims") and x.shape[1:] != (depth,):
+        x = call.real(Reshape((-1, depth))(call.raw(0), name=f"{call.name}/flatten"))
+    return Dense()(x, call[1], *_bias(call))
+
+
+@converts("BATCH_MATMUL")
+def batch_matmul(call: Call) -> Value:
+    matmul = Matmul(bool(call.option("AdjX")), bool(call.option("AdjY")))
+    return matmul(call[0], call[1])
+
+
+@converts("MAX_POOL_2D", "AVERAGE_POOL_2D", "L2_POOL_2D")
+def pool(call: Call) -> Value:
+    window = (call.option("FilterHeight"), call.option("FilterWidth"))
+    operator = (MaxPool if call.kind == "MAX_POOL_2D" else AveragePool)(*_geometry(call), window=window)
+    return Math(Op.SQRT)(operator(Square()(call[0]))) if call.kind == "L2_POOL_2D" else operator(call[0])
+
+
+@converts("RESIZE_BILINEAR")
+def resize_bilinear(call: Call) -> Value:
+    return Resize((1, 2), call.sizes(1), coordinates=_coordinates(call, "half_pixel"))(call[0])
+
+
+@converts("RESIZE_NEAREST_NEIGHBOR")
+def resize_nearest(call: Call) -> Value:
+    coordinates = _coordinates(call, "tf_half_pixel_for_nn")
+    rounding: Rounding = "round_prefer_ceil" if coordinates == "align_corners" else "floor"
+    return Resize((1, 2), call.sizes(1), mode="nearest", coordinates=coordinates, rounding=rounding)(call[0])
+
+
+def _coordinates(call: Call, centred: Coordinates) -> Coordinates:
+    if call.option("AlignCorners") and call.option("HalfPixelCenters"):
+        raise UnsupportedError("it asks for both aligned corners and half-pixel centres.")
+    if call.option("AlignCorners"):
+        return "align_corners"
+    return centred if call.option("HalfPixelCenters") else "asymmetric"
