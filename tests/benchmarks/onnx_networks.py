@@ -10,11 +10,11 @@ from onnx import TensorProto, helper, numpy_helper
 
 
 class _Network:
-    def __init__(self, size):
+    def __init__(self, size, symbolic):
         self.random = np.random.default_rng(0)
         self.nodes = []
         self.weights = {}
-        self.size = size
+        self.size, self.symbolic = size, symbolic
         self.shapes = {"image": (3, size)}  # channels, and the side of the picture
 
     def constant(self, name, array):
@@ -30,9 +30,9 @@ class _Network:
         return name
 
     def window(self, kind, name, inputs, channels, kernel, stride, **attributes):
-        """A window with TensorFlow's "same" padding, which is uneven at stride 2."""
+        """A window with TensorFlow's "same" padding, uneven at stride 2, unless any size must fit."""
         side = self.shapes[inputs[0]][1]
-        total = max(kernel - 1 - (side - 1) % stride, 0)
+        total = kernel - 1 if self.symbolic else max(kernel - 1 - (side - 1) % stride, 0)
         pads = [total // 2] * 2 + [total - total // 2] * 2
         geometry = {"kernel_shape": [kernel] * 2, "strides": [stride] * 2, "pads": pads}
         return self.node(kind, name, inputs, (channels, -(-side // stride)), **geometry, **attributes)
@@ -50,12 +50,12 @@ class _Network:
         bounds = [self.constant(name, np.array(n, np.float32)) for name, n in (("zero", 0), ("six", 6))]
         return self.node("Clip", f"{x}.relu6", [x, *bounds])
 
-    def classify(self, title, x, symbolic):
+    def classify(self, title, x):
         features = self.shapes[x][0]
         x = self.node("ReduceMean", "pool", [x, self.constant("axes", np.array([2, 3]))], keepdims=0)
         weight = self.normal("classifier.weight", (1000, features), math.sqrt(1 / features))
         self.node("Gemm", "logits", [x, weight, self.normal("classifier.bias", 1000, 0.1)], transB=1)
-        shape = ["N", 3, "H", "W"] if symbolic else [1, 3, self.size, self.size]
+        shape = ["N", 3, "H", "W"] if self.symbolic else [1, 3, self.size, self.size]
         graph = helper.make_graph(
             self.nodes,
             title,
@@ -73,7 +73,7 @@ def _scaled(channels, width):
 
 
 def mobilenet_v2(size=224, width=1.0, symbolic=False):
-    net = _Network(size)
+    net = _Network(size, symbolic)
     x = net.relu6(net.conv("stem", "image", _scaled(32, width), 3, 2))
     stages = [(1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 3, 2), (6, 64, 4, 2), (6, 96, 3, 1), (6, 160, 3, 2)]
     blocks = [
@@ -89,11 +89,11 @@ def mobilenet_v2(size=224, width=1.0, symbolic=False):
         residual = stride == 1 and net.shapes[x][0] == channels
         x = net.node("Add", f"{name}.add", [x, y]) if residual else y
     x = net.relu6(net.conv("head", x, _scaled(1280, max(width, 1)), 1))
-    return net.classify("mobilenet_v2", x, symbolic)
+    return net.classify("mobilenet_v2", x)
 
 
 def resnet18(size=224, width=1.0, symbolic=False):
-    net = _Network(size)
+    net = _Network(size, symbolic)
     x = net.relu(net.conv("stem", "image", _scaled(64, width), 7, 2))
     x = net.window("MaxPool", "stem.pool", [x], net.shapes[x][0], 3, 2)
     for stage in range(4):
@@ -105,4 +105,4 @@ def resnet18(size=224, width=1.0, symbolic=False):
             if stride > 1:
                 x = net.conv(f"{name}.shortcut", x, channels, 1, stride, gain=1.0)
             x = net.relu(net.node("Add", f"{name}.add", [y, x]))
-    return net.classify("resnet18", x, symbolic)
+    return net.classify("resnet18", x)

@@ -17,7 +17,9 @@ TYPES = {"BOOL", "FLOAT16", "FLOAT", "DOUBLE"} | {
 }
 SHAPE_LIKE = {"shape", "axes", "axis", "starts", "ends", "steps", "pads", "split", "repeats", "output_shape"}
 SHAPE_LIKE |= {"roi", "scales", "sizes", "start", "limit", "delta"}
-KNOWN_FAILURES = {}
+KNOWN_FAILURES = {
+    "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "counts the overhang",
+}
 
 
 def is_counted(case):

@@ -82,7 +82,7 @@ class Folder:
         except _NotClosed:
             return None
         except RunError as error:
-            raise ShapeError(f"{node}: {error}") from None
+            raise ShapeError(str(error)) from None
 
     def _replace(self, value: Value, elements: Data) -> Value:
         flat, node = elements.ravel().tolist(), value.producer
@@ -103,7 +103,7 @@ class _NotClosed(Exception):
 
 def _is_small(value: Value) -> bool:
     count = build.product(value.shape)
-    return all(isinstance(n, int) for n in value.shape) and count <= MAX_ELEMENTS
+    return all(isinstance(n, int) for n in value.shape) and bool(count <= MAX_ELEMENTS)
 
 
 def _array(elements: Sequence[Expr], shape: tuple[int, ...]) -> Data:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 from onnx import ModelProto, SparseTensorProto, TensorProto, TypeProto, ValueInfoProto
 
 from ynncore.errors import DTypeError, Error, FormatError, UnsupportedError
@@ -26,7 +26,7 @@ from ynnviz.formats.onnx.unknown import declared_shape, guess_output_types
 
 def parse_onnx(content: bytes) -> ModelProto:
     try:
-        model = ModelProto.FromString(content)
+        model: ModelProto = ModelProto.FromString(content)
         # The opsets are written after the graph, so a file cut between two fields lacks them.
         if model.HasField("graph") and (model.opset_import or model.ir_version < 3):
             return model

@@ -47,6 +47,7 @@ class _Scope:
         return tuple(self.arguments.get(name, name and self.prefix + name) for name in names)
 
     def step(self, node: NodeProto) -> Step:
+        require_text((node.op_type, node.domain, node.name, *node.input, *node.output))
         domain = _domain(node.domain)
         given = (
             (a.name, self.attributes.get(a.ref_attr_name) if a.ref_attr_name else a) for a in node.attribute
@@ -61,6 +62,13 @@ class _Scope:
             {name: attribute for name, attribute in given if attribute is not None},
             self.tensors(_captured(node)),
         )
+
+
+def require_text(names: Iterable[str | bytes]) -> None:
+    """Protobuf hands over as bytes a name that is not valid UTF-8."""
+    for name in names:
+        if isinstance(name, bytes):
+            raise FormatError(f"the model is corrupt: the name {name!r} is not text.")
 
 
 def _domain(name: str) -> str:

@@ -36,7 +36,7 @@ def read_tensor(tensor: TensorProto | SparseTensorProto, model_path: Path | None
         return numpy_helper.to_array(tensor)
     except ValueError as error:
         raise FormatError(
-            f"tensor '{tensor.name}' is truncated or corrupt: it does not hold {dtype}{list(shape)} ({error})."
+            f"tensor '{tensor.name}' of {dtype}{list(shape)} is truncated or corrupt: {error}."
         ) from None
 
 
@@ -59,7 +59,7 @@ def _read_external(tensor: TensorProto, length: int, model_path: Path | None) ->
     if not offset.isdecimal() or "\0" in location or entries.get("length", str(length)) != str(length):
         raise FormatError(f"{subject}, but {entries} does not describe the {length} bytes that they take.")
     try:
-        file = (model_path.parent / location).resolve()
+        file: Path = (model_path.parent / location).resolve()
         # Download caches link both the model and its weights into one store, which counts as its folder.
         if not any(map(file.is_relative_to, (model_path.parent.resolve(), model_path.resolve().parent))):
             raise FormatError(f"{subject}, which is outside the model's folder. Move the file beside it.")

@@ -12,7 +12,7 @@ from ynncore.graph.node import TensorType, Value
 from ynncore.ir.expr import Dim, Symbol
 from ynncore.ir.types import DType
 from ynnviz.formats.onnx.folding import MAX_ELEMENTS
-from ynnviz.formats.onnx.steps import Step
+from ynnviz.formats.onnx.steps import Step, require_text
 from ynnviz.formats.onnx.tensors import element_type
 
 _ANONYMOUS = ("", "?", "None", "-1")
@@ -22,6 +22,7 @@ def declared_shape(name: str, declared: TypeProto) -> tuple[Dim, ...] | None:
     """The shape of tensor `name`. Each size that is neither fixed nor named gets a symbol of its own."""
     if not declared.tensor_type.HasField("shape"):
         return None
+    require_text((name, *(size.dim_param for size in declared.tensor_type.shape.dim)))
     return tuple(
         size.dim_value
         if size.HasField("dim_value") and size.dim_value >= 0

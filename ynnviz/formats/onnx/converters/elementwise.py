@@ -146,6 +146,6 @@ def cast(call: Call) -> Value:
         raise UnsupportedError("it had another meaning before opset 6.")
     x, dtype = call.x, element_type(call.attribute("to")) if call.kind == "Cast" else call.inputs[1].dtype
     if dtype.is_float and dtype.bits == 8 and call.attribute("saturate", 1):
-        most = float(ml_dtypes.finfo(dtype.numpy).max)
+        most = float(ml_dtypes.finfo(dtype.numpy).max)  # type: ignore[no-untyped-call]
         x = Clamp(-most, most)(converted(x, DType.F32))
     return Convert(dtype)(x)

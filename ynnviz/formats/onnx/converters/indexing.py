@@ -39,7 +39,7 @@ def split(call: Call) -> tuple[Value, ...]:
 def _bound(position: Dim, extent: Dim, low: Dim, high: Dim) -> Dim:
     """A start or an end, counted from the back if negative, and clamped."""
     if isinstance(position, int) and abs(position) >= _ENDLESS and not isinstance(extent, int):
-        return high if position > 0 else low
+        return high if position > 0 else build.dim(build.minimum(low, high))
     index = build.const(max(min(position, 2**62), -(2**62)) if isinstance(position, int) else position)
     return build.dim(build.clamp(build.select(index < 0, index + extent, index), low, high))
 

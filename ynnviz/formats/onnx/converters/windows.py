@@ -116,7 +116,9 @@ def resize(call: Call) -> Value:
     coordinates = call.choice("coordinate_transformation_mode", *get_args(Coordinates))
     rounding = call.choice("nearest_mode", *get_args(Rounding))
     if is_old:
-        coordinates, rounding = "asymmetric", "ceil" if scales and max(scales) <= 1 else "floor"
+        coordinates, rounding = "asymmetric", "floor"
+    if coordinates == "align_corners" and not call.attribute("antialias"):
+        scales = None  # the corners meet whatever the scale was
     region = call.numbers("roi") if coordinates == "tf_crop_and_resize" else ()
     operator = Resize(
         axes,
@@ -131,6 +133,12 @@ def resize(call: Call) -> Value:
         antialias=bool(call.attribute("antialias")),
         extrapolation=call.attribute("extrapolation_value", 0.0),
     )
+    if is_old and operator.mode == "nearest" and scales:
+        # An axis that shrinks rounds up.
+        for axis, size, scale in zip(axes, sizes, scales, strict=True):
+            if scale < 1:
+                x = replace(operator, axes=(axis,), sizes=(size,), scales=(scale,), rounding="ceil")(x)
+        operator = replace(operator, scales=tuple(max(scale, 1.0) for scale in scales))
     if x.dtype.is_float or operator.mode == "nearest":
         return operator(x)
     return converted(Math(Op.ROUND)(operator(converted(x, DType.F32))), x.dtype)
