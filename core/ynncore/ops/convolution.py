@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ynncore.errors import ShapeError
 from ynncore.graph.checks import require
@@ -24,10 +24,12 @@ class Conv(Windowed):
     """
 
     groups: int = 1
+    depthwise: bool = field(default=False, kw_only=True, repr=False)
+    """Changes only the label, to that of the layer that the user wrote."""
 
     @property
     def label(self) -> str:
-        return f"conv{len(self.strides)}d"
+        return f"{'depthwise_' * self.depthwise}conv{len(self.strides)}d"
 
     def decompose(self, *inputs: Value) -> Value:
         x, weights, *bias = inputs
