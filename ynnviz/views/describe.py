@@ -10,6 +10,7 @@ from ynncore.graph.graph import Graph
 from ynncore.graph.instantiate import instantiate
 from ynncore.graph.node import Node, Signature, Value
 from ynncore.graph.operator import Unknown
+from ynncore.graph.quantization import Quantization
 from ynncore.ir.expr import Apply, Guard, Op, Previous, Read, Reduce
 from ynncore.ir.stage import Array, Stage, stages_of
 from ynncore.ir.traverse import walk
@@ -24,6 +25,7 @@ FAMILIES = {
 }
 """Kinds of operator and their colours. A composite is of the first kind that any of its parts is."""
 
+_LONGEST_NAME = 36
 _families: WeakKeyDictionary[Signature, str] = WeakKeyDictionary()
 
 
@@ -54,6 +56,11 @@ def _stage_family(stage: Stage) -> str:
     return "data movement" if isinstance(body, Read) else "elementwise"
 
 
+def short_name(name: str) -> str:
+    """TFLite joins the names of all that it fused with semicolons, and the first says the most."""
+    return style.shorten(name if len(name) <= _LONGEST_NAME else name.split(";")[0] or name, _LONGEST_NAME)
+
+
 def attribute_text(value: object) -> str:
     if isinstance(value, Enum):
         return value.name.lower()
@@ -66,6 +73,7 @@ def attribute_texts(node: Node) -> list[str]:
     return [
         name.replace("_", " ") + ("" if value is True else f" {attribute_text(value)}")
         for name, value in node.operator.attributes.items()
+        if not isinstance(value, Quantization)  # The result's type shows it.
     ]
 
 
@@ -99,9 +107,9 @@ def node_details(graph: Graph, node: Node) -> str:
 def operator_list(graph: Graph, nodes: Sequence[Node], limit: int = 4) -> str:
     """Such as "conv2d 'stem', relu and 2 more"."""
     names = [
-        f"{node.operator.label} '{style.shorten(node.name, 32)}'"
+        f"{node.operator.label} '{short_name(node.name)}'"
         if node.name
-        else style.shorten(graph.node_names.get(node, node.operator.label), 32)
+        else short_name(graph.node_names.get(node, node.operator.label))
         for node in nodes[:limit]
     ]
     return ", ".join(names) + (f" and {len(nodes) - limit} more" if len(nodes) > limit else "")

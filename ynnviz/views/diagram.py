@@ -14,16 +14,15 @@ from ynnviz.views import describe, style
 from ynnviz.views.repeats import Run
 
 _ROW = 44
-_NAME = 30
 _FAR = 12
 _TOO_FAR = 80
 
 
 @dataclass(frozen=True)
 class Box:
-    """`details` are small print, and `results` the types that leave the box."""
+    """`details` are small print, `results` the types that leave, and `stubs` name far operands."""
 
-    role: Literal["node", "part", "run", "input", "output", "stub"]
+    role: Literal["node", "part", "run", "input", "output"]
     title: str
     name: str = ""
     details: tuple[str, ...] = ()
@@ -32,6 +31,7 @@ class Box:
     tooltip: str = ""
     family: str | None = None
     frame: int | None = None
+    stubs: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Frame:
 
 
 class Diagram:
-    """`arrows` are (tail, head) places in `boxes`, and each tail comes before its head but for stubs."""
+    """`arrows` are (tail, head) places in `boxes`, and each tail comes before its head."""
 
     def __init__(self, graph: Graph, opened: Collection[Node], runs: Sequence[Run]) -> None:
         self.boxes: list[Box] = []
@@ -109,8 +109,8 @@ class Diagram:
         name = self._graph.node_names.get(node, label) if node.name is None else node.name
         return Box(
             "node" if node is owner else "part",
-            style.shorten(label, _NAME),
-            "" if node.name is None and name == label else style.shorten(name, _NAME),
+            describe.short_name(label),
+            "" if node.name is None and name == label else describe.short_name(name),
             tuple(details),
             tuple(style.shorten(text, 72) for text in _at_most(results, 4)),
             (owner,),
@@ -135,7 +135,7 @@ class Diagram:
             source.update(dict.fromkeys(node.outputs, head))
 
     def _with_stubs(self) -> list[tuple[int, int]]:
-        """The arrows. One that would cross much of the graph starts at a stub that names its value."""
+        """The arrows. One that would cross much of the graph becomes a stub that names its value."""
         levels = [0] * len(self.boxes)
         heads = defaultdict(list)
         for tail, head in self._carried:
@@ -147,13 +147,12 @@ class Diagram:
         for tail, readers in heads.items():
             far = sum(levels[head] - levels[tail] > _FAR for head in readers)
             for head in readers:
-                start = tail
-                if levels[head] - levels[tail] > (_FAR if far > 2 else _TOO_FAR):
-                    title = f"from {style.shorten(self._carried[tail, head], _NAME)}"
-                    origin = self.boxes[tail]
-                    stub = Box("stub", title, nodes=origin.nodes, tooltip=origin.tooltip)
-                    start = self._add(replace(stub, frame=self.boxes[head].frame))
-                arrows.append((start, head))
+                if levels[head] - levels[tail] <= (_FAR if far > 2 else _TOO_FAR):
+                    arrows.append((tail, head))
+                else:
+                    stub = f"from {describe.short_name(self._carried[tail, head])}"
+                    stubs = _at_most([*self.boxes[head].stubs, stub], 4)
+                    self.boxes[head] = replace(self.boxes[head], stubs=tuple(stubs))
         return arrows
 
 
@@ -161,7 +160,7 @@ def _terminal(role: Literal["input", "output"], name: str, value: Value) -> Box:
     results = [str(value.type), *([str(value.type.quantization)] if value.type.quantization else [])]
     return Box(
         role,
-        style.shorten(name, _NAME),
+        describe.short_name(name),
         role if value.data is None else "constant output",
         results=tuple(style.shorten(text, 72) for text in results),
         nodes=(value.producer,) if value.producer else (),

@@ -22,7 +22,9 @@ _PADDING = 9
 _TITLE = 12.5
 _SMALL = 10.5
 _LINE = 13
+_STUB = 18
 _NOTE_WIDTH = 130
+_WIDEST_HEADING = 205
 
 
 def draw_graph(
@@ -94,7 +96,7 @@ def _note(box: Box, notes: Mapping[Node, str]) -> str:
 
 
 def _fill(box: Box, fills: Mapping[Node, str] | None) -> str:
-    if box.role in ("input", "output", "stub"):
+    if box.role in ("input", "output"):
         return style.PAPER
     if fills is None:
         return style.tint(FAMILIES[box.family]) if box.family else style.NEUTRAL
@@ -103,32 +105,48 @@ def _fill(box: Box, fills: Mapping[Node, str] | None) -> str:
     )
 
 
+def _heading_width(box: Box) -> float:
+    return text_width(box.title, _TITLE, bold=True) + (text_width(box.name, _SMALL) + 12) * bool(box.name)
+
+
+def _name_rows(box: Box) -> tuple[str, ...]:
+    """A name that is too long to stand beside the operator has a row of its own."""
+    return (box.name,) if box.name and _heading_width(box) > _WIDEST_HEADING else ()
+
+
 def _size(box: Box, note: str) -> Point:
-    if box.role == "stub":
-        return text_width(box.title, _SMALL) + 2 * _PADDING, 18
-    rows = (*box.details, *box.results)
-    heading = text_width(box.title, _TITLE, bold=True) + (text_width(box.name, _SMALL) + 12) * bool(box.name)
-    noted = max(text_width(note, _SMALL, bold=True), _NOTE_WIDTH) if note else 0
-    width = max(heading, noted, *(text_width(row, _SMALL) for row in rows), 50)
-    return math.ceil(width) + 2 * _PADDING, 23 + _LINE * (len(rows) + bool(note))
+    rows = (*_name_rows(box), *box.details, *box.results)
+    widths = [text_width(box.title, _TITLE, bold=True) if _name_rows(box) else _heading_width(box), 50]
+    widths += [text_width(row, _SMALL) for row in rows] + [_stub_width(stub) for stub in box.stubs]
+    if note:
+        widths += [text_width(note, _SMALL, bold=True), _NOTE_WIDTH]
+    height = 23 + _LINE * (len(rows) + bool(note)) + _STUB * len(box.stubs)
+    return math.ceil(max(widths)) + 2 * _PADDING, height
+
+
+def _stub_width(stub: str) -> float:
+    return text_width(stub, _SMALL) + 14
 
 
 def _card(box: Box, note: str, place: Rectangle, fill: str) -> list[Shape]:
     ink = style.ink_on(fill)
     faint = style.mix(ink, fill, 0.28 if style.luminance(fill) > 0.5 else 0.05)
     left, top = place.x + _PADDING, place.y
-    if box.role == "stub":
-        outline = replace(place, fill=fill, stroke=style.MUTED, radius=9, dashed=True)
-        return [outline, Text(left, top + 12.5, box.title, _SMALL, faint)]
     unknown = box.family == "cannot run"
     stroke = style.VERMILION if unknown else style.mix(fill, "#000000", 0.35)
     outline = replace(place, fill=fill, stroke=stroke, radius=13 if box.role in ("input", "output") else 5)
     shapes: list[Shape] = [replace(outline, x=place.x + 4, y=top + 4)] if box.role == "run" else []
-    shapes += [replace(outline, dashed=unknown), Text(left, top + 16, box.title, _TITLE, ink, bold=True)]
-    if box.name:
+    shapes.append(replace(outline, dashed=unknown))
+    for stub in box.stubs:
+        shapes.append(Rectangle(left, top + 4, _stub_width(stub), 15, style.PAPER, style.MUTED, 7.5, True))
+        shapes.append(Text(left + 7, top + 15, stub, _SMALL, style.ink_on(style.PAPER)))
+        top += _STUB
+    shapes.append(Text(left, top + 16, box.title, _TITLE, ink, bold=True))
+    if box.name and not _name_rows(box):
         shapes.append(Text(place.x + place.width - _PADDING, top + 16, box.name, _SMALL, faint, anchor="end"))
-    rows = [(row, faint, False) for row in box.details] + [(row, ink, False) for row in box.results]
-    for line, (row, colour, bold) in enumerate(rows + [(note, ink, True)] * bool(note), start=1):
+    rows = [(row, faint, False) for row in (*_name_rows(box), *box.details)]
+    rows += [(row, ink, False) for row in box.results] + [(note, ink, True)] * bool(note)
+    for line, (row, colour, bold) in enumerate(rows, start=1):
         shapes.append(Text(left, top + 16.5 + _LINE * line, row, _SMALL, colour, bold))
     return shapes
 
@@ -156,7 +174,10 @@ def _dot(diagram: Diagram, notes: Sequence[str], fills: Mapping[Node, str] | Non
         for index, frame in enumerate(diagram.frames)
     ]
     for index, (box, note) in enumerate(zip(diagram.boxes, notes, strict=True)):
-        fill, text = _fill(box, fills), label(box.title, box.name, *box.details, *box.results, note)
+        fill, text = (
+            _fill(box, fills),
+            label(*box.stubs, box.title, box.name, *box.details, *box.results, note),
+        )
         holder = root if box.frame is None else frames[box.frame]
         holder.node(f"n{index}", text, fillcolor=fill, fontcolor=style.ink_on(fill))
     for inner, frame in reversed(list(zip(frames, diagram.frames, strict=True))):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ynncore.graph.node import Node
 from ynncore.runtime.profile import KernelTime, Profile, Spread, StageTime
 from ynnviz.views import style
-from ynnviz.views.describe import operator_list
+from ynnviz.views.describe import FAMILIES, family_of, operator_list
 from ynnviz.views.figures import Tag, new_figure
 from ynnviz.views.graph import draw_graph
 from ynnviz.views.markup import NodeIds
@@ -73,7 +73,7 @@ def draw_ranking(profile: Profile) -> Picture:
             operators = operator_list(profile.graph, stage.nodes, 12)
             tooltip = f"{stage.name}\n{operators}\n{words}\nmiddle half {_quartiles(time)}{sharing}"
             tags[f"bar{row}"] = Tag(ids(stage.nodes), tooltip)
-        axes.set_yticks(range(len(shown)), [style.shorten(_label(profile, stage), 60) for stage in shown])
+        axes.set_yticks(range(len(shown)), [style.shorten(_label(profile, stage), 68) for stage in shown])
         axes.tick_params(axis="y", length=0)
         axes.set(xlim=(0, 1.36 * reach / scale), ylim=(len(shown) - 0.4, -0.6))
         axes.set_xlabel(f"median time ({unit}), with a whisker over the middle half of the runs")
@@ -152,7 +152,12 @@ def _nodes(kernel: KernelTime) -> tuple[Node, ...]:
 
 
 def _label(profile: Profile, stage: StageTime) -> str:
-    return operator_list(profile.graph, stage.nodes, 3) or style.printable(stage.name)
+    """The operator that does the most work by its kind, and the kinds of those inlined with it."""
+    if not stage.nodes:
+        return style.printable(stage.name)
+    main, *others = sorted(stage.nodes, key=lambda node: list(FAMILIES).index(family_of(node)))
+    inlined = [node.operator.label for node in others] if len(others) < 3 else [f"{len(others)} more"]
+    return " + ".join((operator_list(profile.graph, [main]), *inlined))
 
 
 def _others(stages: Sequence[StageTime]) -> str:

@@ -67,8 +67,8 @@ def _block(value: Value) -> tuple[list[Shape], float, float]:
     reach = max(right + depth, right + depth / 2 + 10 + text_width(back, 11))
     reach = max(reach, left + (width + text_width(across or "scalar", 11)) / 2)
     for line, label in enumerate(labels[:outer], start=1):
-        shapes.append(Text(12, bottom + 20 + 15 * line, f"one block for each of {label}", colour=style.MUTED))
-        reach = max(reach, 12 + text_width(f"one block for each of {label}", 11))
+        shapes.append(Text(12, bottom + 20 + 15 * line, f"repeated along {label}", colour=style.MUTED))
+        reach = max(reach, 12 + text_width(f"repeated along {label}", 11))
     return shapes, reach, bottom + 20 + 15 * outer
 
 
