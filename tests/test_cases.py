@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from tests.onnx_import.models import (
 )
 from ynncore.errors import FormatError, ShapeError
 from ynnviz.formats.load import load
+from ynnviz.views.graph import draw_graph
 
 NAN, INF = np.nan, np.inf
 
@@ -192,7 +194,7 @@ def test_gemm_broadcasts_its_addend(apply, shape):
     assert y.tolist() == [[11, 12, 13]]
 
 
-@pytest.mark.parametrize("shapes", itertools.permutations([(2, 1, 3), (2, 4, 3), ()], 2))
+@pytest.mark.parametrize("shapes", list(itertools.permutations([(2, 1, 3), (2, 4, 3), ()], 2)))
 def test_size_one_broadcasts_in_both_orders(apply, shapes):
     a, b = (np.asarray(noise(*shape)) for shape in shapes)
     np.testing.assert_array_equal(apply("Add", a, b), a + b, strict=True)
@@ -310,6 +312,13 @@ def test_odd_or_repeated_names_run(engine):
     assert [node.name or "" for node in graph.nodes] == ODD_NAMES
     assert len(set(graph.node_names.values())) == 9
     same(engine(graph)({"x:0": floats(1, 2)})["y"], [-1, -2])
+
+
+def test_odd_or_repeated_names_draw():
+    texts = ElementTree.fromstring(draw_graph(oddly_named(), collapse=False).svg).itertext()
+    labels = [text.strip() for text in texts]
+    assert labels.count("negate") == 9
+    assert set(ODD_NAMES) - {""} <= set(labels)
 
 
 def test_external_weights(models, tmp_path, monkeypatch):

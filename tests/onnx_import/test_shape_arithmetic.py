@@ -54,6 +54,12 @@ IDIOMS = {
         ["pad"],
     ),
     "split": ("a = Sub(ls, second) s = Concat<axis=0>(a, second) y, z = Split<axis=2>(x, s)", ["split"]),
+    "range as axes": ("a = Range(zero, two, one) y = ReduceSum(x, a)", ["sum"]),
+    "constant sliced by a size": (
+        "a = Mod(ls, third) b = Add(a, second) t = Concat<axis=0>(first, rest) c = Slice(t, a, b) "
+        "y = Cast<to=1>(c)",
+        None,
+    ),
     "size as data": ("f = Cast<to=1>(l) r = Sqrt(f) y = Div(x, r)", ["sizes", "convert", "sqrt", "divide"]),
     "fixed size as data": ("c = Gather(shape, one) f = Cast<to=1>(c) r = Sqrt(f) y = Div(x, r)", ["divide"]),
     **{

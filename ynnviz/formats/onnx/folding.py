@@ -26,6 +26,8 @@ from ynncore.ops.sources import Sizes
 
 MAX_ELEMENTS = 64
 """The largest tensor that shape arithmetic is followed through."""
+MAX_COMPUTED = 1 << 20
+"""The largest tensor that is computed from constants at import, should an argument need it."""
 
 
 class Folder:
@@ -52,16 +54,20 @@ class Folder:
         numbers = data.astype(value.dtype.arithmetic.numpy).ravel().tolist()
         return _array([build.const(number, value.dtype) for number in numbers], data.shape)
 
-    def fold(self, node: Node) -> Sequence[Value]:
-        """The node's outputs, or for shape arithmetic their results, which no longer read its inputs."""
-        if isinstance(node.operator, Sizes) or any(value in self._elements for value in node.inputs):
+    def fold(self, node: Node, operands: Sequence[Value] = ()) -> Sequence[Value]:
+        """The node's outputs, or for shape arithmetic their results, which no longer read its inputs.
+
+        `operands` are those of the file's node, if some of them have become attributes.
+        """
+        operands = operands or node.inputs
+        if isinstance(node.operator, Sizes) or any(value in self._elements for value in operands):
             results = self._evaluate(node)
             if results is not None:
                 return [self._replace(*pair) for pair in zip(node.outputs, results, strict=True)]
-        if all(value.data is not None or value in self._contents for value in node.inputs):
-            shapes = (size for value in node.outputs for size in value.shape)
-            if node.inputs and not node.signature.checks and all(isinstance(size, int) for size in shapes):
-                self._contents.update(dict.fromkeys(node.outputs))
+        if operands and all(value.data is not None or value in self._contents for value in operands):
+            for value in node.outputs:
+                if _is_small(value, MAX_COMPUTED):
+                    self._contents[value] = None
         return node.outputs
 
     def _evaluate(self, node: Node) -> list[Data] | None:
@@ -101,9 +107,9 @@ class _NotClosed(Exception):
     """An element has no closed form in the symbols."""
 
 
-def _is_small(value: Value) -> bool:
+def _is_small(value: Value, limit: int = MAX_ELEMENTS) -> bool:
     count = build.product(value.shape)
-    return all(isinstance(n, int) for n in value.shape) and bool(count <= MAX_ELEMENTS)
+    return all(isinstance(n, int) for n in value.shape) and bool(count <= limit)
 
 
 def _array(elements: Sequence[Expr], shape: tuple[int, ...]) -> Data:

@@ -118,7 +118,7 @@ class _Importer:
         if all(value.data is not None for value in named.values()):
             return [replace(value, name=name) for name, value in named.items()]
         node = as_one_node(step.kind, named, call.inputs, step.name or None)
-        folded = {value.name: value for value in self.folder.fold(node)}
+        folded = {value.name: value for value in self.folder.fold(node, call.inputs)}
         return [folded[name] for name in named]
 
     def _unknown(self, step: Step, reason: str) -> Sequence[Value]:

@@ -48,6 +48,7 @@ class _Scope:
 
     def step(self, node: NodeProto) -> Step:
         require_text((node.op_type, node.domain, node.name, *node.input, *node.output))
+        require_text(attribute.name for attribute in node.attribute)
         domain = _domain(node.domain)
         given = (
             (a.name, self.attributes.get(a.ref_attr_name) if a.ref_attr_name else a) for a in node.attribute
