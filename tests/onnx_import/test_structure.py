@@ -109,6 +109,15 @@ def test_a_wrong_guess_does_not_stop_the_load():
     assert len(load(make_model(nodes, {"x": [5]}, constants={"w": noise(2, 2, 1, 1)})).nodes) == 2
 
 
+@pytest.mark.parametrize(("kind", "inputs"), [("Shape", ["a"]), ("Size", ["a"]), ("CastLike", ["x", "a"])])
+def test_a_guessed_type_never_reaches_a_result(kind, inputs):
+    graph = load(
+        make_model([node("Mystery", ["x"], ["a"], domain="my"), node(kind, inputs, ["y"])], {"x": [5]})
+    )
+    with pytest.raises(UnsupportedError, match="Mystery"):
+        evaluate(graph, {"x": noise(5)})
+
+
 def test_a_subgraph_keeps_what_it_reads():
     text = """<ir_version: 10, opset_import: ["" : 18]>
     main (bool c, float[2] x) => (float[2] y) {

@@ -46,13 +46,20 @@ def import_onnx(model: ModelProto, path: Path | None = None) -> Graph:
     """The model's graph. External weights are looked for beside `path`."""
     if not model.graph.output:
         raise FormatError("the model has no graph, or its graph has no outputs.")
-    return _Importer(model, path).graph()
+    importer = _Importer(model, path, trust_guesses=True)
+    graph = importer.graph()
+    if importer.stand_ins.issubset(graph.nodes):
+        return graph
+    # Only the type of some node that cannot run was used, so the graph would run on a guess.
+    return _Importer(model, path, trust_guesses=False).graph()
 
 
 class _Importer:
-    def __init__(self, model: ModelProto, path: Path | None) -> None:
+    def __init__(self, model: ModelProto, path: Path | None, trust_guesses: bool) -> None:
         self.model = model
         self.path = path
+        self.trust_guesses = trust_guesses
+        self.stand_ins: set[Node] = set()
         self.folder = Folder()
         self.values: dict[str, Value] = {}
         self.guessed: set[str] = set()
@@ -84,7 +91,9 @@ class _Importer:
         except UnsupportedError as error:
             self.guessed.add(name)
             kind = "Input" if isinstance(source, ValueInfoProto) else "Constant"
-            return Node(Unknown(kind, (TensorType(DType.F32, ()),), str(error)), (), name, [name]).outputs[0]
+            node = Node(Unknown(kind, (TensorType(DType.F32, ()),), str(error)), (), name, [name])
+            self.stand_ins.add(node)
+            return node.outputs[0]
 
     def _import(self, step: Step) -> Sequence[Value]:
         """A value for each output that has a name."""
@@ -94,6 +103,8 @@ class _Importer:
         if step.domain or step.kind not in CONVERTERS:
             domain = f" of domain '{step.domain}'" if step.domain else ""
             return self._unknown(step, f"the ONNX operator {step.kind}{domain} is not supported.")
+        if guessed and not self.trust_guesses and step.kind in ("Shape", "Size", "CastLike"):
+            return self._unknown(step, "it needs the type of a node that cannot run.")
         try:
             return self._convert(step)
         except (Error, ValueError, IndexError, TypeError, ArithmeticError) as error:
@@ -127,7 +138,9 @@ class _Importer:
         types = zip(step.outputs, guess_output_types(step, self.values, self._declared), strict=True)
         operator = Unknown(step.kind, tuple(type_ for name, type_ in types if name), reason)
         inputs = tuple(self.values[name] for name in step.inputs + step.captured if name)
-        return Node(operator, inputs, step.name or None, names).outputs
+        node = Node(operator, inputs, step.name or None, names)
+        self.stand_ins.add(node)
+        return node.outputs
 
     @cached_property
     def _declared(self) -> dict[str, TypeProto]:
