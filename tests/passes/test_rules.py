@@ -19,6 +19,7 @@ from ynncore.ir.expr import Op, Symbol
 from ynncore.ir.types import DType
 from ynncore.ops.contraction import Reduction
 from ynncore.ops.deconvolution import Deconv
+from ynncore.ops.densify import Densify
 from ynncore.ops.elementwise import Clamp, Convert, Math
 from ynncore.ops.indexing import Copy, Gather
 from ynncore.ops.layout import Broadcast, Concatenate, Pad, Reshape, Slice, Transpose
@@ -240,7 +241,8 @@ HOLDS = {
     "fold_constants": [
         (Broadcast((500, 6))(weights(6)), "24 bytes of constants would grow to 12,000"),
         (add(weights(100, 1), weights(100)), "would grow"),
-        (Dense()(x, Convert(F32)(weights(100, 6, dtype=np.float16))), "would grow"),
+        (Dense()(x, Convert(F32)(weights(5, 6, dtype=np.float16))), "compact type"),
+        (Dense()(x, Densify()(weights(5, 6))), "sparse code"),
         (real(q_matrix), "quantized form"),
         ((image, Broadcast((N, 1))(number(1))), "known only at reshape"),
         (add(image, Iota((3,), F32, N)()), "depends on a size"),
@@ -251,6 +253,7 @@ HOLDS = {
         ((Dense()(x, weights(50, 6)), Dense()(x, constant(changed))), None),
     ],
     "drop_copy": [
+        (Densify()(weights(5, 6)), None),
         (Transpose((0, 2, 1, 3))(image), None),
         (Slice((3, 0), (4, 6), (-1, 1))(x), None),
         (Pad(((1, -1), (0, 0)))(x), None),

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
 
 from ynncore.errors import Error
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, TensorType, Value
 from ynncore.graph.operator import Operator
-from ynncore.ir.expr import Op
 from ynncore.ops.elementwise import Math
 from ynncore.passes.catalogue import RULES
 from ynncore.passes.duplicates import Duplicates
 from ynncore.passes.history import Fate, History, Refusal, Step
 from ynncore.passes.rebuild import adopt, named_copy, relabel
-from ynncore.passes.rule import Obstacle, Outcome, Rule
+from ynncore.passes.rule import Obstacle, Outcome, Rule, Trigger
 from ynncore.passes.uses import Uses
 
 _MAX_SWEEPS = 8
@@ -36,7 +34,8 @@ def optimize(graph: Graph, fuse: bool = True, rules: Sequence[Rule] = RULES) -> 
 
 class _Driver:
     def __init__(self, graph: Graph, fuse: bool, rules: tuple[Rule, ...]) -> None:
-        self.graph, self.fuse = graph, fuse
+        self.graph, self.fuse, self.rules = graph, fuse, rules
+        self.triggered: dict[Trigger, list[Rule]] = {}
         self.uses = Uses(graph)
         self.steps: list[Step] = []
         self.obstacles: list[tuple[Rule, Obstacle]] = []
@@ -44,12 +43,12 @@ class _Driver:
         # For each removed node, in order: the node that took over its work, and the step responsible.
         self.heirs: dict[Node, tuple[Node | None, Step | None]] = {}
 
-        @cache
-        def rules_for(kind: type[Operator], op: Op | None) -> list[Rule]:
-            triggers = {op, *kind.__mro__}
-            return [rule for rule in rules if not triggers.isdisjoint(rule.triggers)]
-
-        self.rules_for = rules_for
+    def rules_for(self, operator: Operator) -> list[Rule]:
+        key = operator.op if isinstance(operator, Math) else type(operator)
+        if key not in self.triggered:
+            triggers = {key, *type(operator).__mro__}
+            self.triggered[key] = [rule for rule in self.rules if not triggers.isdisjoint(rule.triggers)]
+        return self.triggered[key]
 
     def sweep(self, nodes: list[Node]) -> list[Node]:
         """Visit the nodes, producers first, and what the rules make of them. Gives the survivors."""
@@ -83,8 +82,7 @@ class _Driver:
         return twin
 
     def rewrite(self, node: Node) -> Step | None:
-        operator = node.operator
-        for rule in self.rules_for(type(operator), operator.op if isinstance(operator, Math) else None):
+        for rule in self.rules_for(node.operator):
             outcome = self.attempt(rule, node)
             if isinstance(outcome, Obstacle):
                 self.obstacles.append((rule, outcome))

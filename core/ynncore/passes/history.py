@@ -27,6 +27,11 @@ class Step:
     results: tuple[Value, ...]
 
     @property
+    def authored(self) -> tuple[Node, ...]:
+        """The authored nodes that the step touched."""
+        return tuple(dict.fromkeys(node.origins[0] for node in self.before))
+
+    @property
     def text(self) -> str:
         result = self.results[0]
         if self.after:
@@ -105,6 +110,10 @@ class History:
         outputs = {name: current(value) for name, value in self.authored.outputs.items()}
         outputs = {name: built.get(value, value) for name, value in outputs.items()}
         return Graph(outputs, tuple(self.authored.inputs.values()))
+
+    def refusals_of(self, node: Node) -> list[Refusal]:
+        """The refusals that concern an authored node."""
+        return [refusal for refusal in self.refusals if node in refusal.nodes]
 
     def account(self, node: Node) -> str:
         """An authored node's fate, in one sentence."""

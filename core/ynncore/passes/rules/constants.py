@@ -10,6 +10,8 @@ from ynncore.graph.operator import Composite, Primitive
 from ynncore.interpret.arrays import evaluate_arrays
 from ynncore.ir.expr import Symbol
 from ynncore.ir.stage import Constant, stages_of
+from ynncore.ops.densify import Densify
+from ynncore.ops.elementwise import Convert
 from ynncore.ops.quantized.convert import Dequantize
 from ynncore.ops.quantized.dynamic import DequantizeLinear
 from ynncore.passes.rule import Obstacle, Outcome, rule
@@ -31,7 +33,11 @@ def fold_constants(node: Node) -> Outcome:
         return refuse(f"the shape of its result, {node.outputs[0]}, is known only at reshape")
     if isinstance(node.operator, Dequantize | DequantizeLinear):
         return refuse(f"{node.inputs[0]} would no longer be stored in its quantized form")
+    if isinstance(node.operator, Densify):
+        return refuse("it marks weights that may run as sparse code")
     given, made = sum(map(_bytes, node.inputs)), sum(map(_bytes, node.outputs))
+    if isinstance(node.operator, Convert) and node.inputs[0].rank > 1 and made > given:
+        return refuse(f"the weights {node.inputs[0]} would no longer be stored in their compact type")
     if made > max(given, _SMALL_BYTES):
         return refuse(f"{given:,} bytes of constants would grow to {made:,}")
     sources = [Constant.of("operand", value.data) for value in node.inputs if value.data is not None]

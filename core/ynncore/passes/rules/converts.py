@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import ml_dtypes
+import numpy as np
 
 from ynncore.graph.node import Node, Value
 from ynncore.ir.types import DType
@@ -35,5 +35,7 @@ def _holds(wide: DType, narrow: DType) -> bool:
         return wide is narrow or (wide.is_float and wide.bits > narrow.bits)
     least, most = narrow.limits
     if wide.is_float:
-        return bool(max(-least, most) <= 2 ** (ml_dtypes.finfo(wide.numpy).nmant + 1))
+        # The greatest integer is all ones, so it needs every digit that any other does.
+        with np.errstate(over="ignore"):
+            return float(np.array(float(most)).astype(wide.numpy)) == most
     return wide.limits[0] <= least and most <= wide.limits[1]

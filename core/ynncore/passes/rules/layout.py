@@ -7,6 +7,7 @@ from dataclasses import replace
 from ynncore.graph.node import Node, Value
 from ynncore.ops.axes import broadcast_shape, normalize_axes
 from ynncore.ops.contraction import Reduction
+from ynncore.ops.densify import Densify
 from ynncore.ops.elementwise import Elementwise
 from ynncore.ops.indexing import BorderPad, Copy, Tile
 from ynncore.ops.layout import Broadcast, Concatenate, Pad, Reshape, Slice, Transpose
@@ -23,7 +24,7 @@ RESHAPES = (Reshape, ExpandDims, Squeeze, FuseDims, SplitDim)
 def drop_copy(node: Node) -> Outcome:
     """copy(x) -> x, as does any movement that leaves every element in its place"""
     x = node.inputs[0]
-    if x.type != node.outputs[0].type:
+    if x.type != node.outputs[0].type or isinstance(node.operator, Densify):
         return None
     match node.operator:
         case Transpose(axes):

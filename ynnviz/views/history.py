@@ -1,0 +1,135 @@
+"""Pictures of the optimizer's work: the fate of every operator, and each rewrite before and after."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+from ynncore.graph.graph import Graph
+from ynncore.graph.node import Node, Value
+from ynncore.passes.history import History
+from ynncore.passes.rebuild import named_copy
+from ynnviz.views import style
+from ynnviz.views.graph import draw_graph
+from ynnviz.views.markup import NodeIds, escape, legend, node_attribute
+from ynnviz.views.page import Page
+from ynnviz.views.picture import Picture
+
+_FATES = {
+    "kept": style.NEUTRAL,
+    "merged": style.tint(style.GREEN, 0.35),
+    "folded": style.tint(style.SKY, 0.5),
+    "dead": style.tint(style.ORANGE, 0.5),
+}
+_REMOVED, _MADE, _REWIRED = _FATES["dead"], _FATES["merged"], _FATES["folded"]
+_MOST_ROWS = 200
+_MOST_NEIGHBOURS = 6
+_SIDE_BY_SIDE = "display:grid;grid-template-columns:repeat(auto-fit,minmax(300px,1fr));gap:0 12px"
+
+
+def summary(history: History) -> str:
+    counts = Counter(fate.kind for fate in history.fates.values())
+    fates = ", ".join(f"{counts[kind]:,} {kind}" for kind in _FATES if counts[kind])
+    sizes = f"{style.plural(len(history.authored.nodes), 'operator')} → {len(history.graph.nodes):,}"
+    return f"{style.plural(len(history.steps), 'rewrite')} · {sizes}" + f" · {fates}" * bool(fates)
+
+
+def draw_history(history: History) -> Picture:
+    """The authored graph coloured by each node's fate, beside the rewrites and the refusals."""
+    fates = history.fates
+    kinds = {fate.kind for fate in fates.values()}
+    picture = draw_graph(
+        history.authored,
+        fills={node: _FATES[fate.kind] for node, fate in fates.items()},
+        notes={node: f"{fate.kind}: {fate.step.rule}" for node, fate in fates.items() if fate.step},
+        title="Optimizer",
+        caption=summary(history),
+        legend=[(kind, colour) for kind, colour in _FATES.items() if kind in kinds],
+    )
+    ids = NodeIds(history.authored)
+    steps = [
+        _row(ids(step.authored), f"{step.index} {step.rule}", step.text, step.formula)
+        for step in history.steps[:_MOST_ROWS]
+    ]
+    refusals = [_row(ids(found.nodes), found.rule, found.text) for found in history.refusals[:_MOST_ROWS]]
+    lists = _list(steps, len(history.steps), "rewrite") + _list(refusals, len(history.refusals), "refusal")
+    body = f'<div class="yv-canvas">{picture.svg}</div><div class="yv-nest">{lists}</div>'
+    return replace(picture, body=f'<div style="{_SIDE_BY_SIDE}">{body}</div>')
+
+
+def _row(ids: Sequence[int], heading: str, text: str, formula: str = "") -> str:
+    code = f'<div class="yv-code yv-note">{escape(formula)}</div>' if formula else ""
+    return f'<div class="yv-decision"{node_attribute(ids)}><b>{escape(heading)}</b>{escape(text)}{code}</div>'
+
+
+def _list(rows: Sequence[str], count: int, noun: str) -> str:
+    more = f'<div class="yv-decision yv-note">and {count - len(rows):,} more</div>' * (count > len(rows))
+    return f"<details open><summary>{style.plural(count, noun)}</summary>{''.join(rows)}{more}</details>"
+
+
+class StepPage(Page):
+    """Two pictures side by side, under a rule's name and formula."""
+
+    @property
+    def html(self) -> str:
+        ((rule, formula),) = self.facts
+        heading = f'<b>{escape(rule)}</b><span class="yv-code" style="opacity:1">{escape(formula)}</span>'
+        pictures = "".join(picture.html for picture in self.pictures)
+        key = legend([("removed", _REMOVED), ("made", _MADE), ("reads the replacement", _REWIRED)])
+        return f'<div class="yv-heading">{heading}</div><div style="{_SIDE_BY_SIDE}">{pictures}</div>{key}'
+
+
+def draw_step(history: History, index: int) -> Page:
+    """The nodes that a step changed and their neighbours, before and after it."""
+    step = history.steps[index]
+    before, after = history.graph_at(step.index), history.graph_at(step.index + 1)
+    around = _neighbours(before, step.before)
+    # Nodes downstream of the step are rebuilt in each graph, but keep their names.
+    names = {before.node_names[node] for node in around}
+    readers = {before.node_names[n] for value in step.before[-1].outputs for n in before.consumers[value]}
+    sources = {value.producer for value in step.results}
+    shown = {node for node in after.nodes if after.node_names[node] in names or node in sources}
+    made = dict.fromkeys(step.after, _MADE)
+    rewired = {node: _REWIRED for node in shown if after.node_names[node] in readers and not made}
+    pictures = (
+        _excerpt(history, before, {*around, *step.before}, dict.fromkeys(step.before, _REMOVED), "Before"),
+        _excerpt(history, after, {*shown, *made}, rewired | made, "After"),
+    )
+    return StepPage(f"Rewrite {step.index}", pictures, ((step.rule, step.formula),))
+
+
+def _neighbours(graph: Graph, changed: Collection[Node]) -> list[Node]:
+    producers = (value.producer for node in changed for value in node.inputs)
+    readers = (reader for node in changed for value in node.outputs for reader in graph.consumers[value])
+
+    def some(nodes: Iterable[Node | None]) -> list[Node]:
+        return [node for node in dict.fromkeys(nodes) if node and node not in changed][:_MOST_NEIGHBOURS]
+
+    return some(producers) + some(readers)
+
+
+def _excerpt(history: History, graph: Graph, shown: set[Node], fills: dict[Node, str], title: str) -> Picture:
+    """Some of a graph's nodes, with values from the others drawn as inputs and outputs."""
+    values: dict[Value, Value] = {}
+    twins: dict[Node, Node] = {}
+    names = graph.value_names
+    for node in (node for node in graph.nodes if node in shown):
+        for value in node.inputs:
+            if value.producer is not None and value not in values:
+                values[value] = Value(value.type, names[value])
+        twins[node] = named_copy(graph, node, tuple(values.get(v, v) for v in node.inputs), node.origins)
+        values.update(zip(node.outputs, twins[node].outputs, strict=True))
+    made = [value for node in twins for value in node.outputs]
+    outputs = {names[v]: values[v] for v in made if not shown.issuperset(graph.consumers[v])}
+    outputs |= {
+        name: values.get(value, value)
+        for name, value in graph.outputs.items()
+        if value.producer in shown or (value.producer is None and value is not history.authored.outputs[name])
+    }
+    return draw_graph(
+        Graph(outputs),
+        fills={twins[node]: fill for node, fill in fills.items()},
+        title=title,
+        caption=f"{len(twins)} of {style.plural(len(graph.nodes), 'operator')}",
+    )
