@@ -1,6 +1,5 @@
 """Published models, before and after the rewrites."""
 
-import numpy as np
 import pytest
 
 from tests.passes.checking import assert_accounted_for, assert_same_results, random_feeds

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
@@ -25,7 +26,8 @@ _FATES = {
 _REMOVED, _MADE, _REWIRED = _FATES["dead"], _FATES["merged"], _FATES["folded"]
 _MOST_ROWS = 200
 _MOST_NEIGHBOURS = 6
-_SIDE_BY_SIDE = "display:grid;grid-template-columns:repeat(auto-fit,minmax(300px,1fr));gap:0 12px"
+_MOST_UNFOLDED = 2
+_LONG_NAME = re.compile(r"\S{41,}")
 
 
 def summary(history: History) -> str:
@@ -36,7 +38,7 @@ def summary(history: History) -> str:
 
 
 def draw_history(history: History) -> Picture:
-    """The authored graph coloured by each node's fate, beside the rewrites and the refusals."""
+    """The authored graph coloured by each node's fate, above the rewrites and the refusals."""
     fates = history.fates
     kinds = {fate.kind for fate in fates.values()}
     picture = draw_graph(
@@ -48,24 +50,33 @@ def draw_history(history: History) -> Picture:
         legend=[(kind, colour) for kind, colour in _FATES.items() if kind in kinds],
     )
     ids = NodeIds(history.authored)
-    steps = [
-        _row(ids(step.authored), f"{step.index} {step.rule}", step.text, step.formula)
-        for step in history.steps[:_MOST_ROWS]
+    groups: dict[tuple[str, str, str], list[tuple[tuple[int, ...], str]]] = defaultdict(list)
+    for step in history.steps:
+        groups[step.rule, "rewrite", step.formula].append((ids(step.authored), f"{step.index}. {step.text}"))
+    for refusal in history.refusals:
+        groups[refusal.rule, "refusal", ""].append((ids(refusal.nodes), refusal.text))
+    lists = "".join(_list(*heading, rows) for heading, rows in groups.items())
+    body = f'<div class="yv-canvas">{picture.svg}</div>{legend(picture.legend)}'
+    body += f'<div class="yv-nest" style="margin-top:8px">{lists}</div>' * bool(lists)
+    return replace(picture, body=body, legend=())
+
+
+def _list(rule: str, noun: str, formula: str, rows: Sequence[tuple[Sequence[int], str]]) -> str:
+    """One rule's rewrites or refusals, folded if there are many."""
+    heading = f'<b>{escape(rule)}</b><span class="yv-note">{style.plural(len(rows), noun)}</span> '
+    lines = [
+        f'<div class="yv-decision"{node_attribute(ids)}>{escape(_LONG_NAME.sub(_shortened, text))}</div>'
+        for ids, text in rows[:_MOST_ROWS]
     ]
-    refusals = [_row(ids(found.nodes), found.rule, found.text) for found in history.refusals[:_MOST_ROWS]]
-    lists = _list(steps, len(history.steps), "rewrite") + _list(refusals, len(history.refusals), "refusal")
-    body = f'<div class="yv-canvas">{picture.svg}</div><div class="yv-nest">{lists}</div>'
-    return replace(picture, body=f'<div style="{_SIDE_BY_SIDE}">{body}</div>')
+    if len(rows) > _MOST_ROWS:
+        lines.append(f'<div class="yv-decision yv-note">and {len(rows) - _MOST_ROWS:,} more</div>')
+    code = f'<span class="yv-code">{escape(formula)}</span>' * bool(formula)
+    state = " open" * (len(rows) <= _MOST_UNFOLDED)
+    return f"<details{state}><summary>{heading}{code}</summary>{''.join(lines)}</details>"
 
 
-def _row(ids: Sequence[int], heading: str, text: str, formula: str = "") -> str:
-    code = f'<div class="yv-code yv-note">{escape(formula)}</div>' if formula else ""
-    return f'<div class="yv-decision"{node_attribute(ids)}><b>{escape(heading)}</b>{escape(text)}{code}</div>'
-
-
-def _list(rows: Sequence[str], count: int, noun: str) -> str:
-    more = f'<div class="yv-decision yv-note">and {count - len(rows):,} more</div>' * (count > len(rows))
-    return f"<details open><summary>{style.plural(count, noun)}</summary>{''.join(rows)}{more}</details>"
+def _shortened(name: re.Match[str]) -> str:
+    return style.shorten(name[0], 40)
 
 
 class StepPage(Page):
@@ -75,9 +86,11 @@ class StepPage(Page):
     def html(self) -> str:
         ((rule, formula),) = self.facts
         heading = f'<b>{escape(rule)}</b><span class="yv-code" style="opacity:1">{escape(formula)}</span>'
-        pictures = "".join(picture.html for picture in self.pictures)
+        pictures = "".join(f'<div style="flex:auto;min-width:0">{p.html}</div>' for p in self.pictures)
         key = legend([("removed", _REMOVED), ("made", _MADE), ("reads the replacement", _REWIRED)])
-        return f'<div class="yv-heading">{heading}</div><div style="{_SIDE_BY_SIDE}">{pictures}</div>{key}'
+        return (
+            f'<div class="yv-heading">{heading}</div>{key}<div style="display:flex;gap:12px">{pictures}</div>'
+        )
 
 
 def draw_step(history: History, index: int) -> Page:

@@ -152,7 +152,8 @@ class _Driver:
             elif (end := ends.get(heir)) is None:
                 ends[node] = Fate("kept", heir, step)
             else:
-                ends[node] = Fate(end.kind, end.node, step) if step and end.node else end
+                decides = step and end.node and (end.step is None or len(step.before) > 1 or not step.after)
+                ends[node] = Fate(end.kind, end.node, step) if decides else end
         origins = {node: dict.fromkeys(node.origins) for node in optimized.nodes}
         for node in self.graph.nodes:
             if heir := ends[node].node:

@@ -61,7 +61,8 @@ class Fate:
 
     It is "kept" if a node of the optimized graph stands for it alone, and "merged" if that node
     stands for others too. It is "folded" if its result became a constant, and "dead" if nothing needs
-    it any more. `node` is the optimized node, and `step` the first step that changed it.
+    it any more. `node` is the optimized node, and `step` the first that joined it with another node
+    or removed it, or failing that the last that changed it.
     """
 
     kind: Literal["kept", "merged", "folded", "dead"]
