@@ -114,7 +114,7 @@ def _lab(folder: Path, jupyter_options: Sequence[str]) -> None:
     from jupyterlab.labapp import LabApp
 
     ours = [f"--ServerApp.root_dir={folder.resolve()}", f"--LabApp.default_url=/lab/tree/{_TOUR}"]
-    LabApp.launch_instance([*ours, *jupyter_options])
+    LabApp.launch_instance([*ours, *jupyter_options])  # type: ignore[no-untyped-call]
 
 
 def _report(model: str, output: Path, threads: int | None, sizes: Mapping[str, int]) -> None:

@@ -42,7 +42,7 @@ def _installed(fonts: tuple[str, ...]) -> list[str]:
 
 @contextmanager
 def _styled() -> Iterator[None]:
-    import matplotlib
+    import matplotlib.rcsetup
 
     settings: Any = {name: value for name, value in matplotlib.rcParamsDefault.items() if name != "backend"}
     settings |= dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor"), style.INK)

@@ -15,9 +15,10 @@ from ynnviz.views.diagram import Box, Diagram
 from ynnviz.views.layout import ARROWHEAD, Plan, lay_out
 from ynnviz.views.markup import NodeIds
 from ynnviz.views.picture import Picture
-from ynnviz.views.repeats import MOST_BOXES, collapsed_runs
+from ynnviz.views.repeats import collapsed_runs
 from ynnviz.views.scene import Curve, Group, Point, Polygon, Rectangle, Scene, Shape, Text, text_width
 
+_BIG_GRAPH = 250
 _PADDING = 9
 _TITLE = 12.5
 _SMALL = 10.5
@@ -49,7 +50,7 @@ def draw_graph(
         if node.signature.decomposition is None:
             raise ArgumentError(f"{node} is not made of other operators, so it cannot be opened.")
     opened = frozenset(opened)
-    collapse = len(graph.nodes) > MOST_BOXES if collapse is None else collapse
+    collapse = len(graph.nodes) > _BIG_GRAPH if collapse is None else collapse
     runs = collapsed_runs(graph.nodes, opened) if collapse and graph.nodes else []
     diagram = Diagram(graph, opened, runs)
     box_notes = [_note(box, notes or {}) for box in diagram.boxes]

@@ -79,10 +79,12 @@ def _ranked(plan: Plan) -> Layout:
     drawn = json.loads(pygraphviz.AGraph(string=_dot(plan)).draw(format="json0", prog="dot"))
     *_, width, height = map(float, drawn["bb"].split(","))
     objects = {item["name"]: item for item in drawn.get("objects", ())}
+    # A wide drawing scrolls from the left, so it is mirrored if its first box lies to the right.
+    mirrored = width > _PAGE_WIDTH and float(objects["0"]["pos"].split(",")[0]) > width / 2
 
     def point(text: str) -> Point:
         x, y = text.split(",")[-2:]
-        return float(x), height - float(y)
+        return width - float(x) if mirrored else float(x), height - float(y)
 
     boxes, frames, arrows = [], [], []
     for box, (box_width, box_height) in enumerate(plan.sizes):
@@ -90,7 +92,9 @@ def _ranked(plan: Plan) -> Layout:
         boxes.append(Rectangle(x - box_width / 2, y - box_height / 2, box_width, box_height))
     for frame in range(len(plan.frame_parents)):
         left, bottom, right, top = map(float, objects[f"cluster{frame}"]["bb"].split(","))
-        frames.append(Rectangle(left, height - top, right - left, top - bottom))
+        frames.append(
+            Rectangle(width - right if mirrored else left, height - top, right - left, top - bottom)
+        )
     for edge in sorted(drawn.get("edges", ()), key=lambda edge: int(edge["id"])):
         tip, *curve = map(point, edge["pos"].split())
         arrows.append([*curve, tip])

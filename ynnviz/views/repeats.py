@@ -13,7 +13,7 @@ import numpy as np
 from ynncore.graph.node import Node
 from ynncore.graph.operator import Unknown
 
-MOST_BOXES = 400
+_MOST_BOXES = 400
 _LONGEST_BLOCK = 500
 _SHORTEST_RUN = 4
 
@@ -29,7 +29,8 @@ class Run:
 
 def collapsed_runs(nodes: Sequence[Node], keep: Collection[Node]) -> list[Run]:
     """Repeats of a block, and plain runs if that leaves too many boxes. Unknown nodes stay in view."""
-    free = np.array([node not in keep and not isinstance(node.operator, Unknown) for node in nodes], bool)
+    allowed = np.array([node not in keep and not isinstance(node.operator, Unknown) for node in nodes], bool)
+    free = allowed.copy()
     _, kinds = np.unique([node.operator.label for node in nodes], return_inverse=True)
     candidates = []
     for period in range(1, min(len(nodes) // 2, _LONGEST_BLOCK) + 1):
@@ -42,13 +43,12 @@ def collapsed_runs(nodes: Sequence[Node], keep: Collection[Node]) -> list[Run]:
         if free[run.start - run.period : run.stop].all():
             free[run.start - run.period : run.stop] = False
             runs.append(run)
-    if len(nodes) - sum(run.stop - run.start - 1 for run in runs) <= MOST_BOXES:
+    if len(nodes) - sum(run.stop - run.start - 1 for run in runs) <= _MOST_BOXES:
         return runs
-    free = np.array([node not in keep and not isinstance(node.operator, Unknown) for node in nodes], bool)
     step = max(len(nodes) // 50, _SHORTEST_RUN)
     return [
         Run(first, min(first + step, stop))
-        for start, stop in _stretches(free, _SHORTEST_RUN)
+        for start, stop in _stretches(allowed, _SHORTEST_RUN)
         for first in range(start, stop - 1, step)
     ]
 

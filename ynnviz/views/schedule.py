@@ -81,7 +81,7 @@ def _with_operators(graph: Graph, lines: Sequence[Line]) -> Iterator[tuple[Line,
 def _section(
     graph: Graph, ids: NodeIds, lines: Sequence[Line], decisions: Sequence[Decision], unfolded: bool
 ) -> str:
-    rows = []
+    rows: list[str] = []
     for line, operators in _with_operators(graph, lines):
         link = f'{node_attribute(ids(line.nodes))} title="{escape(operator_list(graph, line.nodes, 12))}"'
         words = f'<span class="yv-note">{escape(line.note)}</span>' * bool(line.note)

@@ -28,8 +28,9 @@ def draw_tensor(value: Value) -> Picture:
     producer = value.producer
     origin = f"from {producer}" if producer else "input" if value.is_input else "constant"
     facts = [describe.type_text(value), origin]
-    if all(isinstance(extent, int) for extent in value.shape):
-        count = math.prod(map(int, value.shape))
+    known = [extent for extent in value.shape if isinstance(extent, int)]
+    if len(known) == value.rank:
+        count = math.prod(known)
         facts.append(f"{style.plural(count, 'element')}, {style.byte_size(count * value.dtype.bits / 8)}")
     title = value.name or (producer and producer.name) or "Tensor"
     scene = Scene(width + 12, height + 10, [Group(shapes)])

@@ -1,0 +1,81 @@
+import onnx
+import pytest
+from jupyterlab.labapp import LabApp
+
+from ynnviz.cli import main
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def write_model(operator, domain=""):
+    x, y = (onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["n", 8]) for name in "xy")
+    graph = onnx.helper.make_graph(
+        [onnx.helper.make_node(operator, ["x"], ["y"], domain=domain)], "g", [x], [y]
+    )
+    onnx.save(onnx.helper.make_model(graph), "m.onnx")
+
+
+def test_report_writes_every_view(tmp_path, capsys):
+    assert main(["report", "small_cnn", "-o", "r.html", "--threads", "1"]) == 0
+    page = (tmp_path / "r.html").read_text(encoding="utf-8")
+    for title in ("Graph", "Schedule", "Slowest stages", "Timeline", "Time by operator"):
+        assert f"<b>{title}</b>" in page
+    assert "conv2d 'stem'" in capsys.readouterr().out
+
+
+def test_report_takes_sizes(capsys):
+    write_model("Relu")
+    assert main(["report", "m.onnx", "--size", "n=5"]) == 0
+    assert "n = 5" in capsys.readouterr().out
+
+
+def test_a_model_that_cannot_run_is_still_drawn(tmp_path, capsys):
+    write_model("Mystery", "custom")
+    assert main(["report", "m.onnx"]) == 1
+    assert "wrote only the graph" in capsys.readouterr().err
+    assert "unknown operator" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        ("report missing.onnx", "does not exist"),
+        ("report vgg", "mobilenet_v2, resnet18, small_cnn"),
+        ("report -o m.onnx", ".html file"),
+        ("report -o nowhere/r.html", "folder that exists"),
+        ("report m.onnx --size batch=2", "It has: 'n'"),
+        ("report m.onnx --threads 0", "threads"),
+        ("lab m.onnx", "cannot make the folder"),
+    ],
+)
+def test_a_failure_is_one_line(words, complaint, capsys):
+    write_model("Relu")
+    assert main(words.split()) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert complaint in line
+
+
+@pytest.mark.parametrize("words", ["", "draw", "report --size 3", "report --size n=-1"])
+def test_a_wrong_command_line_is_one_line(words, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(words.split())
+    assert len(capsys.readouterr().err.splitlines()) == 1
+
+
+def test_lab_copies_the_tour_and_keeps_edits(tmp_path, monkeypatch):
+    launches = []
+    monkeypatch.setattr(LabApp, "launch_instance", launches.append)
+    tour = tmp_path / "ynnviz-notebooks" / "01_tour.ipynb"
+    assert main(["lab", "--port", "9000"]) == 0
+    assert "A tour of ynnviz" in tour.read_text(encoding="utf-8")
+    tour.write_text("mine")
+    assert main(["lab"]) == 0
+    assert tour.read_text() == "mine"
+    root, url = (
+        f"--ServerApp.root_dir={tour.parent.resolve()}",
+        "--LabApp.default_url=/lab/tree/01_tour.ipynb",
+    )
+    assert launches == [[root, url, "--port", "9000"], [root, url]]
