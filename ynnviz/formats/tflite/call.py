@@ -76,7 +76,7 @@ class Call:
             return self.integers(position)
         if (elements := self._folder.elements(self.raw(position))) is None:
             raise UnsupportedError(
-                f"input {position} depends on the data, but sizes must follow from constants and input shapes."
+                f"input {position} depends on the data, but sizes must follow from constants and shapes."
             )
         return tuple(map(as_size, elements.flat))
 
