@@ -1,0 +1,151 @@
+"""Wires as a ModelProto: repeated work is shared, and every node and tensor gets a name."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+from onnx import ModelProto, ValueInfoProto, helper, numpy_helper
+
+from ynncore.errors import FormatError
+from ynncore.graph.graph import Graph, Names
+from ynncore.graph.node import Value
+from ynncore.ir.expr import Symbol
+from ynncore.ir.stage import topological
+from ynncore.ir.types import DType
+from ynnviz.formats.export.translate import Translation
+from ynnviz.formats.export.wires import CONSTANT, INPUT, NAMED, SYMBOL, Wire, constant, type_code
+
+OPSET, OPSET_WITH_TWO_BITS = 21, 25
+MAX_BYTES = 2**31 - 2**24
+"""The most constant data in one file: Protocol Buffers' limit, less room for the nodes."""
+_PLUMBING = {"Transpose", "Reshape", "Cast", "Shape", "Range", "Expand", "Gather", "Concat", "Identity"}
+
+
+def assemble(graph: Graph, translation: Translation) -> ModelProto:
+    _check_names(graph)
+    program = _Program(graph, translation)
+    constants = [wire for wire in program.wires if wire.data is not None]
+    total = sum(wire.data.size * wire.dtype.bits // 8 for wire in constants if wire.data is not None)
+    if total > MAX_BYTES:
+        raise FormatError(
+            f"the weights take {total} bytes, and an ONNX file holds 2 GB. Quantize them first."
+        )
+    has_two_bits = any(wire.dtype.bits == 2 for wire in program.wires)
+    opsets = [helper.make_opsetid("", OPSET_WITH_TWO_BITS if has_two_bits else OPSET)]
+    model = ModelProto(
+        ir_version=helper.find_min_ir_version_for(opsets), opset_import=opsets, producer_name="ynnviz"
+    )
+    model.graph.name = "graph"
+    model.graph.input.extend(_declare(name, value) for name, value in graph.inputs.items())
+    model.graph.output.extend(_declare(name, value) for name, value in graph.outputs.items())
+    nodes = program.node_names()
+    tensors = program.tensor_names(nodes)
+    for wire in program.wires:
+        if wire.data is not None:
+            model.graph.initializer.append(numpy_helper.from_array(wire.data, tensors[wire]))
+        elif wire.kind != INPUT:
+            inputs = ["" if operand is None else tensors[operand] for operand in wire.inputs]
+            model.graph.node.append(
+                helper.make_node(wire.kind, inputs, [tensors[wire]], nodes[wire], **wire.attributes)
+            )
+    return model
+
+
+def _check_names(graph: Graph) -> None:
+    if "" in graph.inputs or "" in graph.outputs:
+        raise FormatError("ONNX takes an empty name for a missing tensor. Name every input and output.")
+    for name, value in graph.outputs.items():
+        if graph.inputs.get(name, value) is not value:
+            raise FormatError(
+                f"an input and an output are both named '{name}', which ONNX forbids. Rename one."
+            )
+
+
+def _declare(name: str, value: Value) -> ValueInfoProto:
+    shape = [size if isinstance(size, int) else str(size) for size in value.shape]
+    quantization = value.type.quantization
+    note = ""
+    if quantization is not None and quantization.axis is None:
+        note = f"real = {quantization.scale[()]} * (q - {quantization.zero_point[()]})"
+    return helper.make_tensor_value_info(name, type_code(value.dtype), shape, note)
+
+
+class _Program:
+    """The distinct wires that the outputs need, producers first, with only real operators among them."""
+
+    def __init__(self, graph: Graph, translation: Translation) -> None:
+        self._inputs = [translation.wires[value] for value in graph.inputs.values()]
+        self._distinct: dict[Hashable, Wire] = {}
+        self._given = {wire: wire.name for wire in self._inputs if wire.name}
+        """The tensor names that are the graph's own."""
+        self._owners: dict[Wire, str] = {}
+        outputs = {name: translation.wires[value] for name, value in graph.outputs.items()}
+        self._ports = {*graph.inputs, *outputs}
+        final = {wire: wire for wire in self._inputs}
+        for wire in topological(outputs.values(), lambda wire: wire.operands):
+            owner = translation.owners.get(wire, "constant")
+            if wire.kind == NAMED:
+                final[wire] = self._name(final[wire.operands[0]], wire.name or "", owner)
+            elif wire.kind == SYMBOL:
+                final[wire] = self._measure(wire.name or "")
+            elif wire.kind != INPUT:
+                final[wire] = self._add(
+                    replace(wire, inputs=tuple(x and final[x] for x in wire.inputs)), owner
+                )
+        for name, wire in outputs.items():
+            self._name(final[wire], name, name)
+        self.wires = [*self._inputs, *self._distinct.values()]
+
+    def _add(self, wire: Wire, owner: str) -> Wire:
+        key: Hashable = (wire.kind, wire.inputs, repr(wire.attributes), wire.name)
+        if wire.data is not None:
+            contents = wire.data.tobytes() if wire.data.size <= 64 else wire
+            key = (wire.name, wire.dtype, wire.shape, contents)
+        wire = self._distinct.setdefault(key, wire)
+        self._owners.setdefault(wire, owner)
+        return wire
+
+    def _name(self, wire: Wire, name: str, owner: str) -> Wire:
+        """The wire under this name; a copy, if it has another."""
+        if self._given.get(wire) != name:
+            if wire in self._given or wire.kind == CONSTANT:
+                wire = self._add(Wire("Identity", wire.dtype, wire.shape, (wire,), name=name), owner)
+            self._given[wire] = name
+        return wire
+
+    def _measure(self, symbol: str) -> Wire:
+        for source in self._inputs:
+            if Symbol(symbol) in source.shape:
+                shape = self._add(Wire("Shape", DType.I64, (source.rank,), (source,)), symbol)
+                axis = self._add(constant(source.shape.index(Symbol(symbol))), symbol)
+                return self._add(Wire("Gather", DType.I64, (), (shape, axis)), symbol)
+        raise FormatError(
+            f"no input has the size {symbol}, so the model could not know it. Give a fixed size."
+        )
+
+    def node_names(self) -> dict[Wire, str]:
+        """A node's name goes to its first operator that does real work, and prefixes the others."""
+        owned: dict[str, list[Wire]] = {}
+        for wire, owner in self._owners.items():
+            if wire.kind != CONSTANT:
+                owned.setdefault(owner, []).append(wire)
+        names: Names[Wire] = Names()
+        for owner, wires in owned.items():
+            names.assign(_principal(wires), owner)
+        for wire, owner in self._owners.items():
+            names.assign(wire, f"{owner}/{wire.kind}")
+        return names.of
+
+    def tensor_names(self, nodes: dict[Wire, str]) -> dict[Wire, str]:
+        names: Names[Wire] = Names()
+        for wire, name in sorted(self._given.items(), key=lambda item: item[1] not in self._ports):
+            names.assign(wire, name)
+        for wire in sorted(self._distinct.values(), key=lambda wire: wire.name is None):
+            names.assign(wire, wire.name or nodes[wire])
+        return names.of
+
+
+def _principal(wires: Sequence[Wire]) -> Wire:
+    working = (wire for wire in wires if wire.kind not in _PLUMBING and wire.dtype is not DType.I64)
+    return next(working, wires[-1])

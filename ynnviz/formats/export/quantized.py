@@ -1,0 +1,165 @@
+"""Rules for quantized operators. Each gives the very integers that the operator itself does."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ynncore.graph.node import Node, TensorType
+from ynncore.ir import build
+from ynncore.ir.types import DType
+from ynncore.ops.convolution import Conv
+from ynncore.ops.linear import Matmul
+from ynncore.ops.quantized.convert import Dequantize, Quantize
+from ynncore.ops.quantized.dynamic import DequantizeLinear, QuantizeLinear
+from ynncore.ops.quantized.products import ScaledProduct
+from ynncore.ops.quantized.rounding import Saturate, levels
+from ynncore.ops.quantized.wrapper import Quantized
+from ynnviz.formats.export import shapes
+from ynnviz.formats.export.arithmetic import clip
+from ynnviz.formats.export.layers import conv_attributes
+from ynnviz.formats.export.movement import channels_first, in_layout
+from ynnviz.formats.export.rules import exports
+from ynnviz.formats.export.wires import Wire, apply, cast, constant, elementwise
+
+F32 = DType.F32
+_LEVELS = (DType.I8, DType.U8, DType.I16, DType.U16)
+
+
+def _parameters(type_: TensorType) -> tuple[Wire, Wire]:
+    """The scale and the zero point of a quantized tensor."""
+    quantization = type_.quantization
+    assert quantization is not None
+    return constant(quantization.scale, F32), constant(quantization.zero_point, type_.dtype.arithmetic)
+
+
+def _linear(
+    kind: str, x: Wire, parameters: Sequence[Wire], dtype: DType, axis: int | None, block: int | None
+) -> Wire:
+    """QuantizeLinear or DequantizeLinear."""
+    if axis is None or build.product(parameters[0].shape) == 1:
+        return elementwise(kind, x, *(shapes.reshape(parameter, ()) for parameter in parameters), dtype=dtype)
+    return apply(kind, x, *parameters, shape=x.shape, dtype=dtype, axis=axis, block_size=block or 0)
+
+
+@exports(Dequantize)
+def _dequantize(operator: Dequantize, node: Node, x: Wire) -> Wire | None:
+    source = node.inputs[0].type
+    assert source.quantization is not None
+    if x.dtype is DType.I32 and source.quantization.zero_point.any():
+        return None
+    axis, block = source.quantization.axis, source.quantization.block
+    levels = cast(x, x.dtype.arithmetic)
+    return cast(_linear("DequantizeLinear", levels, _parameters(source), F32, axis, block), operator.dtype)
+
+
+@exports(Quantize)
+def _quantize(operator: Quantize, node: Node, x: Wire) -> Wire | None:
+    """ONNX divides by the scale. That equals a product with its reciprocal only for a power of two."""
+    target = operator.quantization
+    if operator.dtype not in _LEVELS or np.any(np.frexp(target.scale)[0] != 0.5):
+        return None
+    parameters = _parameters(node.outputs[0].type)
+    y = _linear("QuantizeLinear", cast(x, F32), parameters, operator.dtype, target.axis, target.block)
+    return clip(y, *levels(target, operator.dtype, operator.low, operator.high))
+
+
+@exports(Saturate)
+def _saturate(operator: Saturate, node: Node, x: Wire, zero: Wire | None = None) -> Wire | None:
+    offset = np.zeros(()) if zero is None else zero.data
+    if operator.dtype not in _LEVELS or x.dtype is not F32 or offset is None or offset.ndim:
+        return None
+    parameters = (constant(1, F32), constant(offset, operator.dtype))
+    return clip(
+        _linear("QuantizeLinear", x, parameters, operator.dtype, None, None), operator.low, operator.high
+    )
+
+
+@exports(QuantizeLinear)
+def _quantize_linear(operator: QuantizeLinear, node: Node, x: Wire, scale: Wire, *zeros: Wire) -> Wire | None:
+    if operator.dtype not in _LEVELS or {x.dtype, scale.dtype} != {F32}:
+        return None
+    zero = zeros[0] if zeros else shapes.broadcast(constant(0, operator.dtype), scale.shape)
+    if (zero.dtype, zero.shape) != (operator.dtype, scale.shape):
+        return None
+    return _linear("QuantizeLinear", x, (scale, zero), operator.dtype, operator.axis, operator.block)
+
+
+@exports(DequantizeLinear)
+def _dequantize_linear(
+    operator: DequantizeLinear, node: Node, x: Wire, scale: Wire, *zeros: Wire
+) -> Wire | None:
+    if not x.dtype.is_integer or x.dtype.arithmetic not in (*_LEVELS, DType.I32) or scale.dtype is not F32:
+        return None
+    if (operator.axis is None and scale.rank) or any(
+        (z.dtype, z.shape) != (x.dtype, scale.shape) for z in zeros
+    ):
+        return None
+    y = _linear("DequantizeLinear", x, (scale, *zeros), F32, operator.axis, operator.block)
+    return cast(y, node.outputs[0].dtype)
+
+
+def _is_linear_product(x: Wire, weights: Wire, y: DType, parameters: Sequence[Wire]) -> bool:
+    """Whether QLinearConv takes these, given the scale and zero point of x, the weights and y in turn."""
+    zeros = parameters[3].data
+    is_per_tensor = all(parameter.rank == 0 for parameter in (*parameters[:2], *parameters[4:]))
+    has_one_zero = zeros is not None and np.unique(zeros).size == 1
+    return shapes.is_byte_product(x, weights) and y is x.dtype and is_per_tensor and has_one_zero
+
+
+def _linear_conv(
+    operator: Conv, node: Node, wires: Sequence[Wire], parameters: Sequence[Wire], attributes: dict[str, Any]
+) -> Wire:
+    first = operator.channels_first
+    x, weights = (channels_first(wire, first) for wire in wires[:2])
+    inputs = (x, *parameters[:2], weights, *parameters[2:], *wires[2:])
+    return in_layout(node, first, "QLinearConv", *inputs, **attributes)
+
+
+@exports(ScaledProduct)
+def _scaled_product(operator: ScaledProduct, node: Node, *inputs: Wire) -> Wire | None:
+    wires, parameters = (inputs[0], inputs[3], *inputs[8:]), (*inputs[1:3], *inputs[4:8])
+    conv = operator.operator
+    if type(conv) is not Conv or any(scale.dtype is not F32 for scale in parameters[::2]):
+        return None
+    attributes = conv_attributes(conv, node.inputs[0], node.inputs[3])
+    if attributes is None or not _is_linear_product(wires[0], wires[1], node.outputs[0].dtype, parameters):
+        return None
+    return _linear_conv(conv, node, wires, parameters, attributes)
+
+
+@exports(Quantized)
+def _quantized(operator: Quantized, node: Node, x: Wire, *others: Wire) -> Wire | None:
+    """Products that stay in integers up to one last multiply. A dense layer is a 1×1 convolution."""
+    product, parts, y = operator.operator, node.signature.decomposition, node.outputs[0]
+    assert parts is not None
+    types = [value.type for value in (*node.inputs[:2], y)]
+    if not isinstance(product, Conv | Matmul) or any(type_.quantization is None for type_ in types):
+        return None
+    if any(isinstance(part.operator, Quantize | Dequantize) for part in parts.nodes):
+        return None
+    weights, *bias = others
+    parameters = [parameter for type_ in types for parameter in _parameters(type_)]
+    if not _is_linear_product(x, weights, y.dtype, parameters):
+        return None
+    if any((addend.dtype, addend.rank) != (DType.I32, 1) for addend in bias):
+        return None
+    if type(product) is Conv and (attributes := conv_attributes(product, *node.inputs[:2])):
+        result = _linear_conv(product, node, (x, *others), parameters, attributes)
+    elif isinstance(product, Matmul) and weights.rank == 2 and not product.transpose_a:
+        if any(addend.shape != y.shape[-1:] for addend in bias):
+            return None
+        rows = shapes.arrange(x, [range(x.rank - 1), [x.rank - 1], [], []])
+        filters = shapes.arrange(
+            weights, [[int(not product.transpose_b)], [int(product.transpose_b)], [], []]
+        )
+        inputs = (rows, *parameters[:2], filters, *parameters[2:], *bias)
+        result = shapes.reshape(
+            apply("QLinearConv", *inputs, shape=(rows.shape[0], y.shape[-1], 1, 1)), y.shape
+        )
+    else:
+        return None
+    assert operator.output is not None
+    return clip(result, *levels(operator.output, y.dtype, operator.low, operator.high))

@@ -1,0 +1,32 @@
+"""The table of operators that ONNX has its own counterpart to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+from ynncore.graph.node import Node
+from ynncore.graph.operator import Operator
+from ynncore.ir.types import DType
+from ynnviz.formats.export.wires import Wire
+
+Rule: TypeAlias = Callable[..., Wire | None]
+"""Takes an operator, its node and its inputs' wires. None says that the counterpart does not fit."""
+RULES: dict[type[Operator], Rule] = {}
+AnyRule = TypeVar("AnyRule", bound=Rule)
+
+
+def exports(*operators: type[Any]) -> Callable[[AnyRule], AnyRule]:
+    """Register a rule for these classes alone, since a subclass computes something else."""
+
+    def register(rule: AnyRule) -> AnyRule:
+        RULES.update(dict.fromkeys(operators, rule))
+        return rule
+
+    return register
+
+
+def on_plain_floats(node: Node) -> bool:
+    """Whether the inputs share one float type that is computed in float32, as most runtimes need."""
+    first = node.inputs[0].dtype
+    return first.arithmetic is DType.F32 and all(value.dtype is first for value in node.inputs)

@@ -1,0 +1,64 @@
+"""Nodes as wires: by ONNX's own operator, else by their decomposition, else by their definition."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ynncore.errors import UnsupportedError
+from ynncore.graph.graph import Graph
+from ynncore.graph.instantiate import instantiate
+from ynncore.graph.node import Node, Value
+from ynncore.ir.stage import Array, topological
+from ynnviz.formats.export import arithmetic, layers, movement, quantized, shapes  # noqa: F401 (rules)
+from ynnviz.formats.export.rules import RULES
+from ynnviz.formats.export.stages import translate_arrays
+from ynnviz.formats.export.wires import INPUT, NAMED, Wire, constant
+
+
+@dataclass(frozen=True)
+class Translation:
+    wires: dict[Value, Wire]
+    owners: dict[Wire, str]
+    """The name of the node that each wire was made for."""
+
+
+def translate_graph(graph: Graph) -> Translation:
+    wires = {value: Wire(INPUT, value.dtype, value.shape, name=name) for name, value in graph.inputs.items()}
+    for value in graph.values:
+        if value.data is not None:
+            wires[value] = constant(value.data, value.dtype, value.name and graph.value_names[value])
+    owners: dict[Wire, str] = {}
+    for node in graph.nodes:
+        try:
+            results = _translate(node, [wires[value] for value in node.inputs])
+        except UnsupportedError as error:
+            raise UnsupportedError(f"{graph.describe(node)} cannot be saved: {error}") from None
+        for wire in topological(results, lambda wire: () if wire in owners else wire.operands):
+            owners.setdefault(wire, graph.node_names[node])
+        for value, wire in zip(node.outputs, results, strict=True):
+            if value.name or node.name:
+                wire = Wire(NAMED, wire.dtype, wire.shape, (wire,), name=graph.value_names[value])
+                owners[wire] = graph.node_names[node]
+            wires[value] = wire
+    return Translation(wires, owners)
+
+
+def _translate(node: Node, inputs: Sequence[Wire]) -> list[Wire]:
+    if all(0 in value.shape for value in node.outputs):
+        return [shapes.broadcast(constant(0, value.dtype), value.shape) for value in node.outputs]
+    rule = RULES.get(type(node.operator))
+    # Runtimes often refuse empty operands, which the definitions simplify away.
+    if rule and not any(0 in x.shape for x in inputs) and (result := rule(node.operator, node, *inputs)):
+        return [result]
+    if (parts := node.signature.decomposition) is None:
+        arrays = [Array(f"input{i}", value.dtype, value.shape) for i, value in enumerate(node.inputs)]
+        return translate_arrays(instantiate(node, arrays), dict(zip(arrays, inputs, strict=True)))
+    known = dict(zip(parts.inputs, inputs, strict=True))
+
+    def wire_of(value: Value) -> Wire:
+        return known[value] if value.data is None else constant(value.data, value.dtype)
+
+    for part in parts.nodes:
+        known.update(zip(part.outputs, _translate(part, list(map(wire_of, part.inputs))), strict=True))
+    return list(map(wire_of, parts.outputs))
