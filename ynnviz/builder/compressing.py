@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from numbers import Integral, Real
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeAlias, get_args
 
 from ynncore.errors import ArgumentError
-from ynncore.graph.node import Node
 from ynncore.passes.driver import optimize
 from ynncore.passes.prune import prune
 from ynncore.passes.quantize import quantize_static, quantize_weights
 from ynncore.passes.sparse_clusters import find_clusters
+from ynnviz.builder.arguments import choice, flag, integer, number
 from ynnviz.builder.base import GraphBase
+from ynnviz.builder.naming import nodes_named
 from ynnviz.views.sparsity import SparsityReport
 
+Mode: TypeAlias = Literal["int8", "dynamic", "int4"]
+_MODES: tuple[Mode, ...] = get_args(Mode)
 _DEFAULT_PERCENTILE = 99.99
 _DEFAULT_BLOCK = 32
 
@@ -24,7 +26,7 @@ class Compressing(GraphBase):
         self,
         samples: Iterable[Mapping[str, Any]] | Mapping[str, Any] = (),
         *,
-        mode: Literal["int8", "dynamic", "int4"] = "int8",
+        mode: Mode = "int8",
         calibration: Literal["minmax", "percentile"] | None = None,
         percentile: float | None = None,
         block: int | None = None,
@@ -41,27 +43,23 @@ class Compressing(GraphBase):
         >>> x = yv.input("x", ("N", 16))
         >>> g = yv.Graph(y=x.dense(8, name="hidden").relu().dense(4, name="head"))
         >>> q = g.quantize([{"x": np.linspace(-1, 1, 64).reshape(4, 16)}])
-        >>> [f"{node}: {node.outputs[0]}" for node in q.engine.nodes]
-        ["quantize 'x.i8': qi8[N,16]", "quantized_dense 'hidden': qi8[N,8]", "quantized_dense 'head': f32[N,4]"]
+        >>> [(node.name, node.outputs[0]) for node in q.engine.nodes]
+        [('x.i8', qi8[N,16]), ('hidden', qi8[N,8]), ('head', f32[N,4])]
         """
-        if mode not in ("int8", "dynamic", "int4"):
-            raise ArgumentError(f"quantize: mode must be 'int8', 'dynamic' or 'int4', not {mode!r}.")
-        options = {
-            "calibration": (calibration, "int8"),
-            "percentile": (percentile, "int8"),
-            "block": (block, "int4"),
-        }
-        for name, (given, owner) in options.items():
+        mode = choice(mode, "quantize: mode", _MODES)
+        for name, given, owner in (
+            ("calibration", calibration, "int8"),
+            ("percentile", percentile, "int8"),
+            ("block", block, "int4"),
+        ):
             if given is not None and mode != owner:
                 raise ArgumentError(f"quantize: {name}={given!r} applies to mode {owner!r}, not {mode!r}.")
-        kept = self._nodes_named("quantize", keep)
+        kept = nodes_named(self.engine, keep, "quantize")
         if mode == "dynamic":
             return self.of(quantize_weights(self.engine, None, kept))
         if mode == "int4":
-            block = _DEFAULT_BLOCK if block is None else block
-            if not isinstance(block, Integral) or isinstance(block, bool) or not 1 <= block < 2**31:
-                raise ArgumentError(f"quantize: block must be a count of weights, such as 32, not {block!r}.")
-            return self.of(quantize_weights(self.engine, int(block), kept))
+            block = _DEFAULT_BLOCK if block is None else integer(block, "quantize: block", 1)
+            return self.of(quantize_weights(self.engine, block, kept))
         if not isinstance(samples, Iterable):
             raise ArgumentError(f"quantize: samples must be a list of dicts of inputs, not {samples!r}.")
         batches = [samples] if isinstance(samples, Mapping) else samples
@@ -77,37 +75,24 @@ class Compressing(GraphBase):
         >>> g.prune(0.5).evaluate(x=np.ones((1, 4)))["y"]
         array([[-1.]], dtype=float32)
         """
-        if not isinstance(share, Real) or not 0 <= share <= 1:
-            raise ArgumentError(f"prune: the share of zeros must be from 0 to 1, such as 0.9, not {share!r}.")
-        return self.of(prune(self.engine, float(share), self._nodes_named("prune", keep), pointwise_only))
+        if not 0 <= (share := number(share, "prune: share")) <= 1:
+            raise ArgumentError(f"prune: the share of zeros must be from 0 to 1, such as 0.9, not {share}.")
+        kept = nodes_named(self.engine, keep, "prune")
+        return self.of(prune(self.engine, share, kept, flag(pointwise_only, "prune: pointwise_only")))
 
     def sparsity(self) -> SparsityReport:
         """Which clusters `compile(sparse=True)` would run as sparse code, and why not the others."""
         return SparsityReport(self.engine, find_clusters(optimize(self.engine).graph))
 
-    def _nodes_named(self, action: str, names: str | Iterable[str]) -> list[Node]:
-        """The nodes that have these names, or that give tensors with these names."""
-        graph = self.engine
-        known = {name: value.producer for value, name in graph.value_names.items() if value.producer}
-        known |= {name: node for node, name in graph.node_names.items()}
-        wanted = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
-        for name in wanted:
-            if not isinstance(name, str) or name not in known:
-                some = ", ".join(map(repr, list(graph.node_names.values())[:8]))
-                raise ArgumentError(f"{action}: keep= names {name!r}, which is no node. Names start {some}.")
-        return [known[name] for name in wanted]
-
 
 def _percentile(calibration: str | None, percentile: float | None) -> float:
     """The percentile that a calibration stands for: min-max is the 100th."""
-    if calibration not in (None, "minmax", "percentile"):
-        raise ArgumentError(f"quantize: calibration must be 'minmax' or 'percentile', not {calibration!r}.")
+    if calibration is not None:
+        calibration = choice(calibration, "quantize: calibration", ("minmax", "percentile"))
     if percentile is None:
         return _DEFAULT_PERCENTILE if calibration == "percentile" else 100
     if calibration == "minmax":
-        raise ArgumentError(
-            f"quantize: calibration='minmax' cuts nothing off. Drop percentile={percentile!r}."
-        )
-    if not isinstance(percentile, Real) or not 50 < percentile <= 100:
-        raise ArgumentError(f"quantize: percentile must be above 50 and at most 100, not {percentile!r}.")
-    return float(percentile)
+        raise ArgumentError(f"quantize: calibration='minmax' cuts nothing off. Drop percentile={percentile}.")
+    if not 50 < (percentile := number(percentile, "quantize: percentile")) <= 100:
+        raise ArgumentError(f"quantize: percentile must be above 50 and at most 100, not {percentile}.")
+    return percentile
