@@ -13,6 +13,7 @@ from tests.passes.checking import (
     random_feeds,
     weights,
 )
+from tests.random_graphs import assert_close, random_engine_graph
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
 from ynncore.graph.operator import Unknown
@@ -183,3 +184,12 @@ def test_the_graph_at_each_step_holds_its_nodes_and_gives_the_same_results(seed)
         assert len(after.nodes) == len(before.nodes) - len(step.before) + len(step.after)
         assert_same_results(before, after, feeds, tolerance=1e-4)
     assert graphs[-1].nodes == history.graph.nodes
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_random_graphs_over_every_operator_and_type_agree(seed):
+    graph, feeds = random_engine_graph(seed, symbolic=seed % 2 == 1)
+    for fuse in (True, False):
+        history = optimize(graph, fuse)
+        assert_accounted_for(history)
+        assert_close(evaluate(history.graph, feeds), evaluate(graph, feeds))

@@ -1,5 +1,7 @@
 """Each rule: graphs on which it fires, graphs on which it must not, and random values through both."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -34,7 +36,7 @@ from ynncore.ops.quantized.wrapper import Quantized
 from ynncore.ops.reductions import Mean
 from ynncore.ops.shaping import ExpandDims, Squeeze
 from ynncore.ops.sources import Iota
-from ynncore.passes.catalogue import RULES
+from ynncore.passes.catalogue import GIVEN_BY_CODE_GENERATION, LEFT_OUT, RULES
 from ynncore.passes.driver import optimize
 from ynncore.passes.duplicates import Duplicates
 
@@ -410,3 +412,10 @@ def test_a_constant_that_fails_is_left_to_fail_at_run_time():
     history = optimize(graph_of(Gather()(weights(3), number([7], np.int64))))
     assert not history.steps
     assert "that fails" in history.refusals[0].text
+
+
+def test_the_manual_lists_every_rule():
+    manual = (Path(__file__).parents[2] / "docs/optimizer.md").read_text(encoding="utf-8")
+    rows = [f"| `{rule.name}` | {rule.formula} |" for rule in (*RULES, Duplicates)]
+    rows += [f"| {rewrite} | {reason} |" for rewrite, reason in GIVEN_BY_CODE_GENERATION + LEFT_OUT]
+    assert [row for row in rows if row not in manual] == []

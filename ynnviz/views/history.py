@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value
+from ynncore.passes.catalogue import GIVEN_BY_CODE_GENERATION, LEFT_OUT
 from ynncore.passes.history import History
 from ynncore.passes.rebuild import named_copy
 from ynnviz.views import style
@@ -56,8 +57,10 @@ def draw_history(history: History) -> Picture:
     for refusal in history.refusals:
         groups[refusal.rule, "refusal", ""].append((ids(refusal.nodes), refusal.text))
     lists = "".join(_list(*heading, rows) for heading, rows in groups.items())
+    for title, table in (("given by code generation", GIVEN_BY_CODE_GENERATION), ("left out", LEFT_OUT)):
+        lists += _list(title, "rule", "", [((), f"{rewrite}: {reason}") for rewrite, reason in table])
     body = f'<div class="yv-canvas">{picture.svg}</div>{legend(picture.legend)}'
-    body += f'<div class="yv-nest" style="margin-top:8px">{lists}</div>' * bool(lists)
+    body += f'<div class="yv-nest" style="margin-top:8px">{lists}</div>'
     return replace(picture, body=body, legend=())
 
 
