@@ -173,7 +173,7 @@ class Layers(TensorBase):
     ) -> Self:
         """A convolution of each channel on its own, giving `multiplier` outputs for each (by default 1).
 
-        Give the window's size for seeded weights, or a filter laid out [1, height, width, channels·multiplier].
+        Give the window's size for seeded weights, or a filter [1, height, width, channels·multiplier].
         The other arguments are those of `conv2d`.
 
         >>> yv.input("x", (1, 8, 8, 4)).depthwise_conv2d(3, multiplier=2).shape

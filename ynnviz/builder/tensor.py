@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -58,6 +59,11 @@ class Tensor(Arithmetic, Functions, Activations, Reductions, Shapes, Indexing, L
 
     def __array__(self, dtype: object = None, copy: object = None) -> Data:
         raise DTypeError(f"{self.value} is symbolic, so NumPy cannot read it. Use its methods, or .numpy().")
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
+        from ynnviz.views.tensor import draw_tensor
+
+        return draw_tensor(self.value)._repr_mimebundle_(include, exclude) | {"text/plain": repr(self)}
 
     def __repr__(self) -> str:
         producer = self.value.producer

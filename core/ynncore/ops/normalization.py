@@ -27,19 +27,22 @@ class Softmax(Widened):
     def steps(self, *inputs: Value) -> Value:
         (x,) = inputs
         shifted = Math(Op.SUB)(x, Reduction(Op.MAX, (self.axis,), True)(x))
-        powers = Math(Op.EXP)(shifted)
-        return self.normalized(shifted, powers, Reduction(Op.ADD, (self.axis,), True)(powers))
+        return self.normalized(shifted, Math(Op.EXP)(shifted), Reduction(Op.ADD, (self.axis,), True))
 
-    def normalized(self, shifted: Value, powers: Value, total: Value) -> Value:
-        return Math(Op.MUL)(powers, Reciprocal()(total))
+    def normalized(self, shifted: Value, powers: Value, total: Reduction) -> Value:
+        return Math(Op.MUL)(powers, Reciprocal()(total(powers)))
 
 
 @dataclass(frozen=True)
 class LogSoftmax(Softmax):
     """x − max(x) − log Σ exp(x − max(x)) along `axis`"""
 
-    def normalized(self, shifted: Value, powers: Value, total: Value) -> Value:
-        return Math(Op.SUB)(shifted, Math(Op.LOG)(total))
+    def normalized(self, shifted: Value, powers: Value, total: Reduction) -> Value:
+        # The maximum's own term is 1. Summing the rest apart from it keeps results near zero accurate.
+        ones = Math(Op.FLOOR)(powers)
+        ties = Math(Op.SUB)(total(ones), scalar(1, ones.dtype))
+        rest = Math(Op.ADD)(total(Math(Op.SUB)(powers, ones)), ties)
+        return Math(Op.SUB)(shifted, Math(Op.LOG1P)(rest))
 
 
 def _inverse_root(x: Value, epsilon: float) -> Value:

@@ -74,8 +74,6 @@ class Resample(Sampling, Primitive):
                 return (2 * o + 1 - new) * down + (old - 1) * up, 2 * unit
             case "pytorch_half_pixel":
                 return build.select(new > 1, (2 * o + 1) * down - up, 0), 2 * unit
-            case "align_corners" if self.scale is not None:
-                return o * (old - 1) * down, build.maximum(old * up - down, 1)
             case "align_corners":
                 return o * (old - 1), build.maximum(new - 1, 1)
             case "tf_crop_and_resize":
