@@ -68,6 +68,7 @@ class ModelWriter:
         code, operator = schema.OperatorCodeT(), schema.OperatorT()
         code.builtinCode = getattr(schema.BuiltinOperator, kind if custom is None else "CUSTOM")
         code.deprecatedBuiltinCode = min(code.builtinCode, 127)
+        code.version = 2 if kind == "BROADCAST_TO" else 1  # the first that LiteRT registers
         if custom is not None:
             code.customCode, operator.customOptions = kind, list(custom)
         operator.opcodeIndex = len(self.model.operatorCodes)

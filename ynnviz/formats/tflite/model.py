@@ -20,7 +20,7 @@ from ynnviz.formats.tflite.nodes import make_node
 from ynnviz.formats.tflite.records import OperatorRecord, Subgraph, corrupt, pick, read_subgraphs
 from ynnviz.formats.tflite.tensors import element_type, quantization_of, read_constant
 
-MAX_OPERATORS = 200_000
+MAX_SIZE = 500_000
 MAX_NESTING = 32
 
 
@@ -45,7 +45,7 @@ class _Model:
     def __init__(self, subgraphs: Sequence[Subgraph]) -> None:
         self.subgraphs = subgraphs
         self.folder = Folder()
-        self.operator_count = 0
+        self.size = 0
         self.state: dict[str, Value] = {}
         self.assigned: dict[str, Value] = {}
         self.guessed: set[Value] = set()
@@ -72,9 +72,11 @@ class _Importer:
 
     def run(self, inputs: Sequence[Value]) -> list[Value]:
         self.values.update(zip(self.subgraph.inputs, inputs, strict=True))
-        self.model.operator_count += len(self.subgraph.operators)
-        if self.model.operator_count > MAX_OPERATORS:
-            raise FormatError(f"the model has more than {MAX_OPERATORS} operators, which is the limit.")
+        self.model.size += len(self.subgraph.operators) + len(self.subgraph.tensors)
+        if self.model.size > MAX_SIZE:
+            raise FormatError(
+                f"the model has more than {MAX_SIZE} operators and tensors, which is the limit."
+            )
         for step in self._ordered():
             self.values.update(zip(step.outputs, self._import(step), strict=False))
         return [self._value(index) for index in self.subgraph.outputs]
@@ -153,7 +155,9 @@ class _Importer:
                 return self._unknown(step.kind, given, step.outputs, reason)
             if not isinstance(error, Error):
                 cause = f"its options and outputs do not fit {', '.join(map(str, given))} ({error})."
-            raise FormatError(f"{self._describe(step)} is malformed: {cause}") from None
+            failure = FormatError(f"{self._describe(step)} is malformed: {cause}")
+            vars(failure)["cause"] = cause  # only the outermost of nested composites is named
+            raise failure from None
         if is_guess:
             self.model.guessed.update(results)
         return results

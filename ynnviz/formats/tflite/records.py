@@ -180,11 +180,13 @@ def _tensor(table: Any, buffers: Sequence[Data]) -> TensorRecord:
     signature = _integers(table.ShapeSignatureAsNumpy())
     if len(shape) > 16 or min(shape, default=0) < -1:
         raise corrupt(f"tensor '{name}' has {len(shape)} axes, with sizes from {min(shape)} to {max(shape)}")
-    if math.prod(size for size in shape if size > 0) > MAX_ELEMENTS:
-        raise FormatError(
-            f"tensor '{name}' is declared as {list(shape)}, and the limit is {MAX_ELEMENTS} elements. "
-            "The file is probably corrupt."
-        )
+    signature = signature if len(signature) == len(shape) else shape
+    for sizes in (shape, signature):
+        if math.prod(size for size in sizes if size > 0) > MAX_ELEMENTS:
+            raise FormatError(
+                f"tensor '{name}' is declared as {list(sizes)}, and the limit is {MAX_ELEMENTS} elements. "
+                "The file is probably corrupt."
+            )
     parameters, blocks = table.Quantization(), None
     if parameters and parameters.DetailsType() == _BLOCKWISE and (details := parameters.Details()):
         blocks = Blocks(*(_int32_field(details, position) for position in range(3)))
@@ -192,7 +194,7 @@ def _tensor(table: Any, buffers: Sequence[Data]) -> TensorRecord:
         name,
         table.Type(),
         shape,
-        signature if len(signature) == len(shape) else shape,
+        signature,
         pick(buffers, table.Buffer(), "buffer") if table.Buffer() else _vector(None),
         bool(table.IsVariable()),
         (sparsity := table.Sparsity()) and _sparsity(sparsity),
