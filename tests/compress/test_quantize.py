@@ -5,6 +5,7 @@ from PIL import Image
 
 import ynnviz as yv
 from tests.compress.layers import Layers, add, graph, labels, named, picture, relative_error, relu
+from tests.random_graphs import random_graph
 from ynncore.graph.node import Node, constant
 from ynncore.ir.expr import Symbol
 from ynncore.ir.types import DType
@@ -204,3 +205,16 @@ def test_resnet18_stays_close_and_onnx_runtime_agrees(tmp_path):
     (expected,), (actual,) = g.evaluate(feeds).values(), q.evaluate(feeds).values()
     assert relative_error(actual, expected) < 0.1
     assert relative_error(exported(q, tmp_path, feeds)[0], actual) < 0.05
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_graphs_keep_their_interface_and_origins(seed):
+    g, feeds = random_graph(seed, symbolic=seed % 2 == 1, steps=12)
+    x = yv.input("extra", (2, 4))
+    g, feeds = yv.Graph(**g.outputs, last=x.dense(3)), feeds | {"extra": np.ones((2, 4))}
+    feeds = {name: feeds[name] for name in g.inputs}
+    expected = [(name, y.dtype, y.shape) for name, y in g.evaluate(feeds).items()]
+    for mode in MODES:
+        q = g.quantize([feeds], mode=mode)
+        assert [(name, y.dtype, y.shape) for name, y in q.evaluate(feeds).items()] == expected
+        assert all(node.origins and set(node.origins) <= set(g.engine.nodes) for node in q.engine.nodes)

@@ -176,6 +176,6 @@ def test_a_pruned_mobilenet_v2_is_one_accepted_cluster():
 def test_the_drawing_gives_shares_and_verdict(layers):
     report = graph(y=layers.mobile(layers.input())).prune(0.75).sparsity()
     text = " ".join(ElementTree.fromstring(report.picture.svg).itertext())
-    assert "entry" in text and "leader of 1: 75% zeros, accepted" in text
+    assert "entry" in text and "leader of cluster 1: 75% zeros, accepted" in text
     assert "180 of the 240 weights" in report._repr_mimebundle_()["text/html"]
     assert "compile(sparse=True)" in repr(report)

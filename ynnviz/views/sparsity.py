@@ -70,7 +70,9 @@ class SparsityReport:
             leader = self._shown(cluster.leader)
             role_text = "exit, " * (cluster.roles[cluster.leader] is Role.EXIT)
             outcome = "accepted" if cluster.accepted else "rejected"
-            notes[leader] = f"{role_text}leader of {number}: {style.percent(cluster.share)} zeros, {outcome}"
+            notes[leader] = (
+                f"{role_text}leader of cluster {number}: {style.percent(cluster.share)} zeros, {outcome}"
+            )
         if len(legend) > _MOST_LISTED:
             legend[_MOST_LISTED:] = [(f"and {len(legend) - _MOST_LISTED} more in .clusters", style.NEUTRAL)]
         return draw_graph(

@@ -45,18 +45,18 @@ class SparseDot(Primitive):
 
     def define(self, *inputs: Array) -> Stage:
         x, values, columns, start, count = inputs
-        order = slice(None, None, -1 if self.channels_first else 1)
-        positions, channels = x.shape[1:][order]
+        step = -1 if self.channels_first else 1
+        positions, channels = x.shape[1:][::step]
 
         def element(n: Expr, *inner: Expr) -> Expr:
-            position, c = inner[order]
+            position, c = inner[::step]
             j = build.axis("j", build.checked(count[c], channels + 1, _MALFORMED))
             entry = build.checked(build.cast(start[c], j.dtype) + j, values.shape[0], _MALFORMED)
             column = build.checked(columns[entry], channels, _MALFORMED)
-            return build.reduce(Op.ADD, [j], values[entry] * x[(n, *(position, column)[order])])
+            return build.reduce(Op.ADD, [j], values[entry] * x[(n, *(position, column)[::step])])
 
-        shape = (x.shape[0], *(positions, count.shape[0])[order])
-        return compute("sparse_dot", shape, element, axis_names=("n", *("position", "c")[order]))
+        shape = (x.shape[0], *(positions, count.shape[0])[::step])
+        return compute("sparse_dot", shape, element, axis_names=("n", *("position", "c")[::step]))
 
 
 @dataclass(frozen=True)
@@ -73,11 +73,11 @@ class SparseConv(Composite):
         batch, outputs = x.shape[0], rows[-1].shape[0]
         if self.channels_first:
             flat = (batch, x.shape[1], build.product(x.shape[2:]))
-            shape, per_channel = (batch, outputs, *x.shape[2:]), (outputs, 1)
+            shape = (batch, outputs, *x.shape[2:])
         else:
             flat = (batch, build.product(x.shape[1:-1]), x.shape[-1])
-            shape, per_channel = (*x.shape[:-1], outputs), (1, outputs)
+            shape = (*x.shape[:-1], outputs)
         y = SparseDot(self.channels_first)(Reshape(flat)(x), *rows)
         for addend in bias:
-            y = Math(Op.ADD)(y, Reshape(per_channel)(addend))
+            y = Math(Op.ADD)(y, Reshape((outputs, 1))(addend) if self.channels_first else addend)
         return Reshape(shape)(y)
