@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ynncore.errors import ArgumentError, DTypeError
+from ynncore.errors import ArgumentError
 from ynncore.graph.graph import Graph
-from ynncore.graph.node import Node, TensorType, Value, constant
+from ynncore.graph.node import Node, TensorType, Value
 from ynncore.graph.quantization import Quantization
 from ynncore.ir.types import DType
 from ynncore.ops.bundle import Bundle, as_one_node
@@ -23,6 +23,8 @@ from ynncore.ops.quantized.parameters import quantize_constant
 from ynncore.ops.quantized.rounding import Lookup, Relabel
 from ynncore.ops.quantized.wrapper import Quantized
 from ynncore.passes.quantize_weights import Weights
+from ynnviz.builder.arguments import array, flag, integer, optional_name, reported
+from ynnviz.builder.operands import Operand, TensorBase, as_value, real_type
 
 if TYPE_CHECKING:
     from ynnviz.builder.tensor import Tensor
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
 _WEIGHT_TYPES = {8: (DType.U8, DType.I8), 4: (DType.U4, DType.I4), 2: (DType.U2, DType.I2)}
 
 
+@reported
 def quantize_weights(
     weights: ArrayLike,
     bits: int = 8,
@@ -51,22 +54,20 @@ def quantize_weights(
     """
     from ynnviz.builder.tensor import Tensor
 
-    if bits not in _WEIGHT_TYPES:
-        raise ArgumentError(f"quantize_weights: bits must be 8, 4 or 2, not {bits!r}.")
-    data = _numbers("quantize_weights", "weights", weights)
-    axis = _whole("quantize_weights", "axis", -(block is not None) if axis is None else axis)
-    block = _whole("quantize_weights", "block", block)
-    return Tensor(quantize_constant(data, _WEIGHT_TYPES[bits][bool(symmetric)], axis, block, symmetric, name))
+    if integer(bits, "bits") not in _WEIGHT_TYPES:
+        raise ArgumentError(f"bits must be 8, 4 or 2, not {bits!r}.")
+    data = array(weights, "weights")
+    axis = -(block is not None) if axis is None else integer(axis, "axis")
+    block, symmetric = _optional_integer(block, "block"), flag(symmetric, "symmetric")
+    return Tensor(
+        quantize_constant(data, _WEIGHT_TYPES[bits][symmetric], axis, block, symmetric, optional_name(name))
+    )
 
 
-class QuantizedMethods:
+class QuantizedMethods(TensorBase):
     """A quantized tensor holds integers q that stand for scale·(q − zero_point)."""
 
-    value: Value
-
-    if TYPE_CHECKING:
-
-        def __init__(self, value: Value) -> None: ...
+    __slots__ = ()
 
     @property
     def quantization(self) -> Quantization | None:
@@ -77,6 +78,7 @@ class QuantizedMethods:
         """
         return self.value.type.quantization
 
+    @reported
     def quantize(
         self,
         scale: ArrayLike,
@@ -96,9 +98,10 @@ class QuantizedMethods:
         array([  1,   3,   5, 127], dtype=int8)
         """
         convert = Quantize if self.quantization is None else Requantize
-        target = _parameters("quantize", scale, zero_point, axis, block)
-        return type(self)(convert(target, DType.of(dtype))(self.value, name=name))
+        target = _parameters(scale, zero_point, axis, block)
+        return type(self)(convert(target, DType.of(dtype))(self.value, name=optional_name(name)))
 
+    @reported
     def dequantize(self, dtype: Any = "float32", *, name: str | None = None) -> Self:
         """The real numbers that a quantized tensor stands for.
 
@@ -106,8 +109,9 @@ class QuantizedMethods:
         >>> yv.Graph(y=y).evaluate(x=[0.3, 1.1])["y"]
         array([0.5, 1. ], dtype=float32)
         """
-        return type(self)(Dequantize(DType.of(dtype))(self.value, name=name))
+        return type(self)(Dequantize(DType.of(dtype))(self.value, name=optional_name(name)))
 
+    @reported
     def as_quantized(
         self,
         scale: ArrayLike | None,
@@ -123,9 +127,10 @@ class QuantizedMethods:
         >>> yv.Graph(y=pixels.dequantize()).evaluate(x=[0, 192])["y"]
         array([-1. ,  0.5], dtype=float32)
         """
-        target = None if scale is None else _parameters("as_quantized", scale, zero_point, axis, block)
-        return type(self)(Relabel(target)(self.value, name=name))
+        target = None if scale is None else _parameters(scale, zero_point, axis, block)
+        return type(self)(Relabel(target)(self.value, name=optional_name(name)))
 
+    @reported
     def dynamic_quantize(self, axes: int = 1, *, name: str | None = None) -> tuple[Self, Self, Self]:
         """int8 values, scales and zero points, chosen as the graph runs for each row of the last `axes`.
 
@@ -134,19 +139,23 @@ class QuantizedMethods:
         >>> results["q"].tolist(), results["scale"].tolist()
         ([[-128, -123, 127]], [[2.0]])
         """
-        operator = DynamicQuantize(_whole("dynamic_quantize", "axes", axes) or 0)
-        levels, scales, zero_points = map(type(self), Node(operator, (self.value,), name).outputs)
+        operator = DynamicQuantize(integer(axes, "axes"))
+        levels, scales, zero_points = map(
+            type(self), Node(operator, (self.value,), optional_name(name)).outputs
+        )
         return levels, scales, zero_points
 
-    def lookup(self, table: ArrayLike, *, name: str | None = None) -> Self:
+    @reported
+    def lookup(self, table: Operand, *, name: str | None = None) -> Self:
         """Each 8-bit element replaced by its entry among 256, the first being for the type's least value.
 
         >>> y = yv.input("x", (2,), dtype="int8").lookup(np.arange(256) * 10)
         >>> yv.Graph(y=y).evaluate(x=[-128, 0])["y"].tolist()
         [0, 1280]
         """
-        return type(self)(Lookup()(self.value, constant(_numbers("lookup", "table", table)), name=name))
+        return type(self)(Lookup()(self.value, as_value(table, "table"), name=optional_name(name)))
 
+    @reported
     def in_integers(
         self,
         layer: Callable[..., Self],
@@ -159,7 +168,7 @@ class QuantizedMethods:
         """`layer(self, *others)`, written for floats, as one quantized node.
 
         A convolution or matrix product accumulates in int32, and a clamp after it is fused. Its float
-        weights become int8 per channel; for others, pass `yv.quantize_weights(...)` among `others`. A
+        weights become int8 per channel; for other kinds, give it `yv.quantize_weights(...)`. A
         float `self` is quantized row by row as the graph runs. With `scale`, the result is quantized,
         by default to the type of `self`. Without, it is float32.
 
@@ -167,39 +176,36 @@ class QuantizedMethods:
         >>> q.in_integers(lambda x: x.conv2d(16, 1).relu(), scale=0.02, zero_point=-128).value
         qi8[1,8,8,16]
         >>> w = yv.quantize_weights(np.ones((10, 64)), 4, block=32)
-        >>> yv.input("x", ("N", 64)).in_integers(lambda x, w: x.dense(w), w).value
+        >>> yv.input("x", ("N", 64)).in_integers(lambda x: x.dense(w)).value
         f32[N,10]
         """
         given = (self, *others)
-        if not (callable(layer) and all(isinstance(tensor, QuantizedMethods) for tensor in others)):
-            raise ArgumentError("in_integers takes a function, then the tensors to call it with.")
+        if not (callable(layer) and all(isinstance(tensor, TensorBase) for tensor in others)):
+            raise ArgumentError("give a function, then the tensors to call it with.")
         stand_ins = {_stand_in(tensor.value, i): tensor.value for i, tensor in enumerate(given)}
         result = layer(*map(type(self), stand_ins))
-        if not isinstance(result, QuantizedMethods):
-            raise ArgumentError(
-                f"in_integers: the layer must return one tensor, not {type(result).__name__}."
-            )
+        if not isinstance(result, TensorBase):
+            raise ArgumentError(f"the layer must return one tensor, not {type(result).__name__}.")
         node, clamp = _as_layer(result.value, list(stand_ins))
         inputs = [stand_ins.get(value, value) for value in node.inputs]
-        is_product = isinstance(node.operator, Conv | Matmul)
+        # The builder has already wrapped a layer that reads a quantized tensor from outside.
+        inner = node.operator.operator if isinstance(node.operator, Quantized) else node.operator
+        is_product = isinstance(inner, Conv | Matmul)
         source = inputs[0].type.quantization if inputs else None
         if is_product and inputs[1].data is not None and inputs[1].dtype.is_float:
-            known = Node(node.operator, (node.inputs[0], *inputs[1:2], *node.inputs[2:]), node.name)
+            known = Node(inner, (node.inputs[0], *inputs[1:2], *node.inputs[2:]), node.name)
             unit = source.scale.item() if source is not None and source.axis is None else None
             stored = Weights(Graph({"layer": known.outputs[0]})).int8(known, unit)
             inputs[1 : 1 + len(stored)] = stored
-        output = None if scale is None else _parameters("in_integers", scale, zero_point, None, None)
+        output = None if scale is None else _parameters(scale, zero_point)
         usual = DType.I8 if self.quantization is None else self.value.dtype
         stored_as = usual if dtype is None else DType.of(dtype)
-        operator = Quantized(
-            node.operator, output, stored_as, clamp.low, clamp.high, is_product and not source
-        )
-        return type(self)(operator(*inputs, name=name or node.name))
+        operator = Quantized(inner, output, stored_as, clamp.low, clamp.high, is_product and not source)
+        return type(self)(operator(*inputs, name=optional_name(name) or node.name))
 
 
 def _stand_in(value: Value, position: int) -> Value:
-    dtype = value.dtype if value.type.quantization is None else DType.F32
-    return Value(TensorType(dtype, value.shape), f"operand {position}")
+    return Value(TensorType(real_type(value), value.shape), f"operand {position}")
 
 
 def _as_layer(result: Value, operands: list[Value]) -> tuple[Node, Clamp]:
@@ -207,38 +213,27 @@ def _as_layer(result: Value, operands: list[Value]) -> tuple[Node, Clamp]:
     clamp = Clamp()
     if result.producer is not None and isinstance(result.producer.operator, Clamp):
         clamp, (result,) = result.producer.operator, result.producer.inputs
-    node = as_one_node("Function", {"": result}, operands, result.producer and result.producer.name)
+    node = as_one_node("Function", {"": result}, operands, result.producer.name if result.producer else None)
     if isinstance(node.operator, Bundle) and any(
-        isinstance(s, Conv | Matmul) for s, _ in node.operator.steps
+        isinstance(s, Conv | Matmul | Quantized) for s, _ in node.operator.steps
     ):
         steps = ", ".join(step.label for step, _ in node.operator.steps)
         raise ArgumentError(
-            f"in_integers: only a clamp fuses with an integer product, but the layer has {steps}. "
+            f"only a clamp fuses with an integer product, but the layer has {steps}. "
             "Call in_integers once for each step."
         )
     return Node(node.operator, node.inputs, node.name), clamp
 
 
-def _numbers(method: str, role: str, given: ArrayLike) -> Any:
-    """A copy, so that the graph never shares the user's memory."""
-    try:
-        array = np.array(given)
-        return array.astype(DType.of(array.dtype).numpy, copy=False)
-    except (ValueError, TypeError):
-        raise DTypeError(f"{method}: {role} must be an array of numbers, not {given!r:.60}.") from None
-
-
-def _whole(method: str, role: str, given: Any) -> int | None:
-    if given is not None and not isinstance(given, int | np.integer):
-        raise ArgumentError(f"{method}: {role} must be a whole number, not {given!r}.")
-    return None if given is None else int(given)
+def _optional_integer(given: object, role: str) -> int | None:
+    return None if given is None else integer(given, role)
 
 
 def _parameters(
-    method: str, scale: ArrayLike, zero_point: ArrayLike, axis: int | None, block: int | None
+    scale: ArrayLike, zero_point: ArrayLike, axis: int | None = None, block: int | None = None
 ) -> Quantization:
-    scales, zeros = _numbers(method, "scale", scale), _numbers(method, "zero_point", zero_point)
+    scales, zeros = array(scale, "scale"), array(zero_point, "zero_point")
     wide = zeros.astype(np.float64)
     if zeros.shape not in ((), scales.shape) or not np.all((wide == np.rint(wide)) & (abs(wide) < 2**31)):
-        raise ArgumentError(f"{method}: zero_point must be one whole number, or one per scale, not {zeros}.")
-    return Quantization(scales, zeros, _whole(method, "axis", axis), _whole(method, "block", block))
+        raise ArgumentError(f"zero_point must be one whole number, or one per scale, not {zeros}.")
+    return Quantization(scales, zeros, _optional_integer(axis, "axis"), _optional_integer(block, "block"))

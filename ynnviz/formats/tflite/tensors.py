@@ -102,7 +102,8 @@ def _elements(record: TensorRecord, count: int) -> Data:
         return np.require(content.view(dtype.numpy), requirements="A")
     # The first element is in the low bits. Shifting it to the top and back extends its sign.
     top = content[:, None] << np.arange(8 - dtype.bits, -1, -dtype.bits, dtype=np.uint8)
-    return (top.view(dtype.arithmetic.numpy) >> (8 - dtype.bits)).reshape(-1)[:count].astype(dtype.numpy)
+    widened: Data = top.view(dtype.arithmetic.numpy) >> (8 - dtype.bits)
+    return widened.reshape(-1)[:count].astype(dtype.numpy)
 
 
 def _stored_places(shape: tuple[int, ...], sparsity: Sparsity) -> Data:

@@ -35,13 +35,18 @@ def quantization_of(x: Value) -> Quantization:
 
 
 @dataclass(frozen=True)
-class Quantize(Composite):
-    """q = saturate(round(x·(1 / scale)) + zero_point), after clamping x to [low, high]."""
+class _ToLevels(Composite):
+    """The parameters and the type of a quantized result, and real bounds on it."""
 
     quantization: Quantization
     dtype: DType = DType.I8
     low: float = -math.inf
     high: float = math.inf
+
+
+@dataclass(frozen=True)
+class Quantize(_ToLevels):
+    """q = saturate(round(x·(1 / scale)) + zero_point), after clamping x to [low, high]."""
 
     def decompose(self, *inputs: Value) -> Value:
         (x,) = inputs
@@ -74,13 +79,8 @@ class Dequantize(Composite):
 
 
 @dataclass(frozen=True)
-class Requantize(Composite):
+class Requantize(_ToLevels):
     """The same real numbers, clamped to [low, high], under another scale, zero point or type."""
-
-    quantization: Quantization
-    dtype: DType = DType.I8
-    low: float = -math.inf
-    high: float = math.inf
 
     def decompose(self, *inputs: Value) -> Value:
         (x,) = inputs

@@ -43,7 +43,7 @@ class QuantizeLinear(Composite):
             return Saturate(self.dtype)(scaled, *(converted(zero, I32) for zero in zeros))
         for zero in zeros:
             scaled = Math(Op.ADD)(scaled, converted(zero, F32))
-        most = float(ml_dtypes.finfo(self.dtype.numpy).max)
+        most = float(ml_dtypes.finfo(self.dtype.numpy).max)  # type: ignore[no-untyped-call]
         return converted(Clamp(-most, most)(scaled) if self.saturate else scaled, self.dtype)
 
 

@@ -35,6 +35,7 @@ from ynncore.ops.quantized.products import (
     per_output,
 )
 from ynncore.ops.quantized.rounding import Relabel, relabel, saturate
+from ynncore.ops.selection import Trilu
 
 F32 = DType.F32
 
@@ -170,6 +171,8 @@ def _selects(operator: Operator, types: tuple[TensorType, ...]) -> bool:
     match operator:
         case Pad(_, value):
             return math.isinf(value)
+        case Trilu():  # its zeros are real zeros
+            return False
         case Movement() | Reduction(Op.MIN | Op.MAX) | Math(Op.MIN | Op.MAX):
             return True
     parts = signature_of(operator, types).decomposition
