@@ -12,7 +12,10 @@ import numpy as np
 from ynncore.graph.node import constant
 from ynncore.graph.quantization import Quantization
 from ynncore.ir.types import DType
+from ynncore.ops import channel_norms, selection
+from ynncore.ops.attention import Attention
 from ynncore.ops.convolution import Conv
+from ynncore.ops.einsum import Einsum
 from ynncore.ops.linear import Dense
 from ynncore.ops.quantized.convert import Dequantize, Quantize
 from ynncore.ops.quantized.wrapper import Quantized
@@ -79,12 +82,12 @@ def _pair(draws, *options):
     return draws.pick(*options), draws.pick(*options)
 
 
-@step("float", weight=3, rounds=True)
+@step("float", weight=5, rounds=True)
 def smooth(draws, x, entry):
     return getattr(x, draws.pick(*_SMOOTH))()
 
 
-@step("float", rounds=True)
+@step("float", weight=3, rounds=True)
 def special(draws, x, entry):
     match draws.between(0, 4):
         case 0:
@@ -116,7 +119,7 @@ def divide(draws, x, entry):
     return x / (abs(draws.partner(entry)) + 1)
 
 
-@step("float", needs_exact=True)
+@step("float", weight=3, needs_exact=True)
 def rounding(draws, x, entry):
     name = draws.pick("floor", "ceil", "round", "trunc", "sign", "round_to_bf16", "isnan", "isinf")
     return draws.pick(getattr(x, name)(), getattr(x, name)(), x.copysign(draws.partner(entry)), x.fmod(0.75))
@@ -148,7 +151,7 @@ def convert(draws, x, entry):
     return x.astype(draws.pick(draws.types[0], draws.pick(*draws.types)))
 
 
-@step("float", ranks=[4], weight=5, rounds=True)
+@step("float", ranks=[4], weight=8, rounds=True)
 def convolve(draws, x, entry):
     channels = x.shape[-1]
     if not _fixed(channels):
@@ -204,7 +207,7 @@ def max_pool(draws, x, entry):
     return x.max_pool(**_pool_options(draws), dilation=draws.pick(1, 1, 2))
 
 
-@step("float", ranks=[4], rounds=True)
+@step("float", ranks=[4], weight=2, rounds=True)
 def average_pool(draws, x, entry):
     return x.average_pool(**_pool_options(draws), count_include_pad=draws.coin())
 
@@ -320,3 +323,31 @@ def enlarge(draws, x, entry):
 @step("number", ranks=range(1, 9), rounds=True)
 def count(draws, x, entry):
     return draws.pick(x + tensor.iota(x.shape, x.dtype, axis=draws.axis(x)), x.shape_tensor())
+
+
+@step("float", ranks=[4], weight=2, rounds=True)
+def imported_layer(draws, x, entry):
+    """Operators that come from files, and have no method."""
+    if not _fixed(x.shape[1]):
+        x = x.transpose(0, 3, 1, 2)
+    if not _fixed(x.shape[1]):
+        return None
+    scale, bias = map(constant, draws.data((2, x.shape[1]), x.dtype))
+    bounded = x.tanh().value
+    operator, *inputs = draws.pick(
+        (channel_norms.GroupNorm(1, 0.1), x.value, scale, bias),
+        (channel_norms.InstanceNorm(0.1), x.value, scale, bias),
+        (channel_norms.LocalResponseNorm(3, 0.5), x.value),
+        (channel_norms.LpNormalize(1, draws.pick(1, 2)), (abs(x) + 0.5).value),
+        (Attention(ahead=draws.pick(None, 0)), bounded, bounded, x.value),
+        (Einsum("nchw,c->wnh"), x.value, scale),
+    )
+    return Tensor(operator(*inputs))
+
+
+@step("number", ranks=range(2, 9))
+def imported_selection(draws, x, entry):
+    if not _fixed(*x.shape) or not draws.between(0, 2):
+        return Tensor(selection.Trilu(draws.coin(), draws.between(-1, 1))(x.value))
+    positions = constant(draws.generator.integers(-x.shape[0], x.shape[0], (3, *x.shape[1:-1], 1)))
+    return Tensor((selection.GatherNd() if x.ndim == 2 else selection.GatherElements())(x.value, positions))

@@ -49,7 +49,9 @@ def reported(function: Callable[P, T]) -> Callable[P, T]:
             else:
                 raise error from None
         label, name = function.__name__.strip("_"), options.get("name")
-        named = type(failure)(f"{label} '{name}': {failure}" if name else f"{label}: {failure}")
+        named = type(failure)(
+            f"{label} '{name}': {failure}" if isinstance(name, str) else f"{label}: {failure}"
+        )
         vars(named)["cause"] = str(failure)
         raise named from None
 

@@ -32,11 +32,23 @@ from ynnviz.builder.layers import Layers
 from ynnviz.builder.norms import Norms
 from ynnviz.builder.operands import Operand, TensorBase, apply, as_value, unify
 from ynnviz.builder.pictures import Pictures
+from ynnviz.builder.quantized import QuantizedMethods
 from ynnviz.builder.reductions import Reductions
 from ynnviz.builder.shapes import Shapes
 
 
-class Tensor(Arithmetic, Functions, Activations, Reductions, Shapes, Indexing, Layers, Pictures, Norms):
+class Tensor(
+    Arithmetic,
+    Functions,
+    Activations,
+    Reductions,
+    Shapes,
+    Indexing,
+    Layers,
+    Pictures,
+    Norms,
+    QuantizedMethods,
+):
     """An immutable, symbolic array. Each method adds an operator, and checks shapes and types at once.
 
     >>> x = yv.input("x", ("N", 32, 32, 3))

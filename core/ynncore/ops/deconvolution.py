@@ -21,6 +21,8 @@ from ynncore.ops.layout import Broadcast, Concatenate, Reshape, Stencil, Transpo
 from ynncore.ops.shaping import SplitDim, move_axis, slice_axis
 from ynncore.ops.windows import Amounts
 
+_MOST_PHASES = 1024
+
 
 @dataclass(frozen=True)
 class _Phases:
@@ -90,6 +92,8 @@ class Deconv(Conv):
             x, weights = move_axis(x, 1, -1), move_axis(weights, 1, -1)
         window = [size for size in weights.shape[2:-1] if isinstance(size, int) and size >= 1]
         require(len(window) == count, f"filter {given} must have a window of fixed, nonzero size.")
+        phases = math.prod(s for s, d in zip(self.strides, self.dilations, strict=True) if d > 1)
+        require(phases <= _MOST_PHASES, f"the dilated axes' strides multiply to more than {_MOST_PHASES}.")
         befores, sizes, blocks = [], [], []
         for i, (before, after) in enumerate(self.amounts(x, window)):
             stride, span = self.strides[i], (window[i] - 1) * self.dilations[i] + 1

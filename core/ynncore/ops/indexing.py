@@ -48,6 +48,8 @@ class Gather(Movement):
         require(0 <= batch <= min(axis, indices.rank), complaint)
         for pair in zip(x.shape[:batch], indices.shape, strict=False):
             same_size(pair, complaint)
+        unused = build.equal(build.product(indices.shape), 0)
+        require(unused | (x.shape[axis] > 0), f"every index is out of range for the empty axis {axis}.")
         stop = axis + indices.rank - batch
 
         def element(*at: Expr) -> Expr:

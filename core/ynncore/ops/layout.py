@@ -115,6 +115,8 @@ class Slice(Movement):
     def define(self, *inputs: Array) -> Stage:
         (x,) = inputs
         for start, size, step, extent in zip(self.starts, self.sizes, self.steps, x.shape, strict=True):
+            if (start, size, step) == (0, extent, 1):
+                continue
             ends = (build.const(start), build.const(start + (size - 1) * step))
             inside = build.all_of((end >= 0) & (end < extent) for end in ends)
             complaint = f"{size} elements from {start} in steps of {step} do not fit in {extent}."

@@ -106,13 +106,24 @@ class ArgmaxPool(Pool):
 
     def steps(self, *inputs: Value) -> tuple[Value, Value]:
         (x,) = inputs
-        shape, spatial = x.shape if self.whole_tensor else self.plane(x), self.spatial_axes(x)
-        mirror = dict(zip(spatial, spatial[::-1], strict=True)) if self.column_major else {}
-        order = [mirror.get(axis, axis) for axis in range(x.rank)]
-        steps = (build.product(shape[a] for a in order[order.index(axis) + 1 :]) for axis in range(x.rank))
-        places = self.cells(Iota(shape, steps=tuple(steps))(), DType.I64.limits[1])
+        shape = x.shape if self.whole_tensor else self.plane(x)
+        places = self.cells(Iota(shape)(), DType.I64.limits[1])
         cells, axes = self.cells(x, x.dtype.limits[0]), self.cell_axes(x)
-        return Reduction(Op.MAX, axes)(cells), ArgReduction(Op.MAX, axes)(cells, places)
+        positions = ArgReduction(Op.MAX, axes)(cells, places)
+        if self.column_major:
+            positions = _mirrored(positions, shape, self.spatial_axes(x))
+        return Reduction(Op.MAX, axes)(cells), positions
+
+
+def _mirrored(positions: Value, shape: Sequence[Dim], axes: Sequence[int]) -> Value:
+    """Row-major positions in `shape`, counted instead with `axes` in reverse order."""
+    mirror = dict(zip(axes, axes[::-1], strict=True))
+    total = scalar(0, DType.I64)
+    for axis in (mirror.get(axis, axis) for axis in range(len(shape))):
+        size, step = (size_as(n, DType.I64) for n in (shape[axis], build.product(shape[axis + 1 :])))
+        coordinate = Math(Op.MOD)(Math(Op.FLOORDIV)(positions, step), size)
+        total = Math(Op.ADD)(Math(Op.MUL)(total, size), coordinate)
+    return total
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from ynncore.graph.checks import require
 from ynncore.graph.node import Value
 from ynncore.graph.operator import Composite, Primitive
 from ynncore.ir import build
-from ynncore.ir.expr import Expr, Op, Previous, Reducer
+from ynncore.ir.expr import Expr, Op, Previous, Reducer, Var
 from ynncore.ir.stage import Array, Stage, compute
 from ynncore.ir.types import DType
 from ynncore.ops.activations import IsNan, Square
@@ -152,7 +152,7 @@ class Cumsum(Primitive):
 
         def running(*indices: Expr) -> Expr:
             place = indices[axis] - int(self.exclusive)
-            before = zero if size == 1 else Previous(indices[axis], zero)
+            before = Previous(along, zero) if isinstance(along := indices[axis], Var) else zero
             return before + build.guard(place >= 0, read(x, indices, place), zero)
 
         sums = compute("running_sum", x.shape, running)

@@ -1,0 +1,161 @@
+"""One use of each operator, with its inputs' types, for the operator reference."""
+
+from ynncore.graph.quantization import Quantization
+from ynncore.ir.expr import Op, Symbol
+from ynncore.ir.types import DType
+from ynncore.ops import activations, channel_norms, indexing, layout, reductions, selection, shaping
+from ynncore.ops.attention import Attention
+from ynncore.ops.bundle import Bundle
+from ynncore.ops.contraction import Dot, Reduction
+from ynncore.ops.convolution import Conv
+from ynncore.ops.deconvolution import Deconv
+from ynncore.ops.densify import Densify
+from ynncore.ops.einsum import Diagonal, Einsum
+from ynncore.ops.elementwise import Clamp, Convert, Math, Where
+from ynncore.ops.linear import Dense, Matmul
+from ynncore.ops.normalization import BatchNorm, LayerNorm, LogSoftmax, RmsNorm, Softmax
+from ynncore.ops.pooling import ArgmaxPool, AveragePool, MaxPool, Unpool
+from ynncore.ops.quantized import convert, dynamic, products, rounding
+from ynncore.ops.quantized.wrapper import Quantized
+from ynncore.ops.resize import Resample, Resize
+from ynncore.ops.rope import Rope
+from ynncore.ops.sources import Iota, Sizes
+from ynncore.ops.sparse import SparseConv, SparseDot
+
+N, H, W = map(Symbol, "NHW")
+VECTOR, MATRIX, PICTURES = "f32[N]", "f32[N,C]", "f32[N,H,W,8]"
+STEPS = ((2, 2), (1, 1))
+SCALES = Quantization(0.25, 3)
+SPARSE_ROWS = "f32[20] i32[20] i32[4] i32[4]"
+
+_PRIMITIVES = list(Op)
+_FIRST_UNARY = _PRIMITIVES.index(Op.NOT)
+
+
+def _scalar_example(op):
+    count = 3 if op is Op.FMA else 2 if _PRIMITIVES.index(op) < _FIRST_UNARY else 1
+    on_bits = op in (Op.AND, Op.OR, Op.XOR, Op.NOT, Op.SHL, Op.SHR, Op.LEADING_ZEROS, Op.POPCOUNT)
+    return Math(op), ("i32[N] " if on_bits else "f32[N] ") * count
+
+
+FAMILIES = {
+    "Scalar primitives": list(map(_scalar_example, _PRIMITIVES)),
+    "Elementwise formulas": [
+        (Clamp(-1, 1), VECTOR),
+        (Convert(DType.I8), VECTOR),
+        (Where(), "bool[N,1] f32[N,C] f32[C]"),
+        (activations.Prelu(), "f32[N,C] f32[C]"),
+        (activations.SquaredDifference(), "f32[N,C] f32[C]"),
+        (activations.Polynomial((1, 2, 3)), VECTOR),
+        (activations.LeakyRelu(), VECTOR),
+        (activations.Elu(), VECTOR),
+        (activations.Selu(), VECTOR),
+        (activations.Celu(), VECTOR),
+        (activations.Gelu(), VECTOR),
+        (activations.HardSigmoid(), VECTOR),
+        (activations.Hardswish(), VECTOR),
+        (activations.Swish(), VECTOR),
+        (activations.Softplus(), VECTOR),
+        (activations.Softsign(), VECTOR),
+        (activations.Mish(), VECTOR),
+        (activations.Sign(), VECTOR),
+        (activations.Square(), VECTOR),
+        (activations.Rsqrt(), VECTOR),
+        (activations.Reciprocal(), VECTOR),
+        (activations.ApproxTanh(), VECTOR),
+        (activations.ApproxErf(), VECTOR),
+        (activations.RoundToBf16(), VECTOR),
+        (activations.IsNan(), VECTOR),
+        (activations.IsInf(), VECTOR),
+    ],
+    "Products": [
+        (Dot(("m", "k"), ("k", "n"), ("m", "n")), "f32[M,K] f32[K,N]"),
+        (Matmul(), "f32[B,M,K] f32[K,N]"),
+        (Dense(), "f32[N,8] f32[4,8] f32[4]"),
+        (Conv(*STEPS, "same"), f"{PICTURES} f32[4,3,3,8] f32[4]"),
+        (Deconv(*STEPS, "same"), f"{PICTURES} f32[4,4,4,8] f32[4]"),
+        (Einsum("bik,bjk->bij"), "f32[B,I,K] f32[B,J,K]"),
+        (Attention(), "f32[N,2,S,8] f32[N,2,T,8] f32[N,2,T,4]"),
+        (SparseDot(), f"f32[N,P,8] {SPARSE_ROWS}"),
+        (SparseConv(), f"{PICTURES} {SPARSE_ROWS}"),
+    ],
+    "Pooling and resizing": [
+        (MaxPool(*STEPS, window=(3, 3)), PICTURES),
+        (AveragePool(*STEPS, "same", window=(3, 3)), PICTURES),
+        (ArgmaxPool(*STEPS, window=(2, 2)), PICTURES),
+        (Unpool((2,), (2,), (2 * W,)), "f32[1,W,8] i64[1,W,8]"),
+        (Resize((1, 2), (2 * H, 2 * W)), PICTURES),
+        (Resample(0, 8), "f32[4]"),
+    ],
+    "Reductions": [
+        *((Reduction(op, (1,)), MATRIX) for op in (Op.ADD, Op.MUL, Op.MIN, Op.MAX)),
+        (reductions.Mean((1,)), MATRIX),
+        (reductions.SumSquared((1,)), MATRIX),
+        (reductions.MeanSquared((1,)), MATRIX),
+        (reductions.Variance((1,)), MATRIX),
+        (reductions.MinMax((1,)), MATRIX),
+        *((reductions.ArgReduction(op, (1,)), MATRIX) for op in (Op.MIN, Op.MAX)),
+        (reductions.Cumsum(1), MATRIX),
+    ],
+    "Normalization and embedding": [
+        (Softmax(), MATRIX),
+        (LogSoftmax(), MATRIX),
+        (LayerNorm(), "f32[N,C] f32[C] f32[C]"),
+        (RmsNorm(), "f32[N,C] f32[C]"),
+        (BatchNorm(), "f32[N,C] f32[C] f32[C] f32[C] f32[C]"),
+        (channel_norms.GroupNorm(2), "f32[N,8,H,W] f32[8] f32[8]"),
+        (channel_norms.InstanceNorm(), "f32[N,8,H,W] f32[8] f32[8]"),
+        (channel_norms.LocalResponseNorm(3), "f32[N,8,H,W]"),
+        (channel_norms.LpNormalize(), MATRIX),
+        (Rope(), "f32[N,T,8] f32[T,4] f32[T,4]"),
+    ],
+    "Layout": [
+        (indexing.Copy(), MATRIX),
+        (layout.Reshape((-1, 2)), "f32[N,6]"),
+        (shaping.ExpandDims((1,)), MATRIX),
+        (shaping.Squeeze((1,)), "f32[N,1,C]"),
+        (shaping.FuseDims(1), PICTURES),
+        (shaping.SplitDim(1, (-1, 2)), MATRIX),
+        (layout.Transpose((1, 0)), MATRIX),
+        (layout.Broadcast((4, N)), VECTOR),
+        (indexing.Tile((3,)), VECTOR),
+        (layout.Slice((1,), (3,), (2,)), "f32[8]"),
+        (layout.Pad(((1, 2),)), VECTOR),
+        (indexing.BorderPad(((1, 2),), "reflect"), "f32[8]"),
+        (layout.Concatenate(0), "f32[N] f32[M]"),
+        (shaping.Stack(), "f32[N] f32[N]"),
+        (shaping.Split(1, 2), "f32[N,8]"),
+        (layout.Stencil((0,), (3,), (2,), (1,)), VECTOR),
+        (shaping.DepthToSpace(2), PICTURES),
+        (shaping.SpaceToDepth(2), PICTURES),
+        (Diagonal(("i", "i"), ("i",)), "f32[N,N]"),
+        (selection.Trilu(), MATRIX),
+    ],
+    "Indices and sizes": [
+        (indexing.Gather(), "f32[100,C] i64[N]"),
+        (selection.GatherElements(1), "f32[N,100] i64[N,K]"),
+        (selection.GatherNd(), "f32[5,7,C] i64[N,2]"),
+        (Iota((N, 3)), ""),
+        (Sizes((N, 3)), ""),
+    ],
+    "Quantization": [
+        (convert.Quantize(SCALES), VECTOR),
+        (convert.Dequantize(), "qi8[N]"),
+        (convert.Requantize(SCALES), "qi8[N]"),
+        (Quantized(Dense(), SCALES), "qi8[N,8] qi8[4,8]"),
+        (dynamic.QuantizeLinear(), "f32[N,C] f32[] u8[]"),
+        (dynamic.DequantizeLinear(), "u8[N,C] f32[] u8[]"),
+        (dynamic.DynamicQuantize(), MATRIX),
+        (dynamic.DynamicQuantizeLinear(), MATRIX),
+        (products.IntegerProduct(Matmul()), "u8[N,8] i8[8,4] u8[] i8[]"),
+        (products.ScaledProduct(Matmul()), "u8[N,8] f32[] u8[] i8[8,4] f32[] i8[] f32[] u8[]"),
+        (rounding.Relabel(SCALES), "i8[N]"),
+        (rounding.Saturate(DType.I8), VECTOR),
+        (rounding.RepeatBlocks(0, 32, 64), "f32[2]"),
+        (rounding.Lookup(), "i8[N] f32[256]"),
+    ],
+    "From files": [
+        (Bundle("bundle", ((Math(Op.ABS), (0,)), (Reduction(Op.ADD, (1,)), (1,))), (2,)), MATRIX),
+        (Densify(), "f32[4,8]"),
+    ],
+}

@@ -1,0 +1,36 @@
+"""Compiled code against NumPy evaluation."""
+
+import numpy as np
+import pytest
+
+from tests.operator_examples import FAMILIES
+from tests.random_graphs import ALL_TYPES, assert_close, larger_feeds, random_engine_graph, random_graph
+
+
+@pytest.mark.parametrize("types", [("f32",), ALL_TYPES], ids=["f32", "all"])
+@pytest.mark.parametrize("seed", range(12))
+def test_compiled_results_match_on_one_and_two_threads(seed, types):
+    graph, feeds = random_graph(seed, types=types)
+    serial, parallel = (graph.compile(threads=threads).run(feeds) for threads in (1, 2))
+    assert_close(serial, graph.evaluate(feeds))
+    for name, expected in serial.items():
+        np.testing.assert_array_equal(parallel[name], expected)
+
+
+@pytest.mark.parametrize("seed", range(100, 112))
+def test_one_compile_serves_every_size(seed):
+    graph, feeds = random_graph(seed, symbolic=True)
+    runtime = graph.compile(threads=2)
+    for given in (feeds, larger_feeds(graph.engine, feeds, seed), feeds):
+        assert_close(runtime.run(given), graph.evaluate(given))
+
+
+def test_the_graphs_draw_on_every_type_and_on_the_builder_s_operators():
+    graphs = [random_engine_graph(seed)[0] for seed in range(200)]
+    types = {str(value.dtype) for graph in graphs for value in graph.values}
+    assert types == set(ALL_TYPES) - {"quantized"}
+    drawn = {type(node.operator).__name__ for graph in graphs for node in graph.nodes}
+    families = [examples for name, examples in FAMILIES.items() if name not in ("Quantization", "From files")]
+    listed = {type(operator).__name__ for examples in families for operator, _ in examples}
+    only_inside_others = {"Dot", "Resample", "SparseDot", "SparseConv", "Diagonal"}
+    assert listed - drawn - only_inside_others == set()
