@@ -38,6 +38,14 @@ def test_unpool_undoes_argmax_pool(padding):
     assert_array_equal(actual, expected.reshape(X.shape))
 
 
+def test_quantized_tensors_stand_for_their_real_values():
+    q = tensor.constant(X).quantize(0.05, 3)
+    selected, real = (x.pad(1)[1:3].relu().max_pool(2) for x in (q, q.dequantize()))
+    assert selected.quantization == q.quantization
+    assert_array_equal(selected.dequantize().numpy(), real.numpy())
+    assert_array_equal((q * 2).numpy(), (q.dequantize() * 2).numpy(), strict=True)
+
+
 def test_arrays_are_copied():
     data = np.ones((2, 2), np.float32)
     y = (tensor.constant(data) + data).dense(data, bias=data[0])

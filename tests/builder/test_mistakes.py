@@ -46,6 +46,7 @@ ODD_VALUES += [np.zeros((0, 3)), np.ones(3), np.array(2), X, tensor.input("n", "
             ArgumentError,
             "The parameters are: filters, kernel, bias, stride",
         ),
+        (lambda: X.conv2d(np.ones((2, 1, 1, 3)), np.ones(2)), ArgumentError, "Give a bias as bias="),
         (lambda: X.conv2d(8), ArgumentError, "as in conv2d(8, 3)"),
         (lambda: X.conv2d(8, 3, padding="full"), ArgumentError, "one of 'same', 'valid'"),
         (lambda: X.dense(10**10), ArgumentError, "that can be seeded"),

@@ -82,6 +82,10 @@ def test_positions_of_extremes(name, data):
     check(data, lambda x: getattr(x, name)(2, last=True), lambda x: 4 - getattr(x[..., ::-1], name)(2))
 
 
+def test_python_s_round():
+    check(X, round, np.round)
+
+
 def test_initial_values():
     check(X, lambda x: x.max(0, initial=0.5))
     check(X, lambda x: x.sum_squared(1, initial=x[:, 0]), lambda x: (x * x).sum(1) + x[:, 0])

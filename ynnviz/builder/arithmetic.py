@@ -164,6 +164,9 @@ class Arithmetic(TensorBase):
     def __invert__(self) -> Self:
         return self._apply(Math(Op.NOT))
 
+    def __round__(self) -> Self:
+        return self._apply(Math(Op.ROUND))
+
     def __pos__(self) -> Self:
         return self
 

@@ -97,6 +97,8 @@ class Layers(TensorBase):
         count = len(operator.strides)
         if not _is_count(filters):
             weights = self._weights(filters)
+            if isinstance(kernel, TensorBase | np.ndarray):
+                raise ArgumentError("the second argument is the window's size. Give a bias as bias=.")
             if kernel is not None and per_axis(kernel, "kernel", count) != weights.shape[1:-1]:
                 raise ShapeError(f"filter {weights} has no {kernel} window. With a filter, leave kernel out.")
             return weights
