@@ -32,11 +32,7 @@ _ACTIVATIONS: dict[type[Elementwise], str] = {
 @exports(*_ACTIVATIONS)
 def _activation(operator: Elementwise, node: Node, x: Wire) -> Wire | None:
     attributes = {name: float(number) for name, number in asdict(operator).items()}
-    return (
-        elementwise(_ACTIVATIONS[type(operator)], x, dtype=None, **attributes)
-        if on_plain_floats(node)
-        else None
-    )
+    return elementwise(_ACTIVATIONS[type(operator)], x, **attributes) if on_plain_floats(node) else None
 
 
 @exports(activations.Gelu)
@@ -127,4 +123,4 @@ def _arg_reduction(operator: ArgReduction, node: Node, x: Wire, places: Wire | N
 @exports(Cumsum)
 def _cumsum(operator: Cumsum, node: Node, x: Wire) -> Wire:
     options = {"exclusive": int(operator.exclusive), "reverse": int(operator.reverse)}
-    return apply("CumSum", x, constant(operator.axis), shape=x.shape, dtype=None, **options)
+    return apply("CumSum", x, constant(operator.axis), shape=x.shape, **options)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from ynncore.graph.node import Node, Value
 from ynncore.ir import build
 from ynncore.ir.expr import Dim
-from ynncore.ir.types import DType
 from ynncore.ops.convolution import Conv
 from ynncore.ops.deconvolution import Deconv
 from ynncore.ops.linear import Dense, Matmul
@@ -31,7 +31,9 @@ def _geometry(operator: Windowed, x: Value, window: Sequence[Dim]) -> dict[str, 
     """The attributes that place the windows, if attributes can."""
     if (cells := _whole(window)) is None or not 1 <= len(cells) <= 3:
         return None
-    placing = {"kernel_shape": cells, "strides": operator.strides, "dilations": operator.dilations}
+    placing = {"kernel_shape": cells, "strides": operator.strides}
+    if max(operator.dilations) > 1:
+        placing["dilations"] = operator.dilations
     if (pads := _whole(befores_then_afters(operator.amounts(x, window)))) is not None:
         return {**placing, "pads": pads}
     # Runtimes disagree about automatic padding with dilation, or with gaps between the windows.
@@ -81,32 +83,29 @@ def _deconv(operator: Deconv, node: Node, x: Wire, weights: Wire, *bias: Wire) -
 
 @exports(MaxPool, AveragePool)
 def _pool(operator: Pool, node: Node, x: Wire) -> Wire | None:
-    source, first = node.inputs[0], operator.channels_first
-    is_average = isinstance(operator, AveragePool)
-    if not (on_plain_floats(node) or (not is_average and x.dtype in (DType.I8, DType.U8))):
+    source, first, kind = node.inputs[0], operator.channels_first, type(operator).__name__
+    if not (on_plain_floats(node) or x.dtype in shapes.BYTES):
         return None
-    amounts = operator.amounts(source, operator.window)
+    counts_padding = isinstance(operator, AveragePool) and operator.count_include_pad
+    amounts = operator.overhang(source)
+    if amounts != operator.amounts(source, operator.window):
+        # The meaning of `ceil_mode` has changed between opsets, so the overhang is written as padding.
+        if counts_padding:
+            return None
+        operator = replace(operator, padding=amounts)
     sizes = tuple(x.shape[axis] for axis in operator.spatial_axes(source))
-    if (
-        tuple(operator.window) == sizes
-        and not any(n != 0 for n in befores_then_afters(amounts))
-        and x.dtype.is_float
-    ):
-        return in_layout(node, first, f"Global{type(operator).__name__}", channels_first(x, first))
-    attributes = _geometry(operator, source, operator.window)
-    if attributes is None or (operator.ceil_mode and "auto_pad" in attributes):
+    is_padded = any(amount != 0 for amount in befores_then_afters(amounts))
+    if tuple(operator.window) == sizes and not is_padded and x.dtype.is_float:
+        return in_layout(node, first, f"Global{kind}", channels_first(x, first))
+    if (attributes := _geometry(operator, source, operator.window)) is None:
         return None
-    pads = attributes.get("pads", ())
     # Runtimes differ on a window that holds only padding.
-    if any(pad >= cells for pad, cells in zip(pads, attributes["kernel_shape"] * 2, strict=False)):
+    spans = zip(attributes.get("pads", ()), attributes["kernel_shape"] * 2, strict=False)
+    if any(pad >= cells for pad, cells in spans) or (is_padded and "dilations" in attributes):
         return None
-    if max(operator.dilations) > 1 and (any(pads) or operator.ceil_mode):
-        return None
-    if operator.overhang(source) != amounts:
-        attributes["ceil_mode"] = 1
-    if isinstance(operator, AveragePool):
-        attributes["count_include_pad"] = int(operator.count_include_pad)
-    return in_layout(node, first, type(operator).__name__, channels_first(x, first), **attributes)
+    if counts_padding:
+        attributes["count_include_pad"] = 1
+    return in_layout(node, first, kind, channels_first(x, first), **attributes)
 
 
 @exports(Matmul, Dense)

@@ -14,9 +14,8 @@ from ynncore.ir.expr import Symbol
 from ynncore.ir.stage import topological
 from ynncore.ir.types import DType
 from ynnviz.formats.export.translate import Translation
-from ynnviz.formats.export.wires import CONSTANT, INPUT, NAMED, SYMBOL, Wire, constant, type_code
+from ynnviz.formats.export.wires import CONSTANT, INPUT, NAMED, SYMBOL, Wire, cast, constant, type_code
 
-OPSET, OPSET_WITH_TWO_BITS = 21, 25
 MAX_BYTES = 2**31 - 2**24
 """The most constant data in one file: Protocol Buffers' limit, less room for the nodes."""
 _PLUMBING = {"Transpose", "Reshape", "Cast", "Shape", "Range", "Expand", "Gather", "Concat", "Identity"}
@@ -31,8 +30,7 @@ def assemble(graph: Graph, translation: Translation) -> ModelProto:
         raise FormatError(
             f"the weights take {total} bytes, and an ONNX file holds 2 GB. Quantize them first."
         )
-    has_two_bits = any(wire.dtype.bits == 2 for wire in program.wires)
-    opsets = [helper.make_opsetid("", OPSET_WITH_TWO_BITS if has_two_bits else OPSET)]
+    opsets = [helper.make_opsetid("", program.opset)]
     model = ModelProto(
         ir_version=helper.find_min_ir_version_for(opsets), opset_import=opsets, producer_name="ynnviz"
     )
@@ -50,6 +48,15 @@ def assemble(graph: Graph, translation: Translation) -> ModelProto:
                 helper.make_node(wire.kind, inputs, [tensors[wire]], nodes[wire], **wire.attributes)
             )
     return model
+
+
+def _first_opset(wire: Wire) -> int:
+    """The oldest opset that will do, since more runtimes read an older one."""
+    if wire.dtype.bits == 2:
+        return 25
+    is_tiny = wire.dtype.bits <= 8 and wire.dtype is not wire.dtype.arithmetic
+    is_short = wire.kind.endswith("uantizeLinear") and wire.operands[-1].dtype in (DType.I16, DType.U16)
+    return 21 if is_tiny or is_short or "block_size" in wire.attributes else 20
 
 
 def _check_names(graph: Graph) -> None:
@@ -83,7 +90,9 @@ class _Program:
         outputs = {name: translation.wires[value] for name, value in graph.outputs.items()}
         self._ports = {*graph.inputs, *outputs}
         final = {wire: wire for wire in self._inputs}
-        for wire in topological(outputs.values(), lambda wire: wire.operands):
+        needed = topological(outputs.values(), lambda wire: wire.operands)
+        self.opset = max(map(_first_opset, (*self._inputs, *needed)), default=20)
+        for wire in needed:
             owner = translation.owners.get(wire, "constant")
             if wire.kind == NAMED:
                 final[wire] = self._name(final[wire.operands[0]], wire.name or "", owner)
@@ -98,9 +107,17 @@ class _Program:
         self.wires = [*self._inputs, *self._distinct.values()]
 
     def _add(self, wire: Wire, owner: str) -> Wire:
+        if self.opset > 20 and wire.kind == "DequantizeLinear" and not wire.attributes:
+            # From opset 21 on, ONNX Runtime's optimizer breaks the model when it moves an int8 one.
+            wider = (
+                self._add(cast(x, DType.I16), owner) if x.dtype is DType.I8 else x for x in wire.operands
+            )
+            wire = replace(wire, inputs=tuple(wider))
         key: Hashable = (wire.kind, wire.inputs, repr(wire.attributes), wire.name)
         if wire.data is not None:
-            contents = wire.data.tobytes() if wire.data.size <= 64 else wire
+            # ONNX Runtime fails to rewrite an int8 zero point that two products share.
+            is_shared = wire.data.size <= 64 and wire.dtype is not DType.I8
+            contents = wire.data.tobytes() if is_shared else wire
             key = (wire.name, wire.dtype, wire.shape, contents)
         wire = self._distinct.setdefault(key, wire)
         self._owners.setdefault(wire, owner)
@@ -117,7 +134,9 @@ class _Program:
     def _measure(self, symbol: str) -> Wire:
         for source in self._inputs:
             if Symbol(symbol) in source.shape:
-                shape = self._add(Wire("Shape", DType.I64, (source.rank,), (source,)), symbol)
+                wide = cast(source, source.dtype.arithmetic)
+                measured = source if wide is source else self._add(wide, symbol)
+                shape = self._add(Wire("Shape", DType.I64, (source.rank,), (measured,)), symbol)
                 axis = self._add(constant(source.shape.index(Symbol(symbol))), symbol)
                 return self._add(Wire("Gather", DType.I64, (), (shape, axis)), symbol)
         raise FormatError(

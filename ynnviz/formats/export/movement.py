@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from ynncore.graph.node import Node
 from ynncore.graph.operator import Operator
 from ynncore.ir import build
@@ -10,11 +12,10 @@ from ynncore.ir.types import DType
 from ynncore.ops.indexing import BorderPad, Gather, Tile
 from ynncore.ops.layout import Concatenate, Pad, Reshape, Slice, Transpose
 from ynncore.ops.shaping import DepthToSpace
+from ynncore.ops.windows import Amounts
 from ynnviz.formats.export import shapes
 from ynnviz.formats.export.rules import exports
 from ynnviz.formats.export.wires import Wire, apply, cast, constant, transpose
-
-Amounts = tuple[tuple[Dim, Dim], ...]
 
 
 def befores_then_afters(amounts: Amounts) -> list[Dim]:
@@ -29,13 +30,19 @@ def channels_first(x: Wire, is_already: bool) -> Wire:
     return x if is_already else transpose(x, (0, x.rank - 1, *range(1, x.rank - 1)))
 
 
-def in_layout(node: Node, is_first: bool, kind: str, *inputs: Wire | None, **attributes: object) -> Wire:
+def in_own_layout(y: Wire, is_first: bool) -> Wire:
+    return y if is_first else transpose(y, (0, *range(2, y.rank), 1))
+
+
+def first_shape(node: Node, is_first: bool) -> tuple[Dim, ...]:
+    """The shape of the node's result, with channels first."""
+    shape = node.outputs[0].shape
+    return shape if is_first else (shape[0], shape[-1], *shape[1:-1])
+
+
+def in_layout(node: Node, is_first: bool, kind: str, *inputs: Wire, **attributes: Any) -> Wire:
     """The node's result, in its own layout, from an ONNX operator that has channels first."""
-    y = node.outputs[0]
-    shape = y.shape if is_first else (y.shape[0], y.shape[-1], *y.shape[1:-1])
-    dtype = None if y.dtype.is_float else y.dtype.arithmetic
-    result = cast(apply(kind, *inputs, shape=shape, dtype=dtype, **attributes), y.dtype)
-    return result if is_first else transpose(result, (0, *range(2, y.rank), 1))
+    return in_own_layout(apply(kind, *inputs, shape=first_shape(node, is_first), **attributes), is_first)
 
 
 @exports(Reshape)

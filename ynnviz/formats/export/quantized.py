@@ -9,6 +9,7 @@ import numpy as np
 
 from ynncore.graph.node import Node, TensorType
 from ynncore.ir import build
+from ynncore.ir.expr import Dim
 from ynncore.ir.types import DType
 from ynncore.ops.convolution import Conv
 from ynncore.ops.linear import Matmul
@@ -20,7 +21,7 @@ from ynncore.ops.quantized.wrapper import Quantized
 from ynnviz.formats.export import shapes
 from ynnviz.formats.export.arithmetic import clip
 from ynnviz.formats.export.layers import conv_attributes
-from ynnviz.formats.export.movement import channels_first, in_layout
+from ynnviz.formats.export.movement import channels_first, first_shape, in_own_layout
 from ynnviz.formats.export.rules import exports
 from ynnviz.formats.export.wires import Wire, apply, cast, constant, elementwise
 
@@ -41,7 +42,8 @@ def _linear(
     """QuantizeLinear or DequantizeLinear."""
     if axis is None or build.product(parameters[0].shape) == 1:
         return elementwise(kind, x, *(shapes.reshape(parameter, ()) for parameter in parameters), dtype=dtype)
-    return apply(kind, x, *parameters, shape=x.shape, dtype=dtype, axis=axis, block_size=block or 0)
+    blocks = {"block_size": block} if block else {}
+    return apply(kind, x, *parameters, shape=x.shape, dtype=dtype, axis=axis, **blocks)
 
 
 @exports(Dequantize)
@@ -51,8 +53,8 @@ def _dequantize(operator: Dequantize, node: Node, x: Wire) -> Wire | None:
     if x.dtype is DType.I32 and source.quantization.zero_point.any():
         return None
     axis, block = source.quantization.axis, source.quantization.block
-    levels = cast(x, x.dtype.arithmetic)
-    return cast(_linear("DequantizeLinear", levels, _parameters(source), F32, axis, block), operator.dtype)
+    x = cast(x, x.dtype.arithmetic)
+    return cast(_linear("DequantizeLinear", x, _parameters(source), F32, axis, block), operator.dtype)
 
 
 @exports(Quantize)
@@ -106,16 +108,25 @@ def _is_linear_product(x: Wire, weights: Wire, y: DType, parameters: Sequence[Wi
     zeros = parameters[3].data
     is_per_tensor = all(parameter.rank == 0 for parameter in (*parameters[:2], *parameters[4:]))
     has_one_zero = zeros is not None and np.unique(zeros).size == 1
-    return shapes.is_byte_product(x, weights) and y is x.dtype and is_per_tensor and has_one_zero
+    return {x.dtype, weights.dtype, y} <= set(shapes.BYTES) and is_per_tensor and has_one_zero
 
 
 def _linear_conv(
+    wires: Sequence[Wire], parameters: Sequence[Wire], shape: Sequence[Dim], **attributes: Any
+) -> Wire:
+    """QLinearConv, from x, the weights and any bias, all with channels first."""
+    x_scale, x_zero, w_scale, w_zero, y_scale, y_zero = parameters
+    x, x_zero, y_unsigned = (shapes.with_bytes(wire, DType.U8) for wire in (wires[0], x_zero, y_zero))
+    inputs = (x, x_scale, x_zero, wires[1], w_scale, w_zero, y_scale, y_unsigned, *wires[2:])
+    return shapes.with_bytes(apply("QLinearConv", *inputs, shape=shape, **attributes), y_zero.dtype)
+
+
+def _conv(
     operator: Conv, node: Node, wires: Sequence[Wire], parameters: Sequence[Wire], attributes: dict[str, Any]
 ) -> Wire:
     first = operator.channels_first
-    x, weights = (channels_first(wire, first) for wire in wires[:2])
-    inputs = (x, *parameters[:2], weights, *parameters[2:], *wires[2:])
-    return in_layout(node, first, "QLinearConv", *inputs, **attributes)
+    operands = [*(channels_first(wire, first) for wire in wires[:2]), *wires[2:]]
+    return in_own_layout(_linear_conv(operands, parameters, first_shape(node, first), **attributes), first)
 
 
 @exports(ScaledProduct)
@@ -127,7 +138,7 @@ def _scaled_product(operator: ScaledProduct, node: Node, *inputs: Wire) -> Wire 
     attributes = conv_attributes(conv, node.inputs[0], node.inputs[3])
     if attributes is None or not _is_linear_product(wires[0], wires[1], node.outputs[0].dtype, parameters):
         return None
-    return _linear_conv(conv, node, wires, parameters, attributes)
+    return _conv(conv, node, wires, parameters, attributes)
 
 
 @exports(Quantized)
@@ -147,7 +158,7 @@ def _quantized(operator: Quantized, node: Node, x: Wire, *others: Wire) -> Wire 
     if any((addend.dtype, addend.rank) != (DType.I32, 1) for addend in bias):
         return None
     if type(product) is Conv and (attributes := conv_attributes(product, *node.inputs[:2])):
-        result = _linear_conv(product, node, (x, *others), parameters, attributes)
+        result = _conv(product, node, (x, *others), parameters, attributes)
     elif isinstance(product, Matmul) and weights.rank == 2 and not product.transpose_a:
         if any(addend.shape != y.shape[-1:] for addend in bias):
             return None
@@ -155,10 +166,8 @@ def _quantized(operator: Quantized, node: Node, x: Wire, *others: Wire) -> Wire 
         filters = shapes.arrange(
             weights, [[int(not product.transpose_b)], [int(product.transpose_b)], [], []]
         )
-        inputs = (rows, *parameters[:2], filters, *parameters[2:], *bias)
-        result = shapes.reshape(
-            apply("QLinearConv", *inputs, shape=(rows.shape[0], y.shape[-1], 1, 1)), y.shape
-        )
+        product_shape = (rows.shape[0], y.shape[-1], 1, 1)
+        result = shapes.reshape(_linear_conv((rows, filters, *bias), parameters, product_shape), y.shape)
     else:
         return None
     assert operator.output is not None

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Op
 from ynncore.ir.types import DType
 from ynnviz.formats.export.formulas import size
 from ynnviz.formats.export.wires import Wire, apply, cast, constant, elementwise, right_aligned, transpose
 
+BYTES = (DType.I8, DType.U8)
 _REDUCTIONS = {Op.ADD: "ReduceSum", Op.MUL: "ReduceProd", Op.MIN: "ReduceMin", Op.MAX: "ReduceMax"}
 
 
@@ -78,18 +81,32 @@ def reduce(op: Op, x: Wire, axes: Sequence[int], keepdims: bool = False) -> Wire
         return x
     if x.dtype is DType.U64 and op in (Op.MIN, Op.MAX):
         return _flip(cast(reduce(op, ordered(x), axes, keepdims), DType.U64))
+    may_be_empty = any(build.const(x.shape[axis]).limits[0] < 1 for axis in axes)
+    if may_be_empty and op in (Op.MIN, Op.MAX) and x.dtype.is_integer and x.dtype is not DType.I64:
+        # No elements give the limit of x's own type, not that of the type which stands in for it.
+        extreme = reduce(op, cast(cast(x, x.dtype.arithmetic), DType.I64), axes, keepdims)
+        limit = constant(x.dtype.arithmetic.limits[op is Op.MIN])
+        return cast(cast(elementwise(op.name.title(), extreme, limit), x.dtype.arithmetic), x.dtype)
     shape = [1 if a in axes else extent for a, extent in enumerate(x.shape) if keepdims or a not in axes]
     return apply(_REDUCTIONS[op], x, constant(list(axes)), shape=shape, keepdims=int(keepdims))
 
 
 def matmul(a: Wire, b: Wire, shape: Sequence[Dim]) -> Wire:
     """A product of widened 8-bit integers is taken on the narrow ones."""
-    narrow = [x.operands[0] if x.kind == "Cast" else x for x in (a, b)]
-    if a.dtype is DType.I32 and is_byte_product(*narrow):
-        return apply("MatMulInteger", *narrow, shape=shape, dtype=DType.I32)
-    return apply("MatMul", a, b, shape=shape)
+    left, right = (x.operands[0] if x.kind == "Cast" else x for x in (a, b))
+    if a.dtype is not DType.I32 or left.dtype not in BYTES or right.dtype not in BYTES:
+        return apply("MatMul", a, b, shape=shape)
+    zero = with_bytes(constant(0, left.dtype), DType.U8)
+    return apply("MatMulInteger", with_bytes(left, DType.U8), right, zero, shape=shape, dtype=DType.I32)
 
 
-def is_byte_product(x: Wire, weights: Wire) -> bool:
-    """Whether the pair of types is one that ONNX Runtime's integer products take."""
-    return (x.dtype, weights.dtype) in ((DType.U8, DType.U8), (DType.U8, DType.I8), (DType.I8, DType.I8))
+def with_bytes(x: Wire, dtype: DType) -> Wire:
+    """int8 levels as uint8 ones 128 higher, or the reverse.
+
+    ONNX Runtime multiplies signed activations only in a mode whose sums saturate on some CPUs.
+    """
+    if x.dtype is dtype:
+        return x
+    if x.data is not None:
+        return constant((x.data.view(np.uint8) ^ 128).view(dtype.numpy), dtype)
+    return cast(elementwise("BitwiseXor", cast(x, DType.U8), constant(128, DType.U8)), dtype)

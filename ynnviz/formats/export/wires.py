@@ -25,7 +25,9 @@ _CARRIERS = {
     **dict.fromkeys(("Less", "LessOrEqual"), _TRUTHS),
     **dict.fromkeys(("Min", "Max", "Clip", "Pad"), _SHORT | _TRUTHS),
     **dict.fromkeys(("ReduceSum", "ReduceProd", "CumSum", "MatMul"), _WORDS),
-    **dict.fromkeys(("ReduceMin", "ReduceMax", "ArgMin", "ArgMax"), _WORDS | {DType.BOOL: DType.I32}),
+    **dict.fromkeys(
+        ("ReduceMin", "ReduceMax", "ArgMin", "ArgMax"), _SHORT | _TRUTHS | {DType.U32: DType.I64}
+    ),
 }
 """Types that an operator lacks, in ONNX or in ONNX Runtime, and the types that stand in for them."""
 
