@@ -117,8 +117,6 @@ def resize(call: Call) -> Value:
     rounding = call.choice("nearest_mode", *get_args(Rounding))
     if is_old:
         coordinates, rounding = "asymmetric", "floor"
-    if coordinates == "align_corners" and not call.attribute("antialias"):
-        scales = None  # the corners meet whatever the scale was
     region = call.numbers("roi") if coordinates == "tf_crop_and_resize" else ()
     operator = Resize(
         axes,
