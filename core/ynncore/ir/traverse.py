@@ -84,6 +84,19 @@ def rewrite(root: Expr, rule: Callable[[Expr], Expr]) -> Expr:
     return visit(root)
 
 
+def replace_reads(body: Expr, change: Callable[[Read], Expr]) -> Expr:
+    """Apply `change` to every read, those in its indices first."""
+    done: dict[Expr, Expr] = {}
+
+    def visit(expr: Expr) -> Expr:
+        if expr.reads and expr not in done:
+            inner = map_children(expr, visit)
+            done[expr] = change(inner) if isinstance(inner, Read) else inner
+        return done.get(expr, expr)
+
+    return visit(body)
+
+
 def substitute(root: Expr, values: Mapping[Any, Expr]) -> Expr:
     """Replace free variables and symbols, all at once."""
     done: dict[Expr, Expr] = dict(values)

@@ -1,0 +1,277 @@
+"""Loop IR to LLVM IR. Accumulators are SSA values, so they stay in registers with no optimizer's help."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import assert_never
+
+from ynncore.codegen import memory
+from ynncore.codegen.assembler import Assembler, Operand, literal, sequence
+from ynncore.codegen.expressions import Expressions, Index
+from ynncore.codegen.interface import CLOCK, LAST_STAMP, SCRATCH, STAGE_TIMES, Interface
+from ynncore.codegen.memory import Mask
+from ynncore.ir import build, loops
+from ynncore.ir.expr import Apply, Expr, Op, Read, Reducer
+from ynncore.ir.loops import Block
+from ynncore.ir.types import DType
+from ynncore.schedule.kernel import Kernel
+from ynncore.target.cpu import Target
+
+ENTRY = "kernel"
+
+# The clock either returns the time or, from Python 3.13, writes it through its argument.
+_STAMP = f"""
+define internal void @stamp(ptr %context, i64 %stage) noinline nounwind {{
+  %slot = alloca i64
+  store i64 0, ptr %slot
+  %clock_at = getelementptr i64, ptr %context, i64 {CLOCK}
+  %clock = load ptr, ptr %clock_at
+  %returned = call i64 %clock(ptr %slot)
+  %written = load i64, ptr %slot
+  %unwritten = icmp eq i64 %written, 0
+  %now = select i1 %unwritten, i64 %returned, i64 %written
+  %last_at = getelementptr i64, ptr %context, i64 {LAST_STAMP}
+  %last = load i64, ptr %last_at
+  store i64 %now, ptr %last_at
+  %times_at = getelementptr i64, ptr %context, i64 {STAGE_TIMES}
+  %times = load ptr, ptr %times_at
+  %time_at = getelementptr i64, ptr %times, i64 %stage
+  %time = load i64, ptr %time_at
+  %elapsed = sub i64 %now, %last
+  %total = add i64 %time, %elapsed
+  store i64 %total, ptr %time_at
+  ret void
+}}
+"""
+
+
+def emit(kernel: Kernel, interface: Interface, target: Target, name: str = ENTRY) -> str:
+    emitter = _Emitter(kernel, interface, target)
+    emitter.tiles()
+    width = target.vector_bytes * 8
+    return "\n".join(
+        (
+            f"define void @{name}(ptr %arguments, i64 %first, i64 %stop, ptr %context) #0 {{",
+            "entry:",
+            *emitter.code.scopes[0].lines,
+            "ret void\n}",
+            *emitter.code.declarations.values(),
+            _STAMP if len(kernel.stages) > 1 else "",
+            f'attributes #0 = {{ nounwind "prefer-vector-width"="{width}" "min-legal-vector-width"="{width}" }}',
+        )
+    )
+
+
+class _Emitter:
+    def __init__(self, kernel: Kernel, interface: Interface, target: Target) -> None:
+        self.kernel, self.interface = kernel, interface
+        self.code = Assembler()
+        self.scope = Expressions(self.code, interface, target)
+        self.stage = 0
+        arguments = Operand("%arguments", "ptr")
+        for slot, buffer in enumerate(kernel.arguments):
+            self.scope.pointers[buffer] = self._slot(arguments, slot, "ptr")
+        for slot, parameter in enumerate(interface.parameters, len(kernel.arguments)):
+            self.scope.indices[parameter] = Index(parts=((self._slot(arguments, slot, "i64"), 1),))
+        scratch = self._slot(self.scope.context, SCRATCH, "ptr")
+        for buffer, offset in interface.scratch_offsets.items():
+            self.scope.pointers[buffer] = memory.advance(self.code, scratch, "i8", self.scope.value(offset))
+        self.profiling = self.code.binary("icmp ne", self._slot(self.scope.context, STAGE_TIMES, "i64"), literal(0, "i64"))
+
+    def _slot(self, table: Operand, slot: int, element: str) -> Operand:
+        return self.code.here(f"load {element}, {memory.advance(self.code, table, 'i64', literal(slot, 'i64'))}", element)
+
+    def tiles(self) -> None:
+        """The parallel loops, as one loop over the tiles that this call was given."""
+        code, parallel = self.code, self.kernel.parallel_loops
+
+        def tile(number: Operand) -> None:
+            for loop in parallel[:0:-1]:
+                extent = code.intrinsic("umax", self._value(build.const(loop.variable.size)), literal(1, "i64"))
+                if isinstance(loop.variable.size, int):
+                    extent = literal(loop.variable.size, "i64")
+                self.scope.indices[loop.variable] = Index(parts=((code.binary("urem", number, extent), 1),))
+                number = code.binary("udiv", number, extent)
+            self.scope.indices[parallel[0].variable] = Index(parts=((number, 1),))
+            self.block(parallel[-1].body)
+
+        if parallel:
+            self._repeat(Operand("%first", "i64"), Operand("%stop", "i64"), (), tile)
+        else:
+            self.block(self.kernel.body)
+
+    def _value(self, expr: Expr) -> Operand:
+        self.scope.begin_statement()
+        return self.scope.value(expr)
+
+    def block(self, block: Block) -> None:
+        for position, statement in enumerate(block):
+            match statement:
+                case loops.For():
+                    self._for(statement)
+                case loops.If(condition, body):
+                    self._branch(self._value(condition), body, partial(self.block, body))
+                case loops.Let(variable, value):
+                    self.scope.begin_statement()
+                    self.scope.indices[variable] = self.scope.index(value)
+                case loops.Allocate():
+                    pass
+                case loops.Store(element, value):
+                    self._store(element, self._value(value))
+                case loops.Accumulate():
+                    self._accumulate(statement)
+                case loops.Prefetch(element):
+                    self._prefetch(element)
+                case loops.Produce():
+                    self._produce(statement, not any(isinstance(s, loops.Produce) for s in block[:position]))
+                case _:
+                    assert_never(statement)
+
+    def _produce(self, statement: loops.Produce, is_first: bool) -> None:
+        """Each stamp charges the time since the last one to the stage that was running."""
+        outer, self.stage = self.stage, statement.stage
+        if statement.stage and is_first:
+            self._stamp(outer)
+        self.block(statement.body)
+        if statement.stage:
+            self._stamp(statement.stage)
+        self.stage = outer
+
+    def _stamp(self, stage: int) -> None:
+        self._branch(self.profiling, (), lambda: self.code.effect(f"call void @stamp(ptr %context, i64 {stage})"))
+
+    def _for(self, loop: loops.For) -> None:
+        scope = self.scope
+        count = self._value(build.const(loop.variable.size))
+
+        def iteration(index: Index) -> None:
+            scope.indices[loop.variable] = index
+            self.block(loop.body)
+
+        if count.literal is not None and count.literal <= 0:
+            return
+        if loop.kind == "vector":
+            scope.lanes = loop.lanes
+            if count.literal is None:
+                narrow = self.code.convert("trunc", self.code.intrinsic("smax", count, literal(0, "i64")), "i32")
+                scope.mask = Mask(None, self.code.binary("icmp slt", sequence(range(loop.lanes), "i32"), narrow))
+            elif count.literal < loop.lanes:
+                scope.mask = Mask(count.literal)
+            iteration(Index(stride=1))
+            scope.lanes, scope.mask = 1, Mask()
+        elif count.literal is not None and (loop.kind == "unrolled" or count.literal == 1):
+            for position in range(count.literal):
+                iteration(Index(position))
+        else:
+            self._repeat(literal(0, "i64"), count, loop.body, lambda i: iteration(Index(parts=((i, 1),))))
+
+    def _repeat(self, start: Operand, stop: Operand, body: Block, emit_body: Callable[[Operand], None]) -> None:
+        code = self.code
+        certain = start.literal is not None and stop.literal is not None
+        entered = literal(True, "i1") if certain else code.binary("icmp slt", start, stop)
+        self._region(entered, body, emit_body, (start, stop))
+
+    def _branch(self, condition: Operand, body: Block, emit_body: Callable[[], None]) -> None:
+        if condition.literal is None:
+            self._region(condition, body, lambda _: emit_body(), None)
+        elif condition.literal:
+            emit_body()
+
+    def _region(
+        self, entered: Operand, body: Block, emit_body: Callable[[Operand], None], trip: tuple[Operand, Operand] | None
+    ) -> None:
+        """A body that runs if `entered`: once, or with `trip` for each counter from start to stop."""
+        code, registers = self.code, self.scope.registers
+        changed = {
+            element.source
+            for statement in (loops.statements_in(body) if registers else ())
+            if isinstance(statement, loops.Accumulate)
+            for element in statement.elements
+        }
+        before, all_before = {key: value for key, value in registers.items() if key[0] in changed}, dict(registers)
+        outer, inner = code.scopes[-1], code.open()
+        head, after = inner.label, code.name("after")
+        counter = Operand(f"%{code.name('i')}", "i64", 1, code.depth)
+        carried = {k: Operand(f"%{code.name()}", v.element, v.lanes, code.depth) for k, v in before.items() if trip}
+        registers.update(carried)
+        self.scope.forget_loads()
+        emit_body(counter)
+        self.scope.forget_loads()
+        code.scopes.pop()
+
+        def merge(name: str, first: Operand, later: Operand) -> str:
+            return f"{name} = phi {first.type} [{first.text}, %{outer.label}], [{later.text}, %{inner.label}]"
+
+        lines = [f"br {entered}, label %{head}, label %{after}" if entered.literal is None else f"br label %{head}"]
+        lines += [f"{head}:", *(merge(phi.text, before[key], registers[key]) for key, phi in carried.items())]
+        if trip:
+            following = Operand(f"{counter.text}.next", "i64")
+            lines += [merge(counter.text, trip[0], following), *inner.lines]
+            lines.append(f"{following.text} = add nuw nsw {counter}, 1")
+            lines.append(f"{counter.text}.more = icmp ne {following}, {trip[1].text}")
+            lines.append(f"br i1 {counter.text}.more, label %{head}, label %{after}")
+        else:
+            lines += [*inner.lines, f"br label %{after}"]
+        lines.append(f"{after}:")
+        for key, first in before.items():
+            all_before[key] = registers[key]._replace(depth=code.depth, literal=None)
+            if entered.literal is None:
+                all_before[key] = Operand(f"%{code.name()}", first.element, first.lanes, code.depth)
+                lines.append(merge(all_before[key].text, first, registers[key]))
+        registers.clear()
+        registers.update(all_before)
+        outer.lines += lines
+        outer.label = after
+
+    def _store(self, element: Read, value: Operand) -> None:
+        scope = self.scope
+        if (register := scope.register(element)) is not None:
+            scope.registers[register[0]] = self.code.splat(value, scope.lanes if register[1] else 1)
+            return
+        if element.dtype is DType.BOOL:
+            value = self.code.convert("zext", value, "i8")
+        memory.store(self.code, scope.address(element), value, scope.mask)
+        scope.forget_loads(element.source)
+
+    def _accumulate(self, statement: loops.Accumulate) -> None:
+        code, scope, reducer = self.code, self.scope, statement.reducer
+        scope.begin_statement()
+        register = scope.register(statement.elements[0])
+        per_lane = register[1] if register else scope.address(statement.elements[0]).lanes > 1
+        old = [scope.value(element) for element in statement.elements]
+        match reducer.op, statement.values:
+            case Op.ADD, (Apply(Op.MUL, factors),) if factors[0].dtype.is_float and (per_lane or scope.lanes == 1):
+                new = [code.intrinsic("fmuladd", *map(scope.value, factors), old[0])]
+            case _:
+                values = [scope.value(value) for value in statement.values]
+                new = self._combine(reducer, old, values if per_lane else self._across_lanes(reducer, values))
+        # Spare lanes of a tile are never stored, but those of partial results are joined with the rest.
+        if register and per_lane and statement.is_partial and not scope.mask.is_full:
+            on = scope.mask.vector(code, scope.lanes)
+            new = [code.select(on, fresh, stale) for fresh, stale in zip(new, old, strict=True)]
+        for element, value in zip(statement.elements, new, strict=True):
+            self._store(element, value)
+
+    def _combine(self, reducer: Reducer, left: Sequence[Operand], right: Sequence[Operand]) -> list[Operand]:
+        self.scope.begin_statement(dict(zip((*reducer.left, *reducer.right), (*left, *right), strict=True)))
+        return [self.scope.value(result) for result in reducer.results]
+
+    def _across_lanes(self, reducer: Reducer, values: list[Operand]) -> list[Operand]:
+        code, lanes = self.code, self.scope.lanes
+        values = [code.splat(value, lanes) for value in values]
+        if not self.scope.mask.is_full:
+            on = self.scope.mask.vector(code, lanes)
+            values = [code.select(on, v, self.scope.value(i)) for v, i in zip(values, reducer.identities, strict=True)]
+        while lanes := lanes // 2:
+            low, high = ([code.shuffle(v, v, range(at, at + lanes)) for v in values] for at in (0, lanes))
+            values = self._combine(reducer, low, high)
+        return values
+
+    def _prefetch(self, element: Read) -> None:
+        self.scope.begin_statement()
+        pointer = self.code.lane(self.scope.address(element).pointer, 0)
+        if f"prefetch {pointer}" not in (known := self.code.scopes[-1].known):
+            known[f"prefetch {pointer}"] = pointer
+            to_second_level = [literal(0, "i32"), literal(2, "i32"), literal(1, "i32")]
+            self.code.effect(self.code.call_text("llvm.prefetch.p0", "void", [pointer, *to_second_level]))

@@ -1,0 +1,94 @@
+"""How a kernel is called, and the key under which equal kernels are shared.
+
+A kernel is `void kernel(i64 *arguments, i64 first_tile, i64 stop_tile, i64 *context)`. Its arguments are
+the addresses of its buffers, then its parameters. The context belongs to the calling thread.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+from ynncore.ir import build
+from ynncore.ir.expr import Checked, Const, Dim, Expr, Read, Sum, Var
+from ynncore.ir.intervals import is_size
+from ynncore.ir.loops import Accumulate, Allocate, Buffer, For, If, Produce, expressions_of, flat_index, statements_in
+from ynncore.ir.types import INDEX
+from ynncore.schedule.kernel import Kernel
+
+SCRATCH, STATUS, CLOCK, STAGE_TIMES, LAST_STAMP = range(5)
+"""Slots of the context. `STAGE_TIMES` is 0 unless the run is being profiled."""
+CONTEXT_SLOTS = 16
+ALIGNMENT = 64
+
+
+@dataclass(frozen=True)
+class Interface:
+    """`parameters` are the distinct expressions over symbols, which are computed once at reshape."""
+
+    key: str
+    parameters: tuple[Expr, ...]
+    scratch_offsets: dict[Buffer, Expr]
+    scratch_bytes: Dim
+    complaints: tuple[str, ...]
+
+
+def interface_of(kernel: Kernel) -> Interface:
+    digest = _Digest(kernel)
+    offsets, end = {}, build.const(0)
+    for statement in statements_in(kernel.body):
+        facts: list[Any] = [type(statement).__name__, *map(digest.number, expressions_of(statement))]
+        match statement:
+            case For(_, kind, body, lanes):
+                facts += [kind, len(body), lanes]
+            case Accumulate():
+                facts.append(statement.is_partial)
+            case If(_, body):
+                facts.append(len(body))
+            case Produce(stage, body):
+                facts += [stage, len(body)]
+            case Allocate(Buffer(scope="scratch") as buffer):
+                offsets[buffer] = end
+                facts += [digest.number(end), digest.buffer(buffer)]
+                end = end + build.ceil_div(build.maximum(buffer.size_bytes, 0), ALIGNMENT) * ALIGNMENT
+        digest.facts.append(facts)
+    key = hashlib.sha256(repr(digest.facts).encode()).hexdigest()
+    return Interface(key, tuple(digest.parameters), offsets, build.dim(end), tuple(digest.complaints))
+
+
+class _Digest:
+    """Lists a kernel's structure with every name replaced by a number."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.facts: list[Any] = [len(kernel.arguments), len(kernel.body)]
+        self.parameters: list[Expr] = []
+        self.complaints: dict[str, int] = {}
+        self._buffers: dict[object, int] = {buffer: i for i, buffer in enumerate(kernel.arguments)}
+        self._numbers: dict[Expr, int] = {}
+
+    def buffer(self, buffer: object) -> int:
+        return self._buffers.setdefault(buffer, len(self._buffers))
+
+    def number(self, expr: Expr) -> int:
+        if expr not in self._numbers:
+            self.facts.append((type(expr).__name__, expr.dtype.label, *self._describe(expr)))
+            self._numbers[expr] = len(self._numbers)
+        return self._numbers[expr]
+
+    def _describe(self, expr: Expr) -> tuple[Any, ...]:
+        match expr:
+            case Const(value):
+                return (value,)
+            case Var():
+                return expr.limits[0] >= 0, *([expr.name] if expr.extent is None else [])
+            case Read(Buffer() as buffer):
+                return self.buffer(buffer), buffer.scope, self.number(flat_index(expr))
+            case Sum(terms, offset):
+                return offset, [(list(map(self.number, factors)), c) for factors, c in terms]
+            case Checked(index, extent, complaint):
+                return self.number(index), self.number(extent), self.complaints.setdefault(complaint, len(self.complaints))
+        if expr.dtype is INDEX and is_size(expr):
+            self.parameters.append(expr)
+            return (expr.limits[0] >= 0,)
+        return getattr(expr, "op", None), *map(self.number, expr.children)

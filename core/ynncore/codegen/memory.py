@@ -1,0 +1,123 @@
+"""Loads and stores: whole vectors, masked tails, strides and gathers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ynncore.codegen.assembler import Assembler, Operand, literal, sequence, suffix, vector_type
+
+_MAX_SHUFFLED_STRIDE = 4
+
+
+@dataclass(frozen=True)
+class Address:
+    """Lane i is `stride`·i elements after `pointer`, or with a vector of pointers, at its own."""
+
+    pointer: Operand
+    element: str
+    stride: int
+    lanes: int
+
+
+@dataclass(frozen=True)
+class Mask:
+    """The lanes that may touch memory: the first `count`, of which those where `condition` holds."""
+
+    count: int | None = None
+    condition: Operand | None = None
+
+    def narrowed(self, code: Assembler, condition: Operand) -> Mask:
+        if condition.literal:
+            return self
+        return Mask(self.count, condition if self.condition is None else code.binary("and", self.condition, condition))
+
+    def vector(self, code: Assembler, lanes: int) -> Operand:
+        count = lanes if self.count is None else self.count
+        prefix = sequence([lane < count for lane in range(lanes)], "i1")
+        if self.condition is None:
+            return prefix
+        return code.splat(self.condition, lanes) if count == lanes else code.binary("and", prefix, self.condition)
+
+    def any(self, code: Assembler) -> Operand | None:
+        """Whether some lane is on; None if that is certain."""
+        if self.condition is None or self.condition.lanes == 1:
+            return self.condition
+        lanes = self.condition.lanes
+        bits = code.convert("bitcast", self.vector(code, lanes), f"i{lanes}", 1)
+        return code.binary("icmp ne", bits, literal(0, bits.element))
+
+    @property
+    def is_full(self) -> bool:
+        return self.count is None and self.condition is None
+
+
+def advance(code: Assembler, pointer: Operand, element: str, offset: Operand) -> Operand:
+    if offset.literal == 0:
+        return pointer
+    lanes = max(pointer.lanes, offset.lanes)
+    return code.pure(f"getelementptr {element}, {pointer}, {offset}", "ptr", lanes, pointer, offset)
+
+
+def _pointers(code: Assembler, address: Address) -> Operand:
+    if address.pointer.lanes > 1:
+        return address.pointer
+    offsets = [lane * address.stride for lane in range(address.lanes)]
+    return advance(code, address.pointer, address.element, sequence(offsets, "i32" if abs(offsets[-1]) < 2**31 else "i64"))
+
+
+def load(code: Assembler, address: Address, mask: Mask, harmless: Operand) -> Operand:
+    """`harmless` points at memory that can always be read in place of a scalar that must not be."""
+    pointer, element, lanes = address.pointer, address.element, address.lanes
+    if pointer.lanes == 1 and address.stride == 0:
+        if (wanted := mask.any(code)) is not None:
+            pointer = code.select(wanted, pointer, harmless)
+        return code.here(f"load {element}, {pointer}, align 1", element)
+    type_, zero = vector_type(element, lanes), Operand("zeroinitializer", element, lanes)
+    if pointer.lanes == 1 and address.stride == 1:
+        if mask.is_full:
+            return code.here(f"load {type_}, {pointer}, align 1", element, lanes)
+        call = code.call_text(f"llvm.masked.load.{suffix(zero)}.p0", type_, [pointer, mask.vector(code, lanes), zero])
+        return code.here(call, element, lanes)
+    if pointer.lanes == 1 and mask.condition is None:
+        return _load_strided(code, address, mask.count or lanes, harmless)
+    pointers = _pointers(code, address)
+    function = f"llvm.masked.gather.{suffix(zero)}.{suffix(pointers)}"
+    return code.here(code.call_text(function, type_, [pointers, mask.vector(code, lanes), zero]), element, lanes)
+
+
+def _load_strided(code: Assembler, address: Address, count: int, harmless: Operand) -> Operand:
+    """Close elements come from whole vectors, shuffled; distant ones one at a time, which beats a gather."""
+    element, stride, lanes = address.element, address.stride, address.lanes
+
+    def at(offset: int, step: int, mask: Mask) -> Operand:
+        pointer = advance(code, address.pointer, element, literal(offset, "i64"))
+        return load(code, Address(pointer, element, step, lanes), mask, harmless)
+
+    if not 0 < stride <= _MAX_SHUFFLED_STRIDE:
+        return code.gather_lanes([at(lane * stride, 0, Mask()) if lane < count else literal(0, element) for lane in range(lanes)])
+    span = (count - 1) * stride + 1
+    result = literal(0, element, lanes)
+    for start in range(0, span, lanes):
+        first = max(0, min(start, span - lanes))  # the last vector ends at the last element
+        part = at(first, 1, Mask(span if span < lanes else None))
+        inside = [start <= lane * stride < min(start + lanes, span) for lane in range(lanes)]
+        result = code.shuffle(result, part, [lanes + i * stride - first if ok else i for i, ok in enumerate(inside)])
+    return result
+
+
+def store(code: Assembler, address: Address, value: Operand, mask: Mask) -> None:
+    pointer, lanes = address.pointer, address.lanes
+    value = code.splat(value, lanes)
+    if pointer.lanes == 1 and (lanes == 1 or (address.stride == 1 and mask.is_full)):
+        code.effect(f"store {value}, {pointer}, align 1")
+    elif pointer.lanes == 1 and address.stride == 1:
+        function = f"llvm.masked.store.{suffix(value)}.p0"
+        code.effect(code.call_text(function, "void", [value, pointer, mask.vector(code, lanes)]))
+    elif pointer.lanes == 1 and mask.condition is None:
+        for lane in range(mask.count or lanes):
+            place = advance(code, pointer, address.element, literal(lane * address.stride, "i64"))
+            code.effect(f"store {code.lane(value, lane)}, {place}, align 1")
+    else:
+        pointers = _pointers(code, address)
+        function = f"llvm.masked.scatter.{suffix(value)}.{suffix(pointers)}"
+        code.effect(code.call_text(function, "void", [value, pointers, mask.vector(code, lanes)]))

@@ -1,0 +1,45 @@
+"""A kernel: one root stage and the stages computed inside its loops, as loop IR."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from ynncore.ir import build
+from ynncore.ir.expr import Dim
+from ynncore.ir.loops import Block, Buffer, For, Produce
+from ynncore.ir.stage import Array
+from ynncore.schedule.stored import Stored
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """`stages` starts with the root. `arguments` maps each buffer from outside to what it holds.
+
+    The root's own buffer comes first. `overwrites` lists the arguments that may share its memory.
+    """
+
+    stages: tuple[Stored, ...]
+    body: Block
+    arguments: dict[Buffer, Array]
+    overwrites: tuple[Array, ...]
+
+    @property
+    def name(self) -> str:
+        return self.stages[0].name
+
+    @cached_property
+    def parallel_loops(self) -> tuple[For, ...]:
+        """The outermost loops, whose iterations are the tiles that threads share out."""
+        loops, block = [], self.body
+        while len(block) == 1 and isinstance(inner := block[0], For | Produce):
+            if isinstance(inner, For):
+                if inner.kind != "parallel":
+                    break
+                loops.append(inner)
+            block = inner.body
+        return tuple(loops)
+
+    @property
+    def tiles(self) -> Dim:
+        return build.product(loop.variable.size for loop in self.parallel_loops)

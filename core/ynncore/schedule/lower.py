@@ -1,0 +1,228 @@
+"""Lowering a group of stages to a kernel: where each is stored and computed, and over which region."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from ynncore.graph.graph import Names
+from ynncore.ir import build
+from ynncore.ir.expr import Const, Dim, Expr, Previous, Read, Var
+from ynncore.ir.intervals import Interval, is_size
+from ynncore.ir.loops import Allocate, Block, Buffer, For, Produce, Statement
+from ynncore.ir.stage import Array
+from ynncore.ir.traverse import rewrite, substitute
+from ynncore.ir.types import INDEX
+from ynncore.schedule.bounds import Region, Window, infer_regions
+from ynncore.schedule.kernel import Kernel
+from ynncore.schedule.nest import Nest, conditional
+from ynncore.schedule.packing import Packed, pack_weights
+from ynncore.schedule.plan import Level, Plan, is_within
+from ynncore.schedule.spans import Span
+from ynncore.schedule.stored import Stored
+from ynncore.schedule.work import Work
+
+
+@dataclass(frozen=True)
+class Storage:
+    """Where an array's elements lie: from `origin`, with axes in `order`, and one perhaps in a ring."""
+
+    buffer: Buffer
+    order: tuple[int, ...]
+    origin: tuple[Expr, ...]
+    ring: Window | None = None
+    side: tuple[Expr, ...] = ()
+
+    def element(self, indices: Sequence[Expr]) -> Read:
+        local = [index - start for index, start in zip(indices, self.origin, strict=True)]
+        if self.ring is not None:
+            local[self.ring.axis] = indices[self.ring.axis] % self.ring.size
+        return Read(self.buffer, (*self.side, *(local[axis] for axis in self.order)))
+
+
+def storage_order(stage: Stored, plan: Plan) -> tuple[int, ...]:
+    names = [axis.name for axis in stage.axes]
+    return tuple(map(names.index, plan.order))
+
+
+def stored_shape(extents: Sequence[Dim], order: Sequence[int], alignment: int) -> tuple[Dim, ...]:
+    shape = [build.dim(extents[axis]) for axis in order]
+    return (*shape[:-1], *(build.dim(build.ceil_div(size, alignment) * alignment) for size in shape[-1:]))
+
+
+def lower_group(members: Sequence[Stored], stages: Mapping[str, Stored], plans: Mapping[str, Plan]) -> Kernel:
+    """`members` lists producers first and ends with the root."""
+    return _Group(members, stages, plans).kernel()
+
+
+class _Group:
+    def __init__(self, members: Sequence[Stored], stages: Mapping[str, Stored], plans: Mapping[str, Plan]) -> None:
+        self.stages, self.plans = stages, plans
+        self.members = [pack_weights(_without_previous(member), plans[member.name]) for member in members]
+        self.names: Names[object] = Names()
+        self.arguments: dict[Buffer, Array] = {}
+        self.storage: dict[Array, Storage] = {}
+        self.reserved: dict[Array, Region] = {}
+
+    def kernel(self) -> Kernel:
+        root = self.members[-1]
+        self.locate(Read(root.array, root.axes))
+        body = self.produce(root, {axis: Span.of(0, axis.size) for axis in root.axes})
+        stages = tuple(self.stages[member.name] for member in reversed(self.members))
+        return Kernel(stages, body, self.arguments, self._overwritable())
+
+    def locate(self, read: Read) -> Read:
+        array = read.source
+        if isinstance(array, Buffer):
+            return read
+        if array not in self.storage:
+            order, alignment = tuple(range(array.rank)), 1
+            if (stage := self.stages.get(array.name)) is not None and stage.array is array:
+                order, alignment = storage_order(stage, self.plans[stage.name]), self.plans[stage.name].alignment
+            shape = stored_shape(array.shape, order, alignment)
+            buffer = Buffer(array.name, array.dtype, shape, "padded" if isinstance(array, Packed) else "argument")
+            self.arguments[buffer] = array
+            self.storage[array] = Storage(buffer, order, (build.const(0),) * array.rank)
+        return self.storage[array].element(read.indices)
+
+    def produce(self, stage: Stored, spans: dict[Var, Span]) -> Block:
+        levels = (level for m in self.members for level in (self.plans[m.name].compute_at, self.plans[m.name].store_at))
+        anchors = {level.loop: partial(self._anchored, level) for level in levels if level and level.stage == stage.name}
+        nest = Nest(self.plans[stage.name], self.names, dict(anchors))
+        work = Work(nest.plan.loops, spans, (Read(stage.array, stage.axes),), (stage.body,), self.locate)
+        return (Produce(len(self.members) - 1 - self.members.index(stage), nest.lower(work)),)
+
+    def _inside(self, level: Level) -> list[Stored]:
+        return [m for m in self.members if m.name != level.stage and is_within(self.plans, m.name, level)]
+
+    def _regions(self, level: Level, work: Work) -> dict[Array, Region]:
+        ranges = {axis: span.interval for axis, span in work.spans.items()}
+        return infer_regions(work.values, ranges, self._inside(level))[0]
+
+    def _anchored(self, level: Level, nest: Nest, work: Work) -> Block:
+        """A loop in which other stages are stored or computed."""
+        loop = work.loops[0]
+        outliving = [
+            member
+            for member in self.members
+            if (plan := self.plans[member.name]).compute_at == level and plan.store_at not in (None, level)
+        ]
+        if outliving and loop.kind == "serial" and isinstance(loop.step, int):
+            sliding = self._slide(level, nest, work, outliving)
+            if sliding is not None:
+                return sliding
+        span = work.spans[work.axis(loop.axis)]
+        return nest.loop(work, span, lambda inner: self._level(level, nest, inner, self._regions(level, inner), {}))
+
+    def _level(
+        self,
+        level: Level,
+        nest: Nest,
+        work: Work,
+        regions: Mapping[Array, Region],
+        limits: Mapping[Array, Region],
+        ready: Expr | None = None,
+    ) -> Block:
+        """One iteration: the producers, each cropped to its `limits`, then (once `ready`) the stage's own work."""
+        block: list[Statement] = []
+        stored_here = [m for m in self.members if (self.plans[m.name].store_at or self.plans[m.name].compute_at) == level]
+        for member in stored_here:
+            self.storage.pop(member.array, None)
+            self.reserved[member.array] = regions[member.array]
+        for member in self.members:
+            if self.plans[member.name].compute_at == level:
+                if member.array not in self.storage:
+                    self._reserve(member, None, work.counters[-1][1])
+                bounds = zip(member.axes, regions[member.array], limits.get(member.array, regions[member.array]), strict=True)
+                spans = {a: nest.named(a.name, _span(a, part, limit, work), block) for a, part, limit in bounds}
+                block += self.produce(member, spans)
+        rest = nest.lower(work)
+        block += rest if ready is None else conditional(ready, rest)
+        buffers = [self.storage[member.array].buffer for member in stored_here if member.array in self.storage]
+        return (*map(Allocate, buffers), *block)
+
+    def _reserve(self, member: Stored, ring: Window | None, counter: Expr) -> None:
+        """Storage for the region that the member covers at the level where it is stored."""
+        plan = self.plans[member.name]
+        origin, extents = [], []
+        for axis, part in zip(member.axes, self.reserved[member.array], strict=True):
+            whole = part.reach is None or (part.reach + 1 >= axis.size) is build.all_of(())
+            origin.append(build.const(0) if whole else part.low)
+            extents.append(axis.size if whole or part.reach is None else build.dim(part.reach + 1))
+        if ring is not None:
+            extents[ring.axis] = ring.size
+        order = storage_order(member, plan)
+        side = (counter % 2,) if plan.double_buffer and ring is None else ()
+        shape = (*(2,) * len(side), *stored_shape(extents, order, plan.alignment))
+        buffer = Buffer(member.name, member.array.dtype, shape, "scratch")
+        self.storage[member.array] = Storage(buffer, order, tuple(origin), ring, side)
+
+    def _slide(self, level: Level, nest: Nest, work: Work, outliving: list[Stored]) -> Block | None:
+        """The loop started early, so that each iteration adds only the new cells of each window."""
+        loop, axis = work.loops[0], work.axis(work.loops[0].axis)
+        span, overall = work.spans[axis], self._regions(level, work)
+        position = Var("position", None, INDEX)
+        ranges = {a: each.interval for a, each in work.spans.items()}
+        start = span.start + position * loop.step
+        ranges[axis] = Interval.of(start, start + loop.step - 1)
+        candidates = {member.array: overall[member.array] for member in outliving}
+        regions, windows = infer_regions(work.values, ranges, self._inside(level), candidates, position)
+        if not windows:
+            return None
+        warm_up = max(window.warm_up for window in windows.values())
+        counter = nest.counter(loop.name, build.const(build.ceil_div(span.extent, loop.step) + warm_up))
+        at = {position: counter - warm_up}
+        regions = {
+            array: tuple(Interval(substitute(i.low, at), substitute(i.high, at), i.reach) for i in region)
+            for array, region in regions.items()
+        }
+        for member in outliving:
+            self._reserve(member, windows.get(member.array), counter)
+        inner = work.inside(axis, span.tile(counter - warm_up, loop.step), counter)
+        body = self._level(level, nest, inner, regions, overall, counter >= warm_up)
+        return conditional(span.extent > 0, (For(counter, "serial", body),))
+
+    def _overwritable(self) -> tuple[Array, ...]:
+        """Arrays that only the root reads, each element just before it writes the same one."""
+        root = self.members[-1]
+        here = tuple(build.const(0) if axis.size == 1 else axis for axis in root.axes)
+        own = self.storage[root.array]
+        others = {source for member in self.members[:-1] for source in member.sources}
+        return tuple(
+            source
+            for source in root.sources
+            if source in self.arguments.values()
+            and root.exact is None
+            and source is not root.array
+            and source not in others
+            and source.dtype.bytes == root.array.dtype.bytes
+            and (self.storage[source].order, self.storage[source].buffer.shape) == (own.order, own.buffer.shape)
+            and all(a.read.indices == here and not a.within for a in root.accesses if a.read.source is source)
+        )
+
+
+def _span(axis: Var, part: Interval, limit: Interval, work: Work) -> Span:
+    """The cells of an axis to compute: `part`, within `limit` and the array."""
+    for span in work.spans.values():
+        inside = (span.start >= 0) & (span.start + span.extent <= axis.size)
+        if part == limit == span.interval and inside is build.all_of(()):
+            return span
+    most = axis.size if part.reach is None else build.minimum(part.reach + 1, axis.size)
+    if part.reach is not None and isinstance(part.reach, Const) and not isinstance(most, Const):
+        most = part.reach + 1
+    span = Span.of(part.low, part.high - part.low + 1, most)
+    span = span.crop(build.maximum(limit.low, 0), build.minimum(limit.high + 1, axis.size))
+    return Span.of(span.start, span.extent, None if is_size(span.extent) else most)
+
+
+def _without_previous(stage: Stored) -> Stored:
+    """A scan as a read of the stage's own array."""
+
+    def read_back(expr: Expr) -> Expr:
+        if not isinstance(expr, Previous):
+            return expr
+        earlier = Read(stage.array, tuple(axis - (axis is expr.axis) for axis in stage.axes))
+        return build.guard(expr.axis > 0, build.cast(earlier, expr.dtype), expr.initial)
+
+    return stage if stage.scan_axis is None else replace(stage, body=rewrite(stage.body, read_back))

@@ -1,0 +1,94 @@
+"""The choices that a schedule makes for one stored stage."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from ynncore.ir.expr import Dim, Symbol
+from ynncore.ir.loops import LoopKind
+from ynncore.schedule.stored import Stored
+
+THREADS = Symbol("threads()")
+"""The thread count, which tile sizes may depend on like any symbol."""
+
+
+@dataclass(frozen=True)
+class Loop:
+    """Walks the part of `axis` that the loops around it leave, `step` elements at a time."""
+
+    name: str
+    axis: str
+    step: Dim = 1
+    kind: LoopKind = "serial"
+
+
+@dataclass(frozen=True)
+class Level:
+    """The inside of one loop of one stage."""
+
+    stage: str
+    loop: str
+
+
+@dataclass(frozen=True)
+class Fusion:
+    """Two axes walked as one."""
+
+    name: str
+    outer: str
+    inner: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Loops are listed outermost first, and each axis ends with a loop of step 1.
+
+    Without `compute_at`, the stage is the root of a kernel. `order` lists its axes as they lie in memory,
+    outermost first, and `alignment` rounds its rows up to a multiple of that many elements.
+    """
+
+    loops: tuple[Loop, ...]
+    order: tuple[str, ...]
+    fusions: tuple[Fusion, ...] = ()
+    compute_at: Level | None = None
+    store_at: Level | None = None
+    alignment: int = 1
+    double_buffer: bool = False
+    pack_weights: bool = False
+    prefetch: tuple[str, int] | None = None
+
+    def position(self, loop: str) -> int:
+        return [each.name for each in self.loops].index(loop)
+
+    def parts(self, axis: str) -> tuple[str, ...]:
+        """The stage's own axes that a possibly fused axis covers."""
+        for fusion in self.fusions:
+            if fusion.name == axis:
+                return self.parts(fusion.outer) + self.parts(fusion.inner)
+        return (axis,)
+
+    @property
+    def vector(self) -> Loop | None:
+        return next((loop for loop in self.loops if loop.kind == "vector"), None)
+
+
+def plain_loops(stage: Stored) -> tuple[Loop, ...]:
+    """One serial loop per axis, in the order of the definition."""
+    return tuple(Loop(axis.name, axis.name) for axis in stage.axes + stage.reduction_axes)
+
+
+def enclosing(plans: Mapping[str, Plan], stage: str) -> Iterator[Level]:
+    """The levels that a stage is computed in, one per enclosing stage, innermost first."""
+    while (level := plans[stage].compute_at) is not None:
+        yield level
+        stage = level.stage
+
+
+def is_within(plans: Mapping[str, Plan], stage: str, level: Level) -> bool:
+    """Whether all of a stage's work happens inside a level."""
+    position = plans[level.stage].position
+    return stage == level.stage or any(
+        outer.stage == level.stage and position(outer.loop) >= position(level.loop)
+        for outer in enclosing(plans, stage)
+    )
