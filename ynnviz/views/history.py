@@ -32,7 +32,7 @@ _LONG_NAME = re.compile(r"\S{41,}")
 
 
 def summary(history: History) -> str:
-    counts = Counter(fate.kind for fate in history.fates.values())
+    counts: Counter[str] = Counter(fate.kind for fate in history.fates.values())
     fates = ", ".join(f"{counts[kind]:,} {kind}" for kind in _FATES if counts[kind])
     sizes = f"{style.plural(len(history.authored.nodes), 'operator')} → {len(history.graph.nodes):,}"
     return f"{style.plural(len(history.steps), 'rewrite')} · {sizes}" + f" · {fates}" * bool(fates)
