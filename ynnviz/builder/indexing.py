@@ -15,7 +15,7 @@ from ynncore.ir.expr import Dim, Expr
 from ynncore.ops.axes import normalize_axes, normalize_axis
 from ynncore.ops.indexing import Gather
 from ynncore.ops.layout import Reshape, Slice, Transpose
-from ynnviz.builder import arguments
+from ynnviz.builder import arguments, scalar
 from ynnviz.builder.arguments import Axes, integer, integers, reported
 from ynnviz.builder.operands import (
     Operand,
@@ -52,14 +52,21 @@ def _is_position(key: object) -> bool:
 class Indexing(TensorBase):
     __slots__ = ()
 
-    @reported
-    def __getitem__(self, key: Any) -> Self:
+    def __getitem__(self, key: Any) -> Any:
         """NumPy's indexing: integers, slices, `None`, `...`, and one array or tensor of integers.
+
+        With the indices of `yv.compute`, it gives one element.
 
         >>> yv.input("x", ("N", 8, 6))[:, 1::2, None, -1].shape
         (N, 4, 1)
         """
         keys = list(key) if isinstance(key, tuple) else [key]
+        if scalar.is_element(keys, self.ndim):
+            return scalar.element(scalar.Captured.of(self), keys)
+        return self._getitem(keys)
+
+    @reported
+    def _getitem(self, keys: list[Any]) -> Self:
         picks = [i for i, k in enumerate(keys) if not (k is None or k is ... or isinstance(k, slice))]
         arrays = [keys[i] for i in picks if not _is_position(keys[i])]
         gaps = [i for i, k in enumerate(keys) if k is ...] or [len(keys)]

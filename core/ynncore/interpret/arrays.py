@@ -18,6 +18,7 @@ from ynncore.errors import RunError
 from ynncore.ir import algebra, build, scalars
 from ynncore.ir import expr as ir
 from ynncore.ir.expr import Expr, Op, Var
+from ynncore.ir.opaque import Opaque, PythonCall
 from ynncore.ir.stage import Array, Constant, Stage, stages_of
 from ynncore.ir.traverse import resolve, substitute, walk
 from ynncore.ir.types import Data, DType
@@ -32,12 +33,16 @@ def evaluate_arrays(
     """The contents of `outputs`, which may be read-only views of `known` arrays."""
     contents = dict(known)
     for stage in stages_of(outputs):
-        if stage not in contents:
+        if isinstance(stage, Opaque) and stage not in contents:
+            contents.update(zip(stage.call.results, _call(stage.call, contents, sizes), strict=True))
+        elif stage not in contents:
             contents[stage] = evaluate_stage(stage, contents, sizes)
     return [array.data if isinstance(array, Constant) else contents[array] for array in outputs]
 
 
 def evaluate_stage(stage: Stage, contents: Mapping[Array, Data], sizes: Mapping[str, int]) -> Data:
+    if isinstance(stage, Opaque):
+        return _call(stage.call, contents, sizes)[stage.position]
     shape = tuple(resolve(extent, sizes) for extent in stage.shape)
     if 0 in shape:
         return np.empty(shape, stage.dtype.numpy)
@@ -57,6 +62,10 @@ def evaluate_expression(expr: Expr, values: Mapping[Var, Data]) -> Data:
     grid.known.update(values.items())
     with np.errstate(all="ignore"):
         return grid.value(expr)
+
+
+def _call(call: PythonCall, contents: Mapping[Array, Data], sizes: Mapping[str, int]) -> list[Data]:
+    return call.run([a.data if isinstance(a, Constant) else contents[a] for a in call.arguments], sizes)
 
 
 def _scan(grid: Grid, body: Expr, previous: ir.Previous) -> Data:

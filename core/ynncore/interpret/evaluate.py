@@ -35,7 +35,7 @@ def evaluate_values(graph: Graph, feeds: Mapping[str, Any]) -> Iterator[tuple[Va
         try:
             results = evaluate_node(node, [live[value] for value in node.inputs], sizes)
         except RunError as error:
-            raise RunError(f"{graph.describe(node)}: {error}") from None
+            raise RunError(f"{graph.describe(node)}: {error}") from error.__cause__
         for value, result in zip(node.outputs, results, strict=True):
             live[value] = result
             yield value, result

@@ -1,0 +1,203 @@
+"""From the expressions that a user's function gave to an operator: stages, bounds checks and names."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ynncore.errors import ArgumentError, ShapeError, UnsupportedError
+from ynncore.graph.checks import Check
+from ynncore.graph.graph import Names
+from ynncore.graph.node import Value
+from ynncore.interpret.reach import FALSE, TRUE, Domain
+from ynncore.ir import build
+from ynncore.ir.expr import Checked, Dim, Expr, Guard, Previous, Read, Reduce, Var
+from ynncore.ir.intervals import is_size
+from ynncore.ir.stage import Array, topological
+from ynncore.ir.traverse import map_children, replace_reads, rewrite, substitute, walk
+from ynncore.ir.types import INDEX, DType
+from ynncore.ops.user.compute import Compute, Definition, Slot
+from ynnviz.builder.scalar import Captured, plain_name, text
+
+MAX_DEPTH = 100
+_LONGEST_FORMULA = 60
+"""In nodes. A longer expression is not spelled out in drawings."""
+
+
+class Definitions:
+    """Collects the stages of one operator."""
+
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        self._stages: list[tuple[Array, tuple[Var, ...], Expr]] = []
+        self._checks: dict[Expr, str] = {}
+        self._hoisted: dict[Expr, Expr] = {}
+
+    def prepare(self, axes: tuple[Var, ...], body: Expr) -> Expr:
+        """The body ready to `add`. Reductions that it would repeat become stages of their own."""
+        _check_form(axes, body)
+        return self._hoist(_relax(body, Domain(axes), {}), axes, False, {})
+
+    def add(self, name: str, axes: tuple[Var, ...], body: Expr, dtype: DType | None = None) -> Array:
+        body = build.cast(body, dtype or (DType.I64 if body.dtype is INDEX else body.dtype))
+        array = Array(name, body.dtype, tuple(axis.size for axis in axes))
+        self._stages.append((array, axes, self._check(body, Domain(axes), {})))
+        return array
+
+    def operator(self, results: int, shown: Sequence[Expr]) -> tuple[Compute, tuple[Value, ...]]:
+        """The operator whose outputs are the last stages, and its inputs."""
+        sources = (source for _, _, body in self._stages for source in _sources(body))
+        captured = [source for source in dict.fromkeys(sources) if isinstance(source, Captured)]
+        slots: dict[Array, Slot] = {
+            source: Slot(f"input{i}", source.dtype, source.shape, i) for i, source in enumerate(captured)
+        }
+        operands, definitions = tuple(slots.values()), []
+        for array, axes, body in self._stages:
+            slots[array] = Slot(array.name, array.dtype, array.shape, len(slots))
+            body = replace_reads(body, lambda read: Read(slots[read.source], read.indices))
+            definitions.append(Definition(slots[array], *_with_plain_names(axes, body)))
+        checks = tuple(Check(condition, complaint) for condition, complaint in self._checks.items())
+        short = _size(shown) <= _LONGEST_FORMULA
+        formula = ", ".join(map(text, shown)) if short else "a long expression"
+        operator = Compute(self.kind, operands, tuple(definitions), results, checks, formula)
+        return operator, tuple(source.value for source in captured)
+
+    def _hoist(self, expr: Expr, axes: tuple[Var, ...], nested: bool, done: dict[object, Expr]) -> Expr:
+        if isinstance(expr, Guard) or not expr.reads:
+            return expr
+        if (expr, nested) not in done:
+            inside = nested or isinstance(expr, Reduce)
+            result = map_children(expr, lambda child: self._hoist(child, axes, inside, done))
+            if isinstance(result, Reduce) and not any(isinstance(e, Previous) for e in walk(result)):
+                own = tuple(axis for axis in axes if axis in result.free)
+                repeated = nested or any(axis.size != 1 for axis in axes if axis not in own)
+                if repeated and all(v in own for v in result.free if isinstance(v, Var)):
+                    if result not in self._hoisted:
+                        self._hoisted[result] = Read(self.add(result.reducer.name, own, result), own)
+                    result = self._hoisted[result]
+            done[expr, nested] = result
+        return done[expr, nested]
+
+    def _check(self, expr: Expr, domain: Domain, done: dict[object, Expr]) -> Expr:
+        """The expression with every index in bounds: proved now, at reshape, or by the kernel."""
+        if not expr.reads:
+            return expr
+        if (expr, domain) not in done:
+            result = _map_within(expr, domain, lambda child, inner: self._check(child, inner, done))
+            if isinstance(result, Read):
+                places = range(result.source.rank)
+                result = Read(result.source, tuple(self.index(result, place, domain) for place in places))
+            done[expr, domain] = result
+        return done[expr, domain]
+
+    def index(self, read: Read, place: int, domain: Domain) -> Expr:
+        index, extent, name = read.indices[place], read.source.shape[place], read.source.name
+        if isinstance(index, Checked):
+            return index
+        if _depends_on_data(index):
+            return build.checked(index, extent, f"an index of '{name}' is outside its axis of size {extent}.")
+        condition = domain.contains(index, build.const(extent))
+        if condition is not TRUE:
+            complaint = _complaint(read, place, domain)
+            if condition is FALSE:
+                raise ShapeError(complaint)
+            self._checks.setdefault(condition, complaint)
+        return index
+
+
+def _complaint(read: Read, place: int, domain: Domain) -> str:
+    index, extent = read.indices[place], read.source.shape[place]
+    low, high = domain.reach(index)
+    span = "cannot be bounded" if low is None or high is None else f"runs from {low} to {high}"
+    return (
+        f"{text(read)} may read out of bounds: index `{text(index)}` {span}, but axis {place} of "
+        f"'{read.source.name}' has size {extent}. Change the shape, clip the index, or choose with yv.expr.select."
+    )
+
+
+def _depends_on_data(index: Expr) -> bool:
+    extents = (build.const(variable.size) for variable in index.free if isinstance(variable, Var))
+    return index.reads or any(map(_depends_on_data, extents))
+
+
+def _map_within(expr: Expr, domain: Domain, change) -> Expr:
+    """`map_children`, telling each child where it is computed."""
+    match expr:
+        case Guard(condition, then, otherwise):
+            arms = change(then, domain.where(condition)), change(otherwise, domain.where(~condition))
+            return build.guard(change(condition, domain), *arms)
+        case Reduce(_, axes, sources):
+            inner = domain.along(axes)
+            return map_children(expr, lambda child: change(child, inner if child in sources else domain))
+    return map_children(expr, lambda child: change(child, domain))
+
+
+def _relax(expr: Expr, domain: Domain, done: dict[object, Expr]) -> Expr:
+    """Guards become plain selects where both arms are in bounds anyway."""
+    if not expr.reads:
+        return expr
+    if (expr, domain) not in done:
+        inner = domain.along(expr.axes) if isinstance(expr, Reduce) else domain
+        result = map_children(expr, lambda child: _relax(child, inner, done))
+        if isinstance(result, Guard) and all(
+            _is_safe(e, domain) for e in walk(result.then, result.otherwise)
+        ):
+            result = build.select(result.condition, result.then, result.otherwise)
+        done[expr, domain] = result
+    return done[expr, domain]
+
+
+def _is_safe(expr: Expr, domain: Domain) -> bool:
+    if not isinstance(expr, Read):
+        return not isinstance(expr, Checked)
+    cells = zip(expr.indices, expr.source.shape, strict=True)
+    return all(build.all_of((index >= 0, index < extent)) is TRUE for index, extent in cells)
+
+
+def _check_form(axes: tuple[Var, ...], body: Expr) -> None:
+    depths: dict[Expr, int] = {}
+    for expr in topological([body], lambda each: each.children):
+        depths[expr] = 1 + max((depths[child] for child in expr.children), default=0)
+    if depths[body] > MAX_DEPTH:
+        raise UnsupportedError(
+            f"the expression is nested {depths[body]} deep, and the limit is {MAX_DEPTH}. "
+            "Use a reducer in place of a Python loop, or split it over several calls."
+        )
+    for variable in body.free.difference(axes):
+        if isinstance(variable, Var):
+            raise ArgumentError(
+                f"`{plain_name(variable)}` is not one of this operator's indices, and nothing reduces over it. "
+                f"Reduce over it, as in yv.expr.sum(value, {plain_name(variable)})."
+            )
+
+
+def _sources(body: Expr) -> Iterator[Array]:
+    return (expr.source for expr in walk(body) if isinstance(expr, Read))
+
+
+def _size(roots: Sequence[Expr]) -> int:
+    """The number of nodes when written out, with shared parts repeated."""
+    sizes: dict[Expr, int] = {}
+    for expr in topological(roots, lambda each: each.children):
+        sizes[expr] = 1 + sum(sizes[child] for child in expr.children if child.dtype is not INDEX)
+    return sum(sizes[root] for root in roots)
+
+
+def _with_plain_names(axes: tuple[Var, ...], body: Expr) -> tuple[tuple[Var, ...], Expr]:
+    """Axes under their authors' names, numbered only where two have the same."""
+    names: Names[str] = Names()
+    reduced = (axis for expr in walk(body) if isinstance(expr, Reduce) for axis in expr.axes)
+    for axis in (*axes, *reduced):
+        names.assign(axis.name, plain_name(axis))
+
+    def renamed(old: Sequence[Var]) -> dict[Var, Var]:
+        return {axis: build.axis(names.of.get(axis.name, axis.name), axis.size) for axis in old}
+
+    def rename(expr: Expr) -> Expr:
+        if not isinstance(expr, Reduce):
+            return expr
+        moved = renamed(expr.axes)
+        sources = tuple(substitute(source, moved) for source in expr.sources)
+        return Reduce(expr.reducer, tuple(moved.values()), sources, expr.component)
+
+    outer = renamed(axes)
+    return tuple(outer.values()), substitute(rewrite(body, rename), outer)
