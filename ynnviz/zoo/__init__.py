@@ -1,11 +1,16 @@
-"""Well-known networks on seeded weights: real work to draw and profile, with nothing to download.
+"""Well-known networks: real work to draw and profile.
 
-Each takes `image`, laid out [batch, height, width, 3], and gives `probs`. `size` is one extent or
-(height, width), and `width` multiplies the channels. A string for `size` or `batch` is a symbolic size.
+Each classifier takes `image`, laid out [batch, height, width, 3], and gives `probs`. `size` is one extent
+or (height, width), and `width` multiplies the channels. A string for `size` or `batch` is a symbolic size.
+Their weights are seeded, with nothing to download, unless `pretrained=True`. `minilm` is always pretrained.
 """
 
+from ynnviz.zoo.hub import imagenet_classes as imagenet_classes
 from ynnviz.zoo.mobilenet import mobilenet_v2
 from ynnviz.zoo.resnet import resnet18
+from ynnviz.zoo.sentences import minilm as minilm
+from ynnviz.zoo.sentences import tokenize as tokenize
 from ynnviz.zoo.small import small_cnn
 
 __all__ = ["mobilenet_v2", "resnet18", "small_cnn"]
+"""The networks that need no download."""

@@ -9,6 +9,7 @@ from ynncore.errors import ArgumentError
 from ynnviz.builder.arguments import integer
 from ynnviz.builder.graph import Graph
 from ynnviz.builder.tensor import Tensor, input
+from ynnviz.zoo.weights import Weights
 
 Extent: TypeAlias = int | str
 PictureSize: TypeAlias = Extent | tuple[Extent, Extent]
@@ -24,8 +25,8 @@ def image(size: PictureSize, batch: Extent) -> Tensor:
     return input("image", (batch, *extents, 3))
 
 
-def classify(features: Tensor, classes: int) -> Graph:
-    logits = features.mean((1, 2), name="pool").dense(integer(classes, "classes", 1), name="logits")
+def classify(features: Tensor, classes: int, weights: Weights, key: str = "") -> Graph:
+    logits = weights.dense(features.mean((1, 2), name="pool"), integer(classes, "classes", 1), "logits", key)
     return Graph(probs=logits.softmax(name="softmax"))
 
 

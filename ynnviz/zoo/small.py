@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ynnviz.builder.graph import Graph
 from ynnviz.zoo.classifier import Extent, PictureSize, classify, image, scaled
+from ynnviz.zoo.weights import Weights
 
 
 def small_cnn(size: PictureSize = 32, width: float = 1.0, batch: Extent = 1, classes: int = 10) -> Graph:
@@ -17,4 +18,4 @@ def small_cnn(size: PictureSize = 32, width: float = 1.0, batch: Extent = 1, cla
         x = x.depthwise_conv2d(3, stride=number, name=f"block{number}/depthwise")
         x = x.conv2d(scaled(channels, width), 1, name=f"block{number}/pointwise")
         x = x.relu(name=f"block{number}/relu")
-    return classify(x, classes)
+    return classify(x, classes, Weights())
