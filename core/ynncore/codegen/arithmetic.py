@@ -32,7 +32,9 @@ def has_conversion(source: DType, result: DType, target: Target) -> bool:
 
 
 def apply(code: Assembler, op: Op, dtype: DType, operands: list[Operand], target: Target) -> Operand:
-    return _on_floats(code, op, operands, target) if dtype.is_float else _on_integers(code, op, dtype, operands)
+    return (
+        _on_floats(code, op, operands, target) if dtype.is_float else _on_integers(code, op, dtype, operands)
+    )
 
 
 def _on_floats(code: Assembler, op: Op, operands: list[Operand], target: Target) -> Operand:
@@ -93,7 +95,11 @@ def _divide(code: Assembler, op: Op, dtype: DType, dividend: Operand, divisor: O
     zero, one = literal(0, divisor.element), literal(1, divisor.element)
     is_plain = divisor.literal is not None and divisor.literal > 0
     by_zero = _FALSE if is_plain else code.binary("icmp eq", divisor, zero)
-    negates = _FALSE if is_plain or not dtype.is_signed else code.binary("icmp eq", divisor, literal(-1, divisor.element))
+    negates = (
+        _FALSE
+        if is_plain or not dtype.is_signed
+        else code.binary("icmp eq", divisor, literal(-1, divisor.element))
+    )
     safe = code.select(negates, one, code.select(by_zero, one, divisor))
     quotient = code.binary("sdiv" if dtype.is_signed else "udiv", dividend, safe)
     remainder = code.binary("sub", dividend, code.binary("mul", quotient, safe))
@@ -140,7 +146,11 @@ def _saturate(code: Assembler, value: Operand, result: DType, target: Target) ->
         return code.call(f"llvm.{instruction}.sat.{suffix(like)}.{suffix(value)}", like, value)
     low, high = result.limits
     ceiling = literal(float(high + 1), value.element)
-    inside = code.binary("and", code.binary("fcmp oge", value, literal(float(low), value.element)), code.binary("fcmp olt", value, ceiling))
+    inside = code.binary(
+        "and",
+        code.binary("fcmp oge", value, literal(float(low), value.element)),
+        code.binary("fcmp olt", value, ceiling),
+    )
     under = code.binary("fcmp olt", value, literal(float(low), value.element))
     edge = code.select(under, literal(low, element), literal(0, element))
     edge = code.select(code.binary("fcmp oge", value, ceiling), literal(high, element), edge)

@@ -109,7 +109,9 @@ class Assembler:
         if condition.literal is not None:
             return then if condition.literal else otherwise
         then, otherwise = self.alike(then, otherwise, condition)[:2]
-        return self.pure(f"select {condition}, {then}, {otherwise}", then.element, then.lanes, condition, then, otherwise)
+        return self.pure(
+            f"select {condition}, {then}, {otherwise}", then.element, then.lanes, condition, then, otherwise
+        )
 
     def shuffle(self, first: Operand, second: Operand, picks: Sequence[int]) -> Operand:
         if len(picks) == 1:
@@ -145,7 +147,9 @@ class Assembler:
 
     def call_text(self, function: str, returns: str, arguments: Sequence[Operand]) -> str:
         if function not in self.declarations:
-            self.declarations[function] = f"declare {returns} @{function}({', '.join(a.type for a in arguments)})"
+            self.declarations[function] = (
+                f"declare {returns} @{function}({', '.join(a.type for a in arguments)})"
+            )
         return f"call {returns} @{function}({', '.join(map(str, arguments))})"
 
     def call(self, function: str, like: Operand, *arguments: Operand) -> Operand:

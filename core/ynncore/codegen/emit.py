@@ -77,10 +77,14 @@ class _Emitter:
         scratch = self._slot(self.scope.context, SCRATCH, "ptr")
         for buffer, offset in interface.scratch_offsets.items():
             self.scope.pointers[buffer] = memory.advance(self.code, scratch, "i8", self.scope.value(offset))
-        self.profiling = self.code.binary("icmp ne", self._slot(self.scope.context, STAGE_TIMES, "i64"), literal(0, "i64"))
+        self.profiling = self.code.binary(
+            "icmp ne", self._slot(self.scope.context, STAGE_TIMES, "i64"), literal(0, "i64")
+        )
 
     def _slot(self, table: Operand, slot: int, element: str) -> Operand:
-        return self.code.here(f"load {element}, {memory.advance(self.code, table, 'i64', literal(slot, 'i64'))}", element)
+        return self.code.here(
+            f"load {element}, {memory.advance(self.code, table, 'i64', literal(slot, 'i64'))}", element
+        )
 
     def tiles(self) -> None:
         """The parallel loops, as one loop over the tiles that this call was given."""
@@ -88,7 +92,9 @@ class _Emitter:
 
         def tile(number: Operand) -> None:
             for loop in parallel[:0:-1]:
-                extent = code.intrinsic("umax", self._value(build.const(loop.variable.size)), literal(1, "i64"))
+                extent = code.intrinsic(
+                    "umax", self._value(build.const(loop.variable.size)), literal(1, "i64")
+                )
                 if isinstance(loop.variable.size, int):
                     extent = literal(loop.variable.size, "i64")
                 self.scope.indices[loop.variable] = Index(parts=((code.binary("urem", number, extent), 1),))
@@ -139,7 +145,9 @@ class _Emitter:
         self.stage = outer
 
     def _stamp(self, stage: int) -> None:
-        self._branch(self.profiling, (), lambda: self.code.effect(f"call void @stamp(ptr %context, i64 {stage})"))
+        self._branch(
+            self.profiling, (), lambda: self.code.effect(f"call void @stamp(ptr %context, i64 {stage})")
+        )
 
     def _for(self, loop: loops.For) -> None:
         scope = self.scope
@@ -154,8 +162,12 @@ class _Emitter:
         if loop.kind == "vector":
             scope.lanes = loop.lanes
             if count.literal is None:
-                narrow = self.code.convert("trunc", self.code.intrinsic("smax", count, literal(0, "i64")), "i32")
-                scope.mask = Mask(None, self.code.binary("icmp slt", sequence(range(loop.lanes), "i32"), narrow))
+                narrow = self.code.convert(
+                    "trunc", self.code.intrinsic("smax", count, literal(0, "i64")), "i32"
+                )
+                scope.mask = Mask(
+                    None, self.code.binary("icmp slt", sequence(range(loop.lanes), "i32"), narrow)
+                )
             elif count.literal < loop.lanes:
                 scope.mask = Mask(count.literal)
             iteration(Index(stride=1))
@@ -166,7 +178,9 @@ class _Emitter:
         else:
             self._repeat(literal(0, "i64"), count, loop.body, lambda i: iteration(Index(parts=((i, 1),))))
 
-    def _repeat(self, start: Operand, stop: Operand, body: Block, emit_body: Callable[[Operand], None]) -> None:
+    def _repeat(
+        self, start: Operand, stop: Operand, body: Block, emit_body: Callable[[Operand], None]
+    ) -> None:
         code = self.code
         certain = start.literal is not None and stop.literal is not None
         entered = literal(True, "i1") if certain else code.binary("icmp slt", start, stop)
@@ -179,7 +193,11 @@ class _Emitter:
             emit_body()
 
     def _region(
-        self, entered: Operand, body: Block, emit_body: Callable[[Operand], None], trip: tuple[Operand, Operand] | None
+        self,
+        entered: Operand,
+        body: Block,
+        emit_body: Callable[[Operand], None],
+        trip: tuple[Operand, Operand] | None,
     ) -> None:
         """A body that runs if `entered`: once, or with `trip` for each counter from start to stop."""
         code, registers = self.code, self.scope.registers
@@ -189,11 +207,16 @@ class _Emitter:
             if isinstance(statement, loops.Accumulate)
             for element in statement.elements
         }
-        before, all_before = {key: value for key, value in registers.items() if key[0] in changed}, dict(registers)
+        before, all_before = (
+            {key: value for key, value in registers.items() if key[0] in changed},
+            dict(registers),
+        )
         outer, inner = code.scopes[-1], code.open()
         head, after = inner.label, code.name("after")
         counter = Operand(f"%{code.name('i')}", "i64", 1, code.depth)
-        carried = {k: Operand(f"%{code.name()}", v.element, v.lanes, code.depth) for k, v in before.items() if trip}
+        carried = {
+            k: Operand(f"%{code.name()}", v.element, v.lanes, code.depth) for k, v in before.items() if trip
+        }
         registers.update(carried)
         self.scope.forget_loads()
         emit_body(counter)
@@ -203,7 +226,9 @@ class _Emitter:
         def merge(name: str, first: Operand, later: Operand) -> str:
             return f"{name} = phi {first.type} [{first.text}, %{outer.label}], [{later.text}, %{inner.label}]"
 
-        lines = [f"br {entered}, label %{head}, label %{after}" if entered.literal is None else f"br label %{head}"]
+        lines = [
+            f"br {entered}, label %{head}, label %{after}" if entered.literal is None else f"br label %{head}"
+        ]
         lines += [f"{head}:", *(merge(phi.text, before[key], registers[key]) for key, phi in carried.items())]
         if trip:
             following = Operand(f"{counter.text}.next", "i64")
@@ -241,7 +266,9 @@ class _Emitter:
         per_lane = register[1] if register else scope.address(statement.elements[0]).lanes > 1
         old = [scope.value(element) for element in statement.elements]
         match reducer.op, statement.values:
-            case Op.ADD, (Apply(Op.MUL, factors),) if factors[0].dtype.is_float and (per_lane or scope.lanes == 1):
+            case Op.ADD, (Apply(Op.MUL, factors),) if factors[0].dtype.is_float and (
+                per_lane or scope.lanes == 1
+            ):
                 new = [code.intrinsic("fmuladd", *map(scope.value, factors), old[0])]
             case _:
                 values = [scope.value(value) for value in statement.values]
@@ -262,7 +289,10 @@ class _Emitter:
         values = [code.splat(value, lanes) for value in values]
         if not self.scope.mask.is_full:
             on = self.scope.mask.vector(code, lanes)
-            values = [code.select(on, v, self.scope.value(i)) for v, i in zip(values, reducer.identities, strict=True)]
+            values = [
+                code.select(on, v, self.scope.value(i))
+                for v, i in zip(values, reducer.identities, strict=True)
+            ]
         while lanes := lanes // 2:
             low, high = ([code.shuffle(v, v, range(at, at + lanes)) for v in values] for at in (0, lanes))
             values = self._combine(reducer, low, high)

@@ -95,14 +95,20 @@ class Expressions:
         if left.known is not None and right.known is not None:
             a, b = left.offset, right.offset
             quotient = a // b if b else 0
-            return Index({Op.MIN: min(a, b), Op.MAX: max(a, b), Op.FLOORDIV: quotient}.get(op, a % b if b else 0))
+            return Index(
+                {Op.MIN: min(a, b), Op.MAX: max(a, b), Op.FLOORDIV: quotient}.get(op, a % b if b else 0)
+            )
         is_natural = op in (Op.FLOORDIV, Op.MOD) and all(operand.limits[0] >= 0 for operand in expr.operands)
         operands = [self.operand(left), self.operand(right)]
-        return _opaque(arithmetic.apply(self.code, op, DType.U64 if is_natural else INDEX, operands, self.target))
+        return _opaque(
+            arithmetic.apply(self.code, op, DType.U64 if is_natural else INDEX, operands, self.target)
+        )
 
     def _scaled_parts(self, index: Index) -> list[Operand]:
         """The parts, those that change least often first."""
-        scaled = [self.code.binary("mul", part, literal(c, "i64")) if c != 1 else part for part, c in index.parts]
+        scaled = [
+            self.code.binary("mul", part, literal(c, "i64")) if c != 1 else part for part, c in index.parts
+        ]
         return sorted(scaled, key=lambda part: (part.lanes, part.depth))
 
     def operand(self, index: Index) -> Operand:
@@ -119,7 +125,9 @@ class Expressions:
         index, pointer = self.index(flat_index(element)), self.pointers[element.source]
         type_ = "i8" if element.dtype is DType.BOOL else element_type(element.dtype)
         if any(part.lanes > 1 for part, _ in index.parts):
-            return Address(memory.advance(self.code, pointer, type_, self.operand(index)), type_, 0, self.lanes)
+            return Address(
+                memory.advance(self.code, pointer, type_, self.operand(index)), type_, 0, self.lanes
+            )
         for part in (*self._scaled_parts(index), literal(index.offset, "i64")):
             pointer = memory.advance(self.code, pointer, type_, part)
         return Address(pointer, type_, index.stride, self.lanes if index.stride else 1)
@@ -150,7 +158,11 @@ class Expressions:
                 return literal(value, element_type(dtype))
             case ir.Apply(op, operands) if arithmetic.has_instruction(op, operands[0].dtype, self.target):
                 values = list(map(self.value, operands))
-                if operands[0].dtype is INDEX and op in ir.COMPARISONS and None not in (v.literal for v in values):
+                if (
+                    operands[0].dtype is INDEX
+                    and op in ir.COMPARISONS
+                    and None not in (v.literal for v in values)
+                ):
                     a, b = values[0].literal, values[1].literal
                     return literal({Op.EQ: a == b, Op.NE: a != b, Op.LT: a < b, Op.LE: a <= b}[op], "i1")
                 return arithmetic.apply(code, op, operands[0].dtype, values, self.target)
@@ -158,7 +170,11 @@ class Expressions:
                 return arithmetic.convert(code, self.value(value), value.dtype, dtype, self.target)
             case ir.Bitcast(value, dtype):
                 bits = self.value(value)
-                return bits if bits.element == element_type(dtype) else code.convert("bitcast", bits, element_type(dtype))
+                return (
+                    bits
+                    if bits.element == element_type(dtype)
+                    else code.convert("bitcast", bits, element_type(dtype))
+                )
             case ir.Select(condition, then, otherwise):
                 chosen = self.value(condition)
                 if chosen.literal is not None:
@@ -171,7 +187,9 @@ class Expressions:
                 return self._checked(expr)
         if (function := library_function(expr)) is not None:
             arguments = code.alike(*map(self.value, expr.children))
-            lanes = [[code.lane(argument, lane) for argument in arguments] for lane in range(arguments[0].lanes)]
+            lanes = [
+                [code.lane(argument, lane) for argument in arguments] for lane in range(arguments[0].lanes)
+            ]
             return code.gather_lanes([code.call(function, scalars[0], *scalars) for scalars in lanes])
         return self.value(_expand(expr))
 
@@ -199,7 +217,10 @@ class Expressions:
         """The index, or 0 after reporting it. The runtime gives even an empty array one element to read."""
         code, index = self.code, self.value(expr.index)
         wrong = code.binary("icmp uge", index, self.value(expr.extent))
-        failed = Mask(self.mask.count, wrong if self.mask.condition is None else code.binary('and', wrong, self.mask.condition)).any(code)
+        failed = Mask(
+            self.mask.count,
+            wrong if self.mask.condition is None else code.binary("and", wrong, self.mask.condition),
+        ).any(code)
         assert failed is not None
         status = memory.advance(code, self.context, "i64", literal(STATUS, "i64"))
         number = literal(self.interface.complaints.index(expr.complaint) + 1, "i64")

@@ -13,7 +13,17 @@ from typing import Any
 from ynncore.ir import build
 from ynncore.ir.expr import Checked, Const, Dim, Expr, Read, Sum, Var
 from ynncore.ir.intervals import is_size
-from ynncore.ir.loops import Accumulate, Allocate, Buffer, For, If, Produce, expressions_of, flat_index, statements_in
+from ynncore.ir.loops import (
+    Accumulate,
+    Allocate,
+    Buffer,
+    For,
+    If,
+    Produce,
+    expressions_of,
+    flat_index,
+    statements_in,
+)
 from ynncore.ir.types import INDEX
 from ynncore.schedule.kernel import Kernel
 
@@ -87,7 +97,11 @@ class _Digest:
             case Sum(terms, offset):
                 return offset, [(list(map(self.number, factors)), c) for factors, c in terms]
             case Checked(index, extent, complaint):
-                return self.number(index), self.number(extent), self.complaints.setdefault(complaint, len(self.complaints))
+                return (
+                    self.number(index),
+                    self.number(extent),
+                    self.complaints.setdefault(complaint, len(self.complaints)),
+                )
         if expr.dtype is INDEX and is_size(expr):
             self.parameters.append(expr)
             return (expr.limits[0] >= 0,)

@@ -29,14 +29,20 @@ class Mask:
     def narrowed(self, code: Assembler, condition: Operand) -> Mask:
         if condition.literal:
             return self
-        return Mask(self.count, condition if self.condition is None else code.binary("and", self.condition, condition))
+        return Mask(
+            self.count, condition if self.condition is None else code.binary("and", self.condition, condition)
+        )
 
     def vector(self, code: Assembler, lanes: int) -> Operand:
         count = lanes if self.count is None else self.count
         prefix = sequence([lane < count for lane in range(lanes)], "i1")
         if self.condition is None:
             return prefix
-        return code.splat(self.condition, lanes) if count == lanes else code.binary("and", prefix, self.condition)
+        return (
+            code.splat(self.condition, lanes)
+            if count == lanes
+            else code.binary("and", prefix, self.condition)
+        )
 
     def any(self, code: Assembler) -> Operand | None:
         """Whether some lane is on; None if that is certain."""
@@ -62,7 +68,12 @@ def _pointers(code: Assembler, address: Address) -> Operand:
     if address.pointer.lanes > 1:
         return address.pointer
     offsets = [lane * address.stride for lane in range(address.lanes)]
-    return advance(code, address.pointer, address.element, sequence(offsets, "i32" if abs(offsets[-1]) < 2**31 else "i64"))
+    return advance(
+        code,
+        address.pointer,
+        address.element,
+        sequence(offsets, "i32" if abs(offsets[-1]) < 2**31 else "i64"),
+    )
 
 
 def load(code: Assembler, address: Address, mask: Mask, harmless: Operand) -> Operand:
@@ -76,13 +87,17 @@ def load(code: Assembler, address: Address, mask: Mask, harmless: Operand) -> Op
     if pointer.lanes == 1 and address.stride == 1:
         if mask.is_full:
             return code.here(f"load {type_}, {pointer}, align 1", element, lanes)
-        call = code.call_text(f"llvm.masked.load.{suffix(zero)}.p0", type_, [pointer, mask.vector(code, lanes), zero])
+        call = code.call_text(
+            f"llvm.masked.load.{suffix(zero)}.p0", type_, [pointer, mask.vector(code, lanes), zero]
+        )
         return code.here(call, element, lanes)
     if pointer.lanes == 1 and mask.condition is None:
         return _load_strided(code, address, mask.count or lanes, harmless)
     pointers = _pointers(code, address)
     function = f"llvm.masked.gather.{suffix(zero)}.{suffix(pointers)}"
-    return code.here(code.call_text(function, type_, [pointers, mask.vector(code, lanes), zero]), element, lanes)
+    return code.here(
+        code.call_text(function, type_, [pointers, mask.vector(code, lanes), zero]), element, lanes
+    )
 
 
 def _load_strided(code: Assembler, address: Address, count: int, harmless: Operand) -> Operand:
@@ -94,14 +109,18 @@ def _load_strided(code: Assembler, address: Address, count: int, harmless: Opera
         return load(code, Address(pointer, element, step, lanes), mask, harmless)
 
     if not 0 < stride <= _MAX_SHUFFLED_STRIDE:
-        return code.gather_lanes([at(lane * stride, 0, Mask()) if lane < count else literal(0, element) for lane in range(lanes)])
+        return code.gather_lanes(
+            [at(lane * stride, 0, Mask()) if lane < count else literal(0, element) for lane in range(lanes)]
+        )
     span = (count - 1) * stride + 1
     result = literal(0, element, lanes)
     for start in range(0, span, lanes):
         first = max(0, min(start, span - lanes))  # the last vector ends at the last element
         part = at(first, 1, Mask(span if span < lanes else None))
         inside = [start <= lane * stride < min(start + lanes, span) for lane in range(lanes)]
-        result = code.shuffle(result, part, [lanes + i * stride - first if ok else i for i, ok in enumerate(inside)])
+        result = code.shuffle(
+            result, part, [lanes + i * stride - first if ok else i for i, ok in enumerate(inside)]
+        )
     return result
 
 

@@ -36,7 +36,9 @@ class Interval:
             return self
         low, high = build.minimum(self.low, other.low), build.maximum(self.high, other.high)
         margin = (self.low - low) + (high - self.high)
-        return Interval.of(low, high, self.reach + margin if self.reach is not None and is_size(margin) else None)
+        return Interval.of(
+            low, high, self.reach + margin if self.reach is not None and is_size(margin) else None
+        )
 
 
 def interval(expr: Expr, ranges: Mapping[Var, Interval | None]) -> Interval | None:
@@ -78,7 +80,11 @@ def _sum(expr: Sum, ranges: Mapping[Var, Interval | None]) -> Interval | None:
             return None
         first, last = (part.low, part.high) if scale.limits[0] >= 0 else (part.high, part.low)
         low, high = low + scale * first, high + scale * last
-        reach = None if reach is None or part.reach is None or not is_size(scale) else reach + abs(scale) * part.reach
+        reach = (
+            None
+            if reach is None or part.reach is None or not is_size(scale)
+            else reach + abs(scale) * part.reach
+        )
     return Interval.of(low, high, reach)
 
 

@@ -118,7 +118,7 @@ def expressions_of(statement: Statement) -> Sequence[Expr]:
             return variable, build.const(variable.size)
         case If(condition):
             return (condition,)
-        case Let(variable, value) :
+        case Let(variable, value):
             return variable, value
         case Allocate(buffer):
             return (build.const(buffer.size_bytes),)

@@ -103,7 +103,9 @@ class _Tile:
     def _loops_for(self, reduction: Reduce) -> tuple[Loop, ...]:
         """The tile's loops and the reduction's. A nested reduction's start once all of these are open."""
         own = {axis.name for axis in reduction.axes}
-        nested = {a.name for inner in walk(*reduction.sources) if isinstance(inner, Reduce) for a in inner.axes}
+        nested = {
+            a.name for inner in walk(*reduction.sources) if isinstance(inner, Reduce) for a in inner.axes
+        }
         loops = [loop for loop in self.work.loops if loop in self.loops or loop.axis in own | nested]
         planned = {loop.axis for loop in loops}
         loops[:0] = [Loop(axis.name, axis.name) for axis in reduction.axes if axis.name not in planned]
@@ -111,7 +113,9 @@ class _Tile:
             return tuple(loops)
         stop = 1 + max(position for position, loop in enumerate(loops) if loop.axis in own)
         loops[:stop] = sorted(loops[:stop], key=lambda loop: loop.axis in nested)
-        return tuple(replace(lp, kind="serial") if lp.kind == "vector" and lp.axis in own else lp for lp in loops)
+        return tuple(
+            replace(lp, kind="serial") if lp.kind == "vector" and lp.axis in own else lp for lp in loops
+        )
 
     def _by_lanes(self, work: Work, reducer: Reducer) -> None:
         """Vectorized along its own axis, a reduction keeps a partial result per lane and joins them last."""

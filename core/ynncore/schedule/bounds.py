@@ -25,7 +25,9 @@ class Window:
     warm_up: int
 
 
-def demand(bodies: Sequence[Expr], ranges: Mapping[Var, Interval], regions: dict[Array, Region | None]) -> None:
+def demand(
+    bodies: Sequence[Expr], ranges: Mapping[Var, Interval], regions: dict[Array, Region | None]
+) -> None:
     """Widen `regions` by what the bodies read of those arrays while their axes run over `ranges`."""
     for access in (access for body in bodies for access in accesses_in(body)):
         source = access.read.source
@@ -60,7 +62,12 @@ def infer_regions(
     for producer in reversed(producers):
         array = producer.array
         region = wanted[array] or tuple(Interval.whole(extent) for extent in array.shape)
-        if sliding and position is not None and array in sliding and (window := _window(region, sliding[array], position)):
+        if (
+            sliding
+            and position is not None
+            and array in sliding
+            and (window := _window(region, sliding[array], position))
+        ):
             windows[array] = window
             front = region[window.axis].high
             fresh = Interval.of(front - (window.step - 1), front)

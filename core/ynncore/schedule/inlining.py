@@ -43,7 +43,9 @@ class _Host:
 
         def visit(expr: Expr) -> Expr:
             if expr.reads and expr not in done:
-                done[expr] = visit(self.expansions[expr]) if expr in self.expansions else map_children(expr, visit)
+                done[expr] = (
+                    visit(self.expansions[expr]) if expr in self.expansions else map_children(expr, visit)
+                )
             return done.get(expr, expr)
 
         return visit(self.body)
@@ -52,7 +54,9 @@ class _Host:
 _Uses = dict[tuple[_Host, Read, tuple[Var, ...]], Access]
 
 
-def inline_stages(program: Program, fuse: bool, chosen: Mapping[str, bool]) -> tuple[list[Stored], list[Decision]]:
+def inline_stages(
+    program: Program, fuse: bool, chosen: Mapping[str, bool]
+) -> tuple[list[Stored], list[Decision]]:
     """The stored stages, producers first. `chosen` overrides the automatic answer by stage name."""
     labels = _axis_labels(program)
     outputs = set(program.outputs.values())
@@ -80,7 +84,9 @@ def inline_stages(program: Program, fuse: bool, chosen: Mapping[str, bool]) -> t
             decisions += _explain(program, stage, readers, obstacle)
         if obstacle is not None:
             names: Names[object] = Names()
-            axes = tuple(build.axis(names.assign(a, n), a.size) for a, n in zip(stage.axes, labels[stage], strict=True))
+            axes = tuple(
+                build.axis(names.assign(a, n), a.size) for a, n in zip(stage.axes, labels[stage], strict=True)
+            )
             body = _instantiate(body, stage.axes, axes, names)
             hosts.append(_Host(stage, axes, body, names, _reduces(body)))
             note_uses(hosts[-1], body, None)
@@ -104,7 +110,9 @@ def forced_storage(stage: Stage, is_output: bool) -> str | None:
 
 
 def _too_deep(uses: _Uses) -> str | None:
-    if any(a.depth > MAX_DEPTH or len(host.expansions) > 8 * _MAX_INLINED for (host, _, _), a in uses.items()):
+    if any(
+        a.depth > MAX_DEPTH or len(host.expansions) > 8 * _MAX_INLINED for (host, _, _), a in uses.items()
+    ):
         return "the expression that it would join is already too large"
     return None
 
@@ -134,7 +142,9 @@ def _instantiate(body: Expr, axes: tuple[Var, ...], at: tuple[Expr, ...], names:
         return Reduce(expr.reducer, tuple(fresh.values()), sources, expr.component)
 
     renamed = rewrite(body, rename) if _reduces(body) else body
-    return substitute(renamed, {axis: index for axis, index in zip(axes, at, strict=True) if axis is not index})
+    return substitute(
+        renamed, {axis: index for axis, index in zip(axes, at, strict=True) if axis is not index}
+    )
 
 
 def _obstacle(program: Program, stage: Stage, body: Expr, uses: _Uses, fuse: bool) -> str | None:
@@ -145,7 +155,9 @@ def _obstacle(program: Program, stage: Stage, body: Expr, uses: _Uses, fuse: boo
         return "fusion is switched off"
     if not body.reads and not _reduces(body) and len(list(walk(body))) < 8:
         return None
-    evaluations = sum(math.prod(program.typical(a.size) for a in host.axes + within) for host, _, within in uses)
+    evaluations = sum(
+        math.prod(program.typical(a.size) for a in host.axes + within) for host, _, within in uses
+    )
     reuse = evaluations / math.prod(map(program.typical, stage.shape))
     in_reduction = any(within for _, _, within in uses)
     repeated = f"each element of '{stage.name}' would be computed {reuse:.3g} times"
@@ -157,7 +169,9 @@ def _obstacle(program: Program, stage: Stage, body: Expr, uses: _Uses, fuse: boo
         return repeated if costly and in_reduction and reuse > 4 else None
     if in_reduction and all(isinstance(r.source, Constant) for r in reads_in(body)) and not _reduces(body):
         return None  # weights that stay packed until they are used
-    only_padded = len(uses) == 1 and not in_reduction and _pads(hosts[0]) and _is_plain(next(iter(uses))[1], hosts[0])
+    only_padded = (
+        len(uses) == 1 and not in_reduction and _pads(hosts[0]) and _is_plain(next(iter(uses))[1], hosts[0])
+    )
     if reuse > 1.01 and not only_padded:
         return repeated
     if any(len(host.guests) >= _MAX_INLINED for host in hosts):
@@ -170,13 +184,19 @@ def _obstacle(program: Program, stage: Stage, body: Expr, uses: _Uses, fuse: boo
 
 
 def _pads(host: _Host) -> bool:
-    return isinstance(host.body, Guard) and not host.body.otherwise.free and box_of(host.body.condition) is not None
+    return (
+        isinstance(host.body, Guard)
+        and not host.body.otherwise.free
+        and box_of(host.body.condition) is not None
+    )
 
 
 def _is_plain(read: Read, host: _Host) -> bool:
     """Whether the read moves with every axis of the host, so that no element is read twice."""
     axes = [axis for axis in host.axes if axis.size != 1]
-    return all(any(algebra.linear_in(i, a) not in (None, (build.const(0), i)) for i in read.indices) for a in axes)
+    return all(
+        any(algebra.linear_in(i, a) not in (None, (build.const(0), i)) for i in read.indices) for a in axes
+    )
 
 
 def _epilogue_obstacle(program: Program, stage: Stage, body: Expr, uses: _Uses) -> str | None:
@@ -185,7 +205,9 @@ def _epilogue_obstacle(program: Program, stage: Stage, body: Expr, uses: _Uses) 
         return f"'{host.stage.name}' already holds a reduction, and each gets its own register tile"
     if any(isinstance(e, Previous) for e in walk(host.body)):
         return f"'{host.stage.name}' is a scan"
-    guards = [e for part in (host.body, *host.expansions.values()) for e in walk(part) if isinstance(e, Guard)]
+    guards = [
+        e for part in (host.body, *host.expansions.values()) for e in walk(part) if isinstance(e, Guard)
+    ]
     if access.guarded and not (_pads(host) and len(guards) == 1):
         return f"'{host.stage.name}' reads it under a condition"
     weighted = {v for r in reads_in(body) if isinstance(r.source, Constant) for v in r.free}
@@ -194,11 +216,17 @@ def _epilogue_obstacle(program: Program, stage: Stage, body: Expr, uses: _Uses) 
         terms = algebra.terms_of(index)
         shifted = terms.pop((), 0) != 0
         used += [factor for factors in terms for factor in factors if isinstance(factor, Var)]
-        plain = all(isinstance(f, Var) or not any(isinstance(v, Var) for v in f.free) for fs in terms for f in fs)
+        plain = all(
+            isinstance(f, Var) or not any(isinstance(v, Var) for v in f.free) for fs in terms for f in fs
+        )
         if not plain or index.reads or (shifted and axis in weighted) or min(terms.values(), default=1) < 0:
             return f"'{host.stage.name}' rearranges its elements, which would break up its register tile"
     broadcast = [axis for axis in host.axes if axis not in used and not isinstance(axis.extent, Const)]
-    return f"'{host.stage.name}' reads each element many times" if broadcast or len(set(used)) < len(used) else None
+    return (
+        f"'{host.stage.name}' reads each element many times"
+        if broadcast or len(set(used)) < len(used)
+        else None
+    )
 
 
 def _authored(program: Program, stages: list[Stage]) -> tuple[Node, ...]:

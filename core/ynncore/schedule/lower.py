@@ -18,7 +18,7 @@ from ynncore.schedule.bounds import Region, Window, infer_regions
 from ynncore.schedule.kernel import Kernel
 from ynncore.schedule.nest import Nest, conditional
 from ynncore.schedule.packing import Packed, pack_weights
-from ynncore.schedule.plan import Level, Plan, is_within
+from ynncore.schedule.plan import Level, Plan, enclosing, is_within
 from ynncore.schedule.spans import Span
 from ynncore.schedule.stored import Stored
 from ynncore.schedule.work import Work
@@ -51,13 +51,23 @@ def stored_shape(extents: Sequence[Dim], order: Sequence[int], alignment: int) -
     return (*shape[:-1], *(build.dim(build.ceil_div(size, alignment) * alignment) for size in shape[-1:]))
 
 
+def groups_of(stages: Mapping[str, Stored], plans: Mapping[str, Plan]) -> list[list[Stored]]:
+    """The stages of each kernel, producers first, with the kernels in running order."""
+    groups: dict[str, list[Stored]] = {name: [] for name in stages if plans[name].compute_at is None}
+    for name, stage in stages.items():
+        groups[[name, *(level.stage for level in enclosing(plans, name))][-1]].append(stage)
+    return list(groups.values())
+
+
 def lower_group(members: Sequence[Stored], stages: Mapping[str, Stored], plans: Mapping[str, Plan]) -> Kernel:
     """`members` lists producers first and ends with the root."""
     return _Group(members, stages, plans).kernel()
 
 
 class _Group:
-    def __init__(self, members: Sequence[Stored], stages: Mapping[str, Stored], plans: Mapping[str, Plan]) -> None:
+    def __init__(
+        self, members: Sequence[Stored], stages: Mapping[str, Stored], plans: Mapping[str, Plan]
+    ) -> None:
         self.stages, self.plans = stages, plans
         self.members = [pack_weights(_without_previous(member), plans[member.name]) for member in members]
         self.names: Names[object] = Names()
@@ -79,16 +89,29 @@ class _Group:
         if array not in self.storage:
             order, alignment = tuple(range(array.rank)), 1
             if (stage := self.stages.get(array.name)) is not None and stage.array is array:
-                order, alignment = storage_order(stage, self.plans[stage.name]), self.plans[stage.name].alignment
+                order, alignment = (
+                    storage_order(stage, self.plans[stage.name]),
+                    self.plans[stage.name].alignment,
+                )
             shape = stored_shape(array.shape, order, alignment)
-            buffer = Buffer(array.name, array.dtype, shape, "padded" if isinstance(array, Packed) else "argument")
+            buffer = Buffer(
+                array.name, array.dtype, shape, "padded" if isinstance(array, Packed) else "argument"
+            )
             self.arguments[buffer] = array
             self.storage[array] = Storage(buffer, order, (build.const(0),) * array.rank)
         return self.storage[array].element(read.indices)
 
     def produce(self, stage: Stored, spans: dict[Var, Span]) -> Block:
-        levels = (level for m in self.members for level in (self.plans[m.name].compute_at, self.plans[m.name].store_at))
-        anchors = {level.loop: partial(self._anchored, level) for level in levels if level and level.stage == stage.name}
+        levels = (
+            level
+            for m in self.members
+            for level in (self.plans[m.name].compute_at, self.plans[m.name].store_at)
+        )
+        anchors = {
+            level.loop: partial(self._anchored, level)
+            for level in levels
+            if level and level.stage == stage.name
+        }
         nest = Nest(self.plans[stage.name], self.names, dict(anchors))
         work = Work(nest.plan.loops, spans, (Read(stage.array, stage.axes),), (stage.body,), self.locate)
         return (Produce(len(self.members) - 1 - self.members.index(stage), nest.lower(work)),)
@@ -113,7 +136,9 @@ class _Group:
             if sliding is not None:
                 return sliding
         span = work.spans[work.axis(loop.axis)]
-        return nest.loop(work, span, lambda inner: self._level(level, nest, inner, self._regions(level, inner), {}))
+        return nest.loop(
+            work, span, lambda inner: self._level(level, nest, inner, self._regions(level, inner), {})
+        )
 
     def _level(
         self,
@@ -126,7 +151,9 @@ class _Group:
     ) -> Block:
         """One iteration: the producers, each cropped to its `limits`, then (once `ready`) the stage's own work."""
         block: list[Statement] = []
-        stored_here = [m for m in self.members if (self.plans[m.name].store_at or self.plans[m.name].compute_at) == level]
+        stored_here = [
+            m for m in self.members if (self.plans[m.name].store_at or self.plans[m.name].compute_at) == level
+        ]
         for member in stored_here:
             self.storage.pop(member.array, None)
             self.reserved[member.array] = regions[member.array]
@@ -134,12 +161,21 @@ class _Group:
             if self.plans[member.name].compute_at == level:
                 if member.array not in self.storage:
                     self._reserve(member, None, work.counters[-1][1])
-                bounds = zip(member.axes, regions[member.array], limits.get(member.array, regions[member.array]), strict=True)
-                spans = {a: nest.named(a.name, _span(a, part, limit, work), block) for a, part, limit in bounds}
+                bounds = zip(
+                    member.axes,
+                    regions[member.array],
+                    limits.get(member.array, regions[member.array]),
+                    strict=True,
+                )
+                spans = {
+                    a: nest.named(a.name, _span(a, part, limit, work), block) for a, part, limit in bounds
+                }
                 block += self.produce(member, spans)
         rest = nest.lower(work)
         block += rest if ready is None else conditional(ready, rest)
-        buffers = [self.storage[member.array].buffer for member in stored_here if member.array in self.storage]
+        buffers = [
+            self.storage[member.array].buffer for member in stored_here if member.array in self.storage
+        ]
         return (*map(Allocate, buffers), *block)
 
     def _reserve(self, member: Stored, ring: Window | None, counter: Expr) -> None:
@@ -197,7 +233,8 @@ class _Group:
             and source is not root.array
             and source not in others
             and source.dtype.bytes == root.array.dtype.bytes
-            and (self.storage[source].order, self.storage[source].buffer.shape) == (own.order, own.buffer.shape)
+            and (self.storage[source].order, self.storage[source].buffer.shape)
+            == (own.order, own.buffer.shape)
             and all(a.read.indices == here and not a.within for a in root.accesses if a.read.source is source)
         )
 

@@ -30,7 +30,9 @@ def conditional(condition: Expr, body: Block) -> Block:
 class Nest:
     """`anchors` take over at the loops that they name, where other stages are computed or stored."""
 
-    def __init__(self, plan: Plan, names: Names[object], anchors: dict[str, Callable[[Nest, Work], Block]]) -> None:
+    def __init__(
+        self, plan: Plan, names: Names[object], anchors: dict[str, Callable[[Nest, Work], Block]]
+    ) -> None:
         self.plan, self.names, self.anchors = plan, names, anchors
 
     def counter(self, name: str, extent: Expr) -> Var:
@@ -92,7 +94,9 @@ class Nest:
             tail = self.lower(work.inside(axis, Span.of(start, sizes.pop()), tiles))
             return block + conditional(extent % step > 0, tail)
         if inner.kind == "unrolled":
-            work = replace(work, loops=(replace(loop, step=inner.step), *(x for x in work.loops[1:] if x != inner)))
+            work = replace(
+                work, loops=(replace(loop, step=inner.step), *(x for x in work.loops[1:] if x != inner))
+            )
         return block + self.loop(work, Span.of(start, extent % step, step), self.lower)
 
     def _pieces(self, work: Work) -> Block | None:
@@ -113,9 +117,15 @@ class Nest:
         for axis in sorted(box, key=lambda each: (each.name in looped, self._rank(each.name))):
             start, stop = box[axis]
             outside = [] if start is None else [spans[axis].crop(None, start)]
-            outside += [] if stop is None else [spans[axis].crop(stop if start is None else build.maximum(start, stop), None)]
+            outside += (
+                []
+                if stop is None
+                else [spans[axis].crop(stop if start is None else build.maximum(start, stop), None)]
+            )
             for span in outside:
-                block += self._piece(replace(work, loops=border, spans={**spans, axis: span}, values=(body.otherwise,)))
+                block += self._piece(
+                    replace(work, loops=border, spans={**spans, axis: span}, values=(body.otherwise,))
+                )
             spans[axis] = self.named(axis.name, spans[axis].crop(start, stop), block)
         return (*block, *self._piece(replace(work, spans=spans, values=(body.then,))))
 
@@ -133,7 +143,11 @@ class Nest:
         """Loops over the spans in storage order with no unrolling, for work that is slight or rare."""
         names = sorted((axis.name for axis in work.spans), key=self._rank)
         loops = [Loop(name, name) for name in names]
-        if (vector := self.plan.vector) and names and self.plan.parts(vector.axis)[-1] == self.plan.parts(names[-1])[-1]:
+        if (
+            (vector := self.plan.vector)
+            and names
+            and self.plan.parts(vector.axis)[-1] == self.plan.parts(names[-1])[-1]
+        ):
             along = [loop for loop in self.plan.loops if loop.axis == vector.axis]
             if len(along) > 1 and isinstance(along[-2].step, int):
                 loops[-1:] = [Loop(names[-1], names[-1], along[-2].step), replace(vector, axis=names[-1])]

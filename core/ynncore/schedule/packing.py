@@ -35,7 +35,9 @@ class Packed(Array):
             data = np.moveaxis(_split(data, self.panel_axis, target.shape[-1]), self.panel_axis + 1, -1)
         if self.shared_axis is not None:
             bits = self.values.dtype.bits
-            fields = np.moveaxis(_split(data.view(np.uint8), self.shared_axis, 8 // bits), self.shared_axis + 1, 0)
+            fields = np.moveaxis(
+                _split(data.view(np.uint8), self.shared_axis, 8 // bits), self.shared_axis + 1, 0
+            )
             data = sum((field & (2**bits - 1)) << (bits * i) for i, field in enumerate(fields))  # type: ignore[assignment]
         target[...] = data
 
@@ -64,7 +66,9 @@ def operands_of(stage: Stored) -> Iterator[Read]:
         axes = [variable for variable in access.read.free if isinstance(variable, Var)]
         if set(axes).isdisjoint(access.within) or any(index.reads for index in access.read.indices):
             continue
-        surplus = build.const(build.product(axis.size for axis in axes) - build.product(access.read.source.shape))
+        surplus = build.const(
+            build.product(axis.size for axis in axes) - build.product(access.read.source.shape)
+        )
         if surplus.limits[1] <= 0 and access.read not in _guarded_in_reductions(stage):
             yield access.read
 
@@ -84,7 +88,9 @@ def pack_weights(stage: Stored, plan: Plan) -> Stored:
     """The stage reading its weights from panels as wide as its register tile."""
     vector = plan.vector
     panel = next((a for a in stage.axes if vector and a.name == vector.axis and plan.pack_weights), None)
-    tiles = [lp.step for lp in plan.loops if panel and lp.axis == panel.name and lp.kind in ("serial", "parallel")]
+    tiles = [
+        lp.step for lp in plan.loops if panel and lp.axis == panel.name and lp.kind in ("serial", "parallel")
+    ]
     order = [loop.axis for loop in plan.loops]
     packed: dict[Read, Expr] = {}
     for read in filter(is_weight, operands_of(stage)):
@@ -104,7 +110,11 @@ def pack_weights(stage: Stored, plan: Plan) -> Stored:
             packed[read] = _read_narrow(values, shape, index, position, len(axes) - 1)
         else:
             packed[read] = Read(Packed(values.name, read.dtype, tuple(shape), values, position), tuple(index))
-    return replace(stage, body=replace_reads(stage.body, lambda read: packed.get(read, read))) if packed else stage
+    return (
+        replace(stage, body=replace_reads(stage.body, lambda read: packed.get(read, read)))
+        if packed
+        else stage
+    )
 
 
 def _whole_vectors(plan: Plan, axis: Var) -> int:
@@ -114,12 +124,16 @@ def _whole_vectors(plan: Plan, axis: Var) -> int:
     return -(-axis.size // lanes) * lanes
 
 
-def _read_narrow(values: Stage, shape: list[Expr | int], index: list[Expr], panel: int | None, axis: int) -> Expr:
+def _read_narrow(
+    values: Stage, shape: list[Expr | int], index: list[Expr], panel: int | None, axis: int
+) -> Expr:
     """An integer of 2 or 4 bits, taken from the byte that it shares with its neighbours along `axis`."""
     dtype = values.dtype
     count, field = 8 // dtype.bits, index[axis] % (8 // dtype.bits)
     shape[axis], index[axis] = build.ceil_div(shape[axis], count), index[axis] // count
-    byte = build.cast(Read(Packed(values.name, DType.U8, tuple(shape), values, panel, axis), tuple(index)), DType.I32)
+    byte = build.cast(
+        Read(Packed(values.name, DType.U8, tuple(shape), values, panel, axis), tuple(index)), DType.I32
+    )
     top = byte << build.cast(32 - dtype.bits * (field + 1), DType.I32)
     number = (top if dtype.is_signed else build.bitcast(top, DType.U32)) >> (32 - dtype.bits)
     return build.cast(number, dtype)

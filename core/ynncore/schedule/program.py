@@ -38,7 +38,9 @@ class Program:
         for array in self.inputs.values():
             for position, size in enumerate(array.shape):
                 if isinstance(size, Symbol):
-                    is_batch = position == 0 and (array.rank > 2 or any(isinstance(s, Expr) for s in array.shape[1:]))
+                    is_batch = position == 0 and (
+                        array.rank > 2 or any(isinstance(s, Expr) for s in array.shape[1:])
+                    )
                     sizes.setdefault(size.name, 1 if is_batch else 224 if array.rank > 3 else 128)
         return sizes
 
@@ -64,10 +66,14 @@ def flatten(graph: Graph, authored_names: dict[Node, str]) -> Program:
         results = instantiate(node, [arrays[value] for value in node.inputs])
         arrays.update(zip(node.outputs, results, strict=True))
         title = authored_names.get(node) or node.name or authored_names.get(node.authored[0], "stage")
-        for stage in topological(results, lambda a: a.sources if isinstance(a, Stage) and a not in owners else ()):
+        for stage in topological(
+            results, lambda a: a.sources if isinstance(a, Stage) and a not in owners else ()
+        ):
             if isinstance(stage, Stage) and stage not in owners:
                 owners[stage] = node
-                vars(stage)["name"] = names.assign(stage, title if stage in results else f"{title}.{stage.name}")
+                vars(stage)["name"] = names.assign(
+                    stage, title if stage in results else f"{title}.{stage.name}"
+                )
                 _fold(stage, folded, graph.describe(node))
     outputs: dict[str, Stage] = {}
     written: set[Array] = set()
@@ -100,7 +106,9 @@ def _fold(stage: Stage, folded: dict[Array, Constant], owner: str) -> None:
         return
     count = math.prod(stage.shape)
     largest = max(constants, key=lambda constant: constant.data.size, default=None)
-    unpacks = largest is not None and largest.dtype.bits < 8 <= stage.dtype.bits and count == largest.data.size
+    unpacks = (
+        largest is not None and largest.dtype.bits < 8 <= stage.dtype.bits and count == largest.data.size
+    )
     if count > _SMALL and (largest is None or count > 4 * largest.data.size or unpacks):
         return
     try:

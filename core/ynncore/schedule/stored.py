@@ -25,7 +25,9 @@ class Access:
     depth: int
 
 
-def accesses_in(body: Expr, within: tuple[Var, ...] = (), guarded: bool = False, depth: int = 0) -> Iterator[Access]:
+def accesses_in(
+    body: Expr, within: tuple[Var, ...] = (), guarded: bool = False, depth: int = 0
+) -> Iterator[Access]:
     seen = set()
     pending = [(body, within, guarded, depth)]
     while pending:
@@ -36,7 +38,9 @@ def accesses_in(body: Expr, within: tuple[Var, ...] = (), guarded: bool = False,
         if isinstance(expr, Read):
             yield Access(expr, axes, lazy, level)
         inner = axes + expr.axes if isinstance(expr, Reduce) else axes
-        pending.extend((child, inner, lazy or isinstance(expr, Guard), level + 1) for child in expr.children[::-1])
+        pending.extend(
+            (child, inner, lazy or isinstance(expr, Guard), level + 1) for child in expr.children[::-1]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +89,9 @@ class Stored:
         extents = {axis: axis.size for axis in self.axes}
         if isinstance(self.body, Guard) and not self.body.otherwise.free:
             for axis, (start, stop) in (box_of(self.body.condition) or {}).items():
-                extents[axis] = build.dim(build.const(axis.size if stop is None else stop) - (0 if start is None else start))
+                extents[axis] = build.dim(
+                    build.const(axis.size if stop is None else stop) - (0 if start is None else start)
+                )
         return extents
 
 

@@ -49,8 +49,12 @@ class Work:
         return replace(self, loops=self.loops[1:], spans={**self.spans, axis: span}, counters=counters)
 
     def substituted(self, known: Mapping[Var, Expr]) -> Work:
-        elements = tuple(Read(e.source, tuple(substitute(i, known) for i in e.indices)) for e in self.elements)
-        return replace(self, elements=elements, values=tuple(substitute(value, known) for value in self.values))
+        elements = tuple(
+            Read(e.source, tuple(substitute(i, known) for i in e.indices)) for e in self.elements
+        )
+        return replace(
+            self, elements=elements, values=tuple(substitute(value, known) for value in self.values)
+        )
 
     def placed(self, root: Expr) -> Expr:
         """`root`, reading buffers."""
