@@ -13,13 +13,12 @@ from typing import Any, ParamSpec, TypeAlias, TypeVar
 import numpy as np
 
 from ynncore.errors import ArgumentError, DTypeError, Error, ShapeError
+from ynncore.graph.limits import MAX_ELEMENTS as MAX_ELEMENTS
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr, Symbol
 from ynncore.ir.types import INDEX, Data, DType
 
 MAX_RANK = 8
-MAX_ELEMENTS = 1 << 48
-"""No address space holds more, and index arithmetic stays far from overflow."""
 
 Size: TypeAlias = int | str | Expr
 """A number, a symbol's name, or an entry of some tensor's shape."""

@@ -1,4 +1,4 @@
-"""Writing files so that a failure never leaves half of one."""
+"""Reading a model's file, and writing files so that a failure never leaves half of one."""
 
 from __future__ import annotations
 
@@ -8,6 +8,23 @@ import shutil
 from pathlib import Path
 
 from ynncore.errors import FormatError
+from ynncore.graph.limits import MAX_FILE_BYTES
+
+
+def read_model(path: Path) -> bytes:
+    try:
+        if path.is_file():
+            if (size := path.stat().st_size) > MAX_FILE_BYTES:
+                raise FormatError(
+                    f"'{path}' has {size} bytes, and the limit for a model is {MAX_FILE_BYTES}."
+                )
+            return path.read_bytes()
+        if path.exists():
+            kind = "a folder" if path.is_dir() else "not a regular file"
+            raise FormatError(f"'{path}' is {kind}. Name an .onnx or .tflite file.")
+    except OSError as error:
+        raise FormatError(f"cannot read '{path}': {error.strerror}.") from None
+    raise FormatError(f"'{path}' does not exist: there is no such file as '{path.absolute()}'.")
 
 
 def write_file(path: str | os.PathLike[str], data: bytes) -> None:

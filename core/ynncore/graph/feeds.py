@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from ynncore.errors import ArgumentError, DTypeError, ShapeError
 from ynncore.graph.graph import Graph, listing
+from ynncore.graph.limits import MAX_COMPUTED_ELEMENTS, within_memory
 from ynncore.ir.expr import Symbol
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data, DType
@@ -33,7 +36,7 @@ def as_input(name: str, given: Any, dtype: DType) -> Data:
         found = DType.of(array.dtype)
     except (ValueError, TypeError) as error:
         raise DTypeError(f"input '{name}' needs an array of {dtype.numpy} numbers: {error}") from None
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), within_memory(f"input '{name}'"):
         converted: Data = np.require(array, dtype.numpy, ["C", "A", "E"])
     if found is not dtype and not dtype.is_float and not np.array_equal(converted, array):
         raise DTypeError(
@@ -63,7 +66,7 @@ def bind_sizes(graph: Graph, shapes: Mapping[str, Sequence[int]]) -> dict[str, i
             where = f" with {_values(symbols, sizes)}" if symbols and len(shape) == value.rank else ""
             problems.append(f"input '{name}' is {value.type}{where}, but got shape {shape}.")
     if not problems:
-        problems = failed_checks(graph, sizes)
+        problems = failed_checks(graph, sizes) or _oversized(graph, sizes)
     if problems:
         raise ShapeError(problems[0] if len(problems) == 1 else listing("these sizes do not fit:", problems))
     return sizes
@@ -78,6 +81,18 @@ def failed_checks(graph: Graph, sizes: Mapping[str, int]) -> list[str]:
         for node in graph.nodes
         for check in [check for check in node.signature.checks if check.condition in failed][:1]
     ]
+
+
+def _oversized(graph: Graph, sizes: Mapping[str, int]) -> list[str]:
+    """The first tensor that is too large to compute. Those after it mostly are too."""
+    extent = cache(lambda size: resolve(size, sizes))
+    for value in graph.values:
+        if math.prod(shape := list(map(extent, value.shape))) > MAX_COMPUTED_ELEMENTS:
+            return [
+                f"tensor '{graph.value_names[value]}' would have the shape {shape}, and the limit for "
+                f"running is {MAX_COMPUTED_ELEMENTS} elements. Use smaller sizes."
+            ]
+    return []
 
 
 def _values(symbols: Sequence[str], sizes: Mapping[str, int]) -> str:

@@ -8,17 +8,15 @@ from functools import lru_cache
 
 import numpy as np
 
-from ynncore.errors import Error, ShapeError
+from ynncore.errors import Error
 from ynncore.graph.checks import Check, collecting, require
+from ynncore.graph.limits import check_shape
 from ynncore.graph.operator import Composite, Operator, Primitive, Unknown
 from ynncore.graph.quantization import Quantization
 from ynncore.ir import build
 from ynncore.ir.expr import Dim
 from ynncore.ir.stage import Array, topological
 from ynncore.ir.types import Data, DType
-
-MAX_RANK = 24
-"""Room for the window and group axes that decomposing a rank-8 operator adds."""
 
 
 @dataclass(frozen=True)
@@ -165,8 +163,7 @@ def signature_of(operator: Operator, inputs: tuple[TensorType, ...]) -> Signatur
 
 
 def _check_shape(output: TensorType) -> None:
-    if len(output.shape) > MAX_RANK:
-        raise ShapeError(f"the result would have {len(output.shape)} axes, and the limit is {MAX_RANK}.")
+    check_shape("the result", output.shape)
     for extent in output.shape:
         if not isinstance(extent, int) or extent < 0:
             require(extent >= 0, f"the result would be {output}, with a negative size.")

@@ -12,6 +12,7 @@ from onnx import ModelProto, SparseTensorProto, TensorProto, TypeProto, ValueInf
 
 from ynncore.errors import DTypeError, Error, FormatError, UnsupportedError
 from ynncore.graph.graph import Graph
+from ynncore.graph.limits import check_shape
 from ynncore.graph.node import Node, TensorType, Value, constant
 from ynncore.graph.operator import Unknown
 from ynncore.ir.types import DType
@@ -87,6 +88,7 @@ class _Importer:
                 return constant(read_tensor(source, self.path), name)
             if (shape := declared_shape(name, source.type)) is None:
                 raise UnsupportedError("an input must be a tensor with a declared number of dimensions.")
+            check_shape(f"input '{name}'", shape)
             return Value(TensorType(element_type(source.type.tensor_type.elem_type), shape), name)
         except UnsupportedError as error:
             self.guessed.add(name)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from onnx import AttributeProto, FunctionProto, ModelProto, NodeProto, OperatorSetIdProto
 
 from ynncore.errors import FormatError
+from ynncore.graph.limits import MAX_NESTING
 from ynncore.ir.stage import topological
 
 MAX_STEPS = 200_000
@@ -107,6 +108,10 @@ def inline_functions(model: ModelProto) -> list[Step]:
             steps.append(step)
         elif key in scope.callers:
             raise FormatError(f"the graph is cyclic: function '{step.kind}' calls itself.")
+        elif len(scope.callers) >= MAX_NESTING:
+            raise FormatError(
+                f"function '{step.kind}' is nested more than {MAX_NESTING} deep, which is the limit."
+            )
         else:
             name = step.name or scope.prefix + step.kind
             prefix = f"{name}_{len(prefixes)}/" if f"{name}/" in prefixes else f"{name}/"

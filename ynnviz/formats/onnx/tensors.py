@@ -9,6 +9,7 @@ import numpy as np
 from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
 from ynncore.errors import DTypeError, FormatError, UnsupportedError
+from ynncore.graph.limits import MAX_FILE_BYTES, MAX_SPARSE_ELEMENTS, check_shape
 from ynncore.ir.types import Data, DType
 
 
@@ -27,6 +28,7 @@ def read_tensor(tensor: TensorProto | SparseTensorProto, model_path: Path | None
     dtype, shape = element_type(tensor.data_type), tuple(tensor.dims)
     if min(shape, default=0) < 0:
         raise FormatError(f"tensor '{tensor.name}' has a negative size: {list(shape)}.")
+    check_shape(f"tensor '{tensor.name}'", shape)
     if tensor.data_location == TensorProto.EXTERNAL:
         content = _read_external(tensor, (math.prod(shape) * dtype.bits + 7) // 8, model_path)
         if dtype.bits >= 8:
@@ -41,11 +43,17 @@ def read_tensor(tensor: TensorProto | SparseTensorProto, model_path: Path | None
 
 
 def _densify(tensor: SparseTensorProto, model_path: Path | None) -> Data:
+    check_shape(f"sparse tensor '{tensor.values.name}'", tensor.dims)
+    if math.prod(tensor.dims) > MAX_SPARSE_ELEMENTS:
+        raise FormatError(
+            f"sparse tensor '{tensor.values.name}' is {list(tensor.dims)}, "
+            f"and the limit is {MAX_SPARSE_ELEMENTS} elements."
+        )
     values, indices = read_tensor(tensor.values, model_path), read_tensor(tensor.indices, model_path)
     try:
         dense = np.zeros(tuple(tensor.dims), values.dtype)
         dense[tuple(indices.T) if indices.ndim == 2 else np.unravel_index(indices, dense.shape)] = values
-    except (ValueError, IndexError, TypeError, MemoryError) as error:
+    except (ValueError, IndexError, TypeError) as error:
         raise FormatError(f"sparse tensor '{tensor.values.name}' is corrupt: {error}") from None
     return dense
 
@@ -56,6 +64,8 @@ def _read_external(tensor: TensorProto, length: int, model_path: Path | None) ->
     subject = f"the external weights of '{tensor.name}' are in '{location}'"
     if model_path is None:
         raise FormatError(f"{subject}, and a model in memory has no folder to look in. Load it by its path.")
+    if length > MAX_FILE_BYTES:
+        raise FormatError(f"{subject}. They take {length} bytes, and the limit is {MAX_FILE_BYTES}.")
     if not offset.isdecimal() or "\0" in location or entries.get("length", str(length)) != str(length):
         raise FormatError(f"{subject}, but {entries} does not describe the {length} bytes that they take.")
     try:

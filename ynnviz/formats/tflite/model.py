@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from ynncore.errors import DTypeError, Error, FormatError, UnsupportedError
 from ynncore.graph.graph import Graph, Names
+from ynncore.graph.limits import MAX_NESTING
 from ynncore.graph.node import Node, TensorType, Value, constant
 from ynncore.graph.operator import Unknown
 from ynncore.ir.expr import Dim, Symbol
@@ -17,11 +18,8 @@ from ynnviz.formats.onnx.folding import Folder
 from ynnviz.formats.tflite import converters as converters
 from ynnviz.formats.tflite.call import CONVERTERS, Call
 from ynnviz.formats.tflite.nodes import make_node
-from ynnviz.formats.tflite.records import OperatorRecord, Subgraph, corrupt, pick, read_subgraphs
+from ynnviz.formats.tflite.records import OperatorRecord, Subgraph, check_size, corrupt, pick, read_subgraphs
 from ynnviz.formats.tflite.tensors import element_type, quantization_of, read_constant
-
-MAX_SIZE = 500_000
-MAX_NESTING = 32
 
 
 def import_tflite(data: bytes) -> Graph:
@@ -73,10 +71,7 @@ class _Importer:
     def run(self, inputs: Sequence[Value]) -> list[Value]:
         self.values.update(zip(self.subgraph.inputs, inputs, strict=True))
         self.model.size += len(self.subgraph.operators) + len(self.subgraph.tensors)
-        if self.model.size > MAX_SIZE:
-            raise FormatError(
-                f"the model has more than {MAX_SIZE} operators and tensors, which is the limit."
-            )
+        check_size(self.model.size)
         for step in self._ordered():
             self.values.update(zip(step.outputs, self._import(step), strict=False))
         return [self._value(index) for index in self.subgraph.outputs]

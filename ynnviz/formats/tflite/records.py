@@ -19,6 +19,8 @@ from ynncore.ir.types import Data
 T = TypeVar("T")
 MAX_ELEMENTS = 2**31 - 1
 """The most elements in one tensor, as in LiteRT."""
+MAX_SIZE = 500_000
+"""The most operators and tensors together."""
 _BLOCKWISE = 2
 
 
@@ -91,6 +93,7 @@ def read_subgraphs(data: bytes) -> tuple[Subgraph, ...]:
         buffers = [_buffer(buffer, data) for buffer in _each(model.Buffers, model.BuffersLength())]
         kinds = [_kind(code) for code in _each(model.OperatorCodes, model.OperatorCodesLength())]
         tables = _each(model.Subgraphs, model.SubgraphsLength())
+        check_size(sum(table.TensorsLength() + table.OperatorsLength() for table in tables))
         subgraphs = tuple(_subgraph(table, buffers, kinds) for table in tables)
     except FormatError:
         raise
@@ -102,6 +105,11 @@ def read_subgraphs(data: bytes) -> tuple[Subgraph, ...]:
     if not subgraphs:
         raise corrupt("it holds no graph")
     return subgraphs
+
+
+def check_size(size: int) -> None:
+    if size > MAX_SIZE:
+        raise FormatError(f"the model has more than {MAX_SIZE} operators and tensors, which is the limit.")
 
 
 def corrupt(detail: str) -> FormatError:
@@ -120,6 +128,8 @@ def names_in(enumeration: type) -> dict[int, str]:
 
 
 def _each(item: Callable[[int], Any], count: int) -> list[Any]:
+    if count > MAX_SIZE:
+        raise corrupt(f"one of its lists has {count} entries, and the limit is {MAX_SIZE}")
     return [item(index) for index in range(count)]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import tflite
 
 from ynncore.errors import Error, UnsupportedError
+from ynncore.graph.limits import MAX_SPARSE_ELEMENTS
 from ynncore.graph.node import TensorType
 from ynncore.graph.quantization import Quantization
 from ynncore.ir.types import Data, DType
@@ -18,8 +19,6 @@ from ynnviz.formats.tflite.records import Blocks, Sparsity, TensorRecord, corrup
 _TYPES = {0: DType.F32, 1: DType.F16, 2: DType.I32, 3: DType.U8, 4: DType.I64, 6: DType.BOOL, 7: DType.I16}
 _TYPES |= {9: DType.I8, 10: DType.F64, 12: DType.U64, 15: DType.U32, 16: DType.U16, 17: DType.I4}
 _TYPES |= {18: DType.BF16, 19: DType.I2, 20: DType.U4, 21: DType.F8E4M3, 22: DType.F8E5M2}
-MAX_SPARSE_ELEMENTS = 2**27
-"""The largest sparse tensor that is expanded."""
 
 
 def element_type(record: TensorRecord) -> DType:
