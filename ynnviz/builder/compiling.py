@@ -2,8 +2,87 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
+from ynncore.errors import ArgumentError
+from ynncore.graph import graph as engine
+from ynncore.graph.feeds import bind_sizes
 from ynnviz.builder.base import GraphBase
+
+if TYPE_CHECKING:
+    from ynncore.schedule import schedule as scheduling
+    from ynnviz.builder.registry import Registry
+    from ynnviz.builder.runtime import Runtime, Workspace
+    from ynnviz.builder.schedule import Schedule
 
 
 class Compiling(GraphBase):
-    pass
+    def compile(
+        self,
+        threads: int | None = None,
+        fuse: bool = True,
+        schedule: Schedule | None = None,
+        sparse: bool | None = None,
+        workspace: Workspace | None = None,
+        registry: Registry | None = None,
+    ) -> Runtime:
+        """Machine code for this CPU, ready to run.
+
+        `threads` defaults to the cores that this process may use. `fuse=False` runs each operator on its
+        own, and `schedule` replaces the automatic schedule. `sparse=True` skips zero weights where that
+        pays, which by default happens only for filters that the file stores as sparse. Runtimes that are
+        given one `workspace` share its memory. A `registry` swaps in other implementations of operators.
+
+        >>> x = yv.input("x", ("N", 2))
+        >>> yv.Graph(y=x.sum(1)).compile(threads=1).run(x=[[1, 2], [3, 4]])
+        {'y': array([3., 7.], dtype=float32)}
+        """
+        from ynncore.runtime import runtime
+        from ynncore.runtime.executable import Executable
+        from ynnviz.builder.runtime import Runtime, Workspace
+        from ynnviz.views.progress import compile_progress
+
+        count = runtime.thread_count(threads)
+        if workspace is not None and not isinstance(workspace, Workspace):
+            raise ArgumentError(f"workspace must be a yv.Workspace(), not {type(workspace).__name__}.")
+        with compile_progress() as progress:
+            if schedule is None:
+                chosen = _automatic(self.engine, fuse, sparse, registry)
+            else:
+                chosen = _given(self.engine, schedule, not fuse or sparse is not None or registry is not None)
+            return Runtime(runtime.Runtime(Executable(chosen, progress), count, workspace))
+
+
+def _automatic(
+    graph: engine.Graph, fuse: bool, sparse: bool | None, registry: Registry | None
+) -> scheduling.Schedule:
+    from ynncore.schedule.schedule import make_schedule
+
+    if registry is not None:
+        from ynnviz.builder.registry import with_kernels
+
+        graph = with_kernels(graph, registry)
+    shapes = {
+        name: [size for size in value.shape if isinstance(size, int)] for name, value in graph.inputs.items()
+    }
+    if all(len(shapes[name]) == value.rank for name, value in graph.inputs.items()):
+        bind_sizes(graph, shapes)  # Refuses what cannot run before any time is spent on it.
+    return make_schedule(graph, fuse, sparse)
+
+
+def _given(graph: engine.Graph, schedule: object, has_options: bool) -> scheduling.Schedule:
+    from ynncore.schedule import schedule as scheduling
+
+    chosen = getattr(schedule, "engine", None)
+    if not isinstance(chosen, scheduling.Schedule):
+        raise ArgumentError(f"schedule must come from graph.schedule(), but is a {type(schedule).__name__}.")
+    if has_options:
+        raise ArgumentError(
+            "fuse, sparse and registry shape the automatic schedule, so they cannot go with schedule=. "
+            "Apply them first: graph.schedule(fuse=..., sparse=...), or registry.apply(graph).schedule()."
+        )
+    if list(chosen.graph.outputs.items()) != list(graph.outputs.items()):
+        raise ArgumentError(
+            "this schedule belongs to another graph. Derive one from this graph's schedule()."
+        )
+    return chosen

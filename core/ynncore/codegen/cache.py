@@ -42,7 +42,9 @@ def _environment(target: Target) -> bytes:
     digest = hashlib.sha256(repr((target.triple, target.cpu, sorted(target.features))).encode())
     digest.update(f"{version('numba')} {version('llvmlite')} {sys.version_info[:2]}".encode())
     engine = Path(__file__).parent.parent
-    for path in sorted(path for part in ("ir", "codegen", "runtime") for path in (engine / part).rglob("*.py")):
+    for path in sorted(
+        path for part in ("ir", "target", "codegen") for path in (engine / part).rglob("*.py")
+    ):
         digest.update(path.read_bytes())
     return digest.digest()
 

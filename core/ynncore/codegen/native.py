@@ -48,7 +48,14 @@ def _new_machine(target: Target) -> Any:
     return (
         _binding()
         .Target.from_triple(target.triple)
-        .create_target_machine(target.cpu, ",".join([*hidden, features]).strip(","), 2, "static" if target.is_x86 else "default", "jitdefault", jit=True)
+        .create_target_machine(
+            target.cpu,
+            ",".join([*hidden, features]).strip(","),
+            2,
+            "static" if target.is_x86 else "default",
+            "jitdefault",
+            jit=True,
+        )
     )
 
 

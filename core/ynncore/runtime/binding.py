@@ -1,0 +1,80 @@
+"""The arrays that `setup` binds: checked once, and then held still."""
+
+from __future__ import annotations
+
+import mmap
+import weakref
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ynncore.errors import ArgumentError, DTypeError, ShapeError
+from ynncore.ir.types import Data
+from ynncore.runtime.allocation import allocate, typed
+from ynncore.runtime.call import Call
+from ynncore.runtime.layout import Layout
+from ynncore.runtime.workspace import Workspace
+
+
+class Binding(Call):
+    """`arrays` are private views, so nothing that the caller does to an array's shape reaches the driver."""
+
+    def __init__(
+        self, layout: Layout, workspace: Workspace, inputs: Mapping[str, Data], outputs: Mapping[str, Any]
+    ) -> None:
+        self.outputs = _outputs(layout, inputs, outputs)
+        super().__init__(layout, workspace)
+        self.inputs = {name: array.view() for name, array in inputs.items()}
+        self.arrays = [*self.inputs.values(), *(np.asarray(array).view() for array in self.outputs.values())]
+        self._pins = [pin for array in self.arrays for pin in _pins(array)]
+        self.point_at(self.arrays)
+
+
+def _pins(owner: object) -> Iterator[object]:
+    """NumPy will not resize an array that is weakly referenced, nor Python a buffer that is exported."""
+    while isinstance(owner, np.ndarray):
+        yield weakref.ref(owner)
+        owner = owner.base
+    if isinstance(owner, bytearray | mmap.mmap | memoryview):
+        yield memoryview(owner)
+
+
+def _outputs(layout: Layout, inputs: Mapping[str, Data], given: Mapping[str, Any]) -> dict[str, Data]:
+    expected = layout.executable.outputs
+    if unknown := [name for name in given if name not in expected]:
+        raise ArgumentError(
+            f"there is no output named {unknown[0]!r}. The outputs are: {', '.join(map(repr, expected))}."
+        )
+    others = {f"input '{name}'": array for name, array in inputs.items()}
+    outputs = {}
+    for name, array in expected.items():
+        title, shape, dtype = f"output '{name}'", layout.shapes[array], array.dtype.numpy
+        if name in given:
+            _check_output(title, given[name], shape, dtype, others)
+            outputs[name] = others[title] = given[name]
+        else:
+            memory = allocate(int(np.prod(shape)) * dtype.itemsize, title)
+            memory.fill(0)
+            outputs[name] = typed(memory, shape, dtype)
+    return outputs
+
+
+def _check_output(
+    title: str, array: Any, shape: tuple[int, ...], dtype: np.dtype[Any], others: Mapping[str, Data]
+) -> None:
+    remedy = f"Pass np.empty({shape}, '{dtype}'), or leave it out."
+    if not isinstance(array, np.ndarray):
+        raise ArgumentError(
+            f"{title} needs a NumPy array to write into, not {type(array).__name__}. {remedy}"
+        )
+    if array.dtype != dtype:
+        raise DTypeError(f"{title} is {dtype}, but the array given is {array.dtype}. {remedy}")
+    if array.shape != shape:
+        raise ShapeError(f"{title} has shape {shape}, but the array given has {array.shape}. {remedy}")
+    for flag, fault in (("W", "read-only"), ("C", "not contiguous"), ("A", "not aligned")):
+        if not array.flags[flag]:  # type: ignore[index]
+            raise ArgumentError(f"the array given for {title} is {fault}. {remedy}")
+    for other, taken in others.items():
+        if np.may_share_memory(array, taken):
+            raise ArgumentError(f"the array given for {title} shares memory with {other}. {remedy}")

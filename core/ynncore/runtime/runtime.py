@@ -1,0 +1,203 @@
+"""Reshape, setup, invoke and run."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ynncore.errors import ArgumentError, ShapeError
+from ynncore.graph.feeds import as_inputs, check_input_names
+from ynncore.ir.types import Data
+from ynncore.runtime import tables as t
+from ynncore.runtime.allocation import Recycler
+from ynncore.runtime.binding import Binding
+from ynncore.runtime.call import Call
+from ynncore.runtime.executable import Executable
+from ynncore.runtime.layout import Layout
+from ynncore.runtime.memory import MemoryPlan
+from ynncore.runtime.profile import Profile
+from ynncore.runtime.profiling import MAX_RUNS, measure
+from ynncore.runtime.workspace import Workspace
+from ynncore.target.cpu import usable_cores
+
+Shapes = tuple[tuple[int, ...], ...]
+
+_RECENT_SHAPES = 16
+_RECYCLED_BYTES = 32 << 10
+"""From this size up, an output is aligned and its memory is recycled."""
+_CONTIGUOUS_AND_ALIGNED = 0x101
+"""NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_ALIGNED"""
+
+
+def thread_count(threads: int | None) -> int:
+    return (
+        min(usable_cores(), t.MAX_THREADS) if threads is None else _count("threads", threads, t.MAX_THREADS)
+    )
+
+
+def _count(name: str, given: object, most: int) -> int:
+    if isinstance(given, bool) or not isinstance(given, Integral) or not 1 <= int(given) <= most:
+        raise ArgumentError(f"{name} is {given!r}, but must be a whole number from 1 to {most:,}, or None.")
+    return int(given)
+
+
+class _Reshaped(Call):
+    """What `run` needs at one set of input shapes, each entry with its place in the call's table."""
+
+    def __init__(self, layout: Layout, workspace: Workspace, recyclers: Mapping[str, Recycler]) -> None:
+        super().__init__(layout, workspace)
+        executable = layout.executable
+        slots = {array: t.ARRAYS + number for array, number in executable.external.items()}
+        self.inputs = [
+            (name, layout.shapes[a], a.dtype.numpy, slots[a]) for name, a in executable.inputs.items()
+        ]
+        self.outputs: list[tuple[str, Callable[[], Data], int]] = []
+        for name, array in executable.outputs.items():
+            shape = layout.shapes[array]
+            is_large = math.prod(shape) * array.dtype.bytes >= _RECYCLED_BYTES
+            make: Callable[..., Data] = recyclers[name].take if is_large else np.empty
+            self.outputs.append((name, partial(make, shape, array.dtype.numpy), slots[array]))
+
+
+class Runtime:
+    """An executable with a thread count and a workspace. Any thread may call it, and calls take turns."""
+
+    def __init__(
+        self, executable: Executable, threads: int | None = None, workspace: Workspace | None = None
+    ) -> None:
+        self.executable, self.schedule, self.graph = executable, executable.schedule, executable.graph
+        self.threads = thread_count(threads)
+        self.workspace = Workspace() if workspace is None else workspace
+        self.binding: Binding | None = None
+        self._recent: dict[Shapes, _Reshaped] = {}
+        self._current: _Reshaped | None = None
+        self._recyclers = {name: Recycler(name) for name in executable.outputs}
+        if all(isinstance(size, int) for array in executable.inputs.values() for size in array.shape):
+            self.reshape({})
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The symbols' values at the last reshape, setup or run. Empty before the first."""
+        return dict(self._current.layout.sizes) if self._current else {}
+
+    @property
+    def memory_plan(self) -> MemoryPlan:
+        if self._current is None:
+            raise ArgumentError(
+                "the memory plan depends on the input sizes. Call run, setup or reshape first."
+            )
+        return self._current.layout.memory_plan
+
+    def with_threads(self, threads: int | None) -> Runtime:
+        """Another runtime on the same code, weights and workspace."""
+        return Runtime(self.executable, threads, self.workspace)
+
+    def reshape(self, shapes: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
+        """Plan for these input shapes, and give the outputs' shapes. Inputs left out keep theirs."""
+        check_input_names(self.graph, shapes, complete=False)
+        with self.workspace.turn:
+            known = self._current.layout.shapes if self._current else {}
+            inputs = self.executable.inputs.items()
+            wanted = tuple(
+                _shape(name, shapes.get(name, known.get(array, array.shape))) for name, array in inputs
+            )
+            self._current = self._at(wanted)
+            layout = self._current.layout
+            if self.binding is not None and self.binding.layout.shapes != layout.shapes:
+                self.binding = None
+            return {name: layout.shapes[array] for name, array in self.executable.outputs.items()}
+
+    def _at(self, shapes: Shapes) -> _Reshaped:
+        if (reshaped := self._recent.pop(shapes, None)) is None:
+            layout = Layout(
+                self.executable, dict(zip(self.executable.inputs, shapes, strict=True)), self.threads
+            )
+            reshaped = _Reshaped(layout, self.workspace, self._recyclers)
+            if len(self._recent) >= _RECENT_SHAPES:
+                del self._recent[next(iter(self._recent))]
+        self._recent[shapes] = reshaped
+        return reshaped
+
+    def run(self, feeds: Mapping[str, Any]) -> dict[str, Data]:
+        """Fresh outputs. What `setup` bound stays bound."""
+        workspace = self.workspace
+        with workspace.turn:
+            if workspace.is_midway:
+                workspace.refuse_reentry()
+            call = self._current
+            if call is not None and len(feeds) == len(call.inputs):
+                words, arrays = call.words, []
+                for name, shape, dtype, slot in call.inputs:
+                    array = feeds.get(name)
+                    if (
+                        type(array) is not np.ndarray
+                        or array.dtype is not dtype
+                        or array.shape != shape
+                        or array.flags.num & _CONTIGUOUS_AND_ALIGNED != _CONTIGUOUS_AND_ALIGNED
+                    ):
+                        break
+                    words[slot] = id(array)
+                    arrays.append(array)
+                else:
+                    return _run(call, arrays)
+            arrays = list(as_inputs(self.graph, feeds).values())
+            call = self._current = self._at(tuple(array.shape for array in arrays))
+            call.point_at(arrays)
+            return _run(call, arrays)
+
+    def setup(self, feeds: Mapping[str, Any], outputs: Mapping[str, Any] | None = None) -> dict[str, Data]:
+        """Bind arrays for `invoke`, and give the outputs that it writes."""
+        with self.workspace.turn:
+            self._current, self.binding = self._bind(feeds, outputs or {})
+            return dict(self.binding.outputs)
+
+    def _bind(self, feeds: Mapping[str, Any], outputs: Mapping[str, Any]) -> tuple[_Reshaped, Binding]:
+        inputs = as_inputs(self.graph, feeds)
+        reshaped = self._at(tuple(array.shape for array in inputs.values()))
+        return reshaped, Binding(reshaped.layout, self.workspace, inputs, outputs)
+
+    def invoke(self) -> None:
+        """Run in place on the arrays that `setup` bound."""
+        workspace = self.workspace
+        with workspace.turn:
+            binding = self.binding
+            if binding is None or workspace.is_midway:
+                workspace.refuse_reentry()
+                raise ArgumentError(
+                    "invoke has no arrays to run on. Call setup first, and again after a reshape."
+                )
+            if outcome := binding.start():
+                binding.finish(outcome, binding.arrays)
+
+    def profile(self, feeds: Mapping[str, Any], runs: int | None = None) -> Profile:
+        count = None if runs is None else _count("runs", runs, MAX_RUNS)
+        with self.workspace.turn:
+            self._current, binding = self._bind(feeds, {})
+            return measure(binding, self.threads, count)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Runtime, (self.executable, self.threads, self.workspace)
+
+
+def _run(call: _Reshaped, arrays: list[Data]) -> dict[str, Data]:
+    outputs = {}
+    for name, make, slot in call.outputs:
+        outputs[name] = array = make()
+        call.words[slot] = id(array)
+    if outcome := call.start():
+        call.finish(outcome, [*arrays, *outputs.values()])
+    return outputs
+
+
+def _shape(name: str, given: Any) -> tuple[int, ...]:
+    is_list = isinstance(given, tuple | list) or (isinstance(given, np.ndarray) and given.ndim == 1)
+    if not is_list or not all(isinstance(size, Integral) and 0 <= int(size) < 1 << 63 for size in given):
+        raise ShapeError(
+            f"input '{name}' needs a shape of whole numbers from 0 up, such as (1, 8), but has {given!r}."
+        )
+    return tuple(map(int, given))

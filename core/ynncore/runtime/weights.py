@@ -1,0 +1,94 @@
+"""The weights cache: constants in the form that kernels read, with equal ones stored once."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from ynncore.ir.stage import Array, Constant
+from ynncore.ir.types import Data
+from ynncore.runtime.allocation import allocate, check_limit, typed
+from ynncore.schedule.packing import Packed
+
+_SAMPLES = 509
+
+
+class WeightsCache:
+    """Holds packed weights for as long as a runtime uses them, and counts `hits` and `misses`.
+
+    >>> graph = yv.Graph(y=yv.input("x", (8, 64)).dense(64))
+    >>> first = graph.compile()
+    >>> hits, size = yv.weights_cache.hits, yv.weights_cache.size
+    >>> second = graph.compile()
+    >>> yv.weights_cache.hits > hits, yv.weights_cache.size <= size
+    (True, True)
+    """
+
+    def __init__(self) -> None:
+        self.hits = self.misses = 0
+        self._entries: WeakValueDictionary[tuple[int, int, int], Data] = WeakValueDictionary()
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    @property
+    def size(self) -> int:
+        """The bytes held."""
+        return sum(
+            entry.size for reference in self._entries.valuerefs() if (entry := reference()) is not None
+        )
+
+    def prepare(self, arrays: Sequence[Array]) -> dict[Array, Data]:
+        """Each constant's memory. One that kernels can read where it is stays there."""
+        ready: dict[Array, Data] = {
+            a: a.data for a in arrays if isinstance(a, Constant) and _is_readable(a.data)
+        }
+        sizes = {
+            array: math.prod(_shape(array)) * array.dtype.bytes for array in arrays if array not in ready
+        }
+        check_limit(sum(sizes.values()), "the packed weights")
+        for array, size in sizes.items():
+            memory = allocate(size, f"weights '{array.name}'")
+            _fill(array, typed(memory, _shape(array), array.dtype.numpy))
+            ready[array] = self._share(memory)
+        return ready
+
+    def _share(self, memory: Data) -> Data:
+        """The entry with the same bytes, found by a sample of them and confirmed in full."""
+        sample = hash(memory[:: memory.size // _SAMPLES | 1].tobytes())
+        key = memory.size, sample, 0
+        if (known := self._entries.get(key)) is not None and not np.array_equal(known, memory):
+            key = memory.size, sample, hash(memory.tobytes())
+            known = self._entries.get(key)
+        if known is not None and np.array_equal(known, memory):
+            self.hits += 1
+            return known
+        self.misses += 1
+        self._entries[key] = memory
+        return memory
+
+    def __repr__(self) -> str:
+        return (
+            f"Weights cache: {len(self)} arrays, {self.size:,} bytes, {self.hits} hits, {self.misses} misses"
+        )
+
+
+def _is_readable(data: Data) -> bool:
+    return bool(data.size) and data.flags.c_contiguous and data.flags.aligned and data.dtype.isnative
+
+
+def _shape(array: Array) -> tuple[int, ...]:
+    return tuple(size for size in array.shape if isinstance(size, int))
+
+
+def _fill(array: Array, target: Data) -> None:
+    if isinstance(array, Constant):
+        target[...] = array.data
+    elif isinstance(array, Packed) and target.size:
+        array.fill(target)
+
+
+weights_cache = WeightsCache()
