@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, assert_never
 
-from ynncore.ir import build, loops
-from ynncore.ir.expr import Expr, Op
-from ynncore.ir.loops import Block, Buffer, Statement
+from ynncore.ir import build, device, loops
+from ynncore.ir.device import AnyStatement, Body, DeviceBuffer, Pointer, body_of
+from ynncore.ir.expr import Const, Expr, Op
+from ynncore.ir.loops import Buffer
 from ynncore.ir.printer import show
 
 _LOOP_WORDS = {
@@ -20,7 +21,7 @@ _UPDATES = {Op.ADD: "+=", Op.MUL: "*="}
 
 
 class PrintedLine(NamedTuple):
-    """`kind` is a loop's kind, or "if", "let", "allocate", "store", "accumulate", "prefetch" or "produce"."""
+    """`kind` is a loop's kind, a launch's level, or else the statement's class in lower case."""
 
     depth: int
     kind: str
@@ -29,13 +30,13 @@ class PrintedLine(NamedTuple):
 
 
 def lines_of(
-    block: Block, stages: Sequence[str] = (), names: Mapping[Any, str] | None = None
+    block: Body, stages: Sequence[str] = (), names: Mapping[Any, str] | None = None
 ) -> list[PrintedLine]:
     """One line per statement. `stages` names a kernel's stages, and `names` is as in `show`."""
     return list(_lines(block, 0, stages, names or {}))
 
 
-def show_block(block: Block, stages: Sequence[str] = (), names: Mapping[Any, str] | None = None) -> str:
+def show_block(block: Body, stages: Sequence[str] = (), names: Mapping[Any, str] | None = None) -> str:
     return show_lines(lines_of(block, stages, names))
 
 
@@ -48,16 +49,13 @@ def show_buffer(buffer: Buffer, names: Mapping[Any, str] | None = None) -> str:
     return f"{(names or {}).get(buffer, buffer.name)}: {buffer.dtype}[{sizes}]"
 
 
-def _lines(
-    block: Block, depth: int, stages: Sequence[str], names: Mapping[Any, str]
-) -> Iterator[PrintedLine]:
+def _lines(block: Body, depth: int, stages: Sequence[str], names: Mapping[Any, str]) -> Iterator[PrintedLine]:
     for statement in block:
         yield PrintedLine(depth, *heading(statement, stages, names), statement)
-        if isinstance(statement, loops.For | loops.If | loops.Produce):
-            yield from _lines(statement.body, depth + 1, stages, names)
+        yield from _lines(body_of(statement), depth + 1, stages, names)
 
 
-def heading(statement: Statement, stages: Sequence[str], names: Mapping[Any, str]) -> tuple[str, str]:
+def heading(statement: AnyStatement, stages: Sequence[str], names: Mapping[Any, str]) -> tuple[str, str]:
     """The kind and the text of a statement, its body aside."""
 
     def text(*items: Expr) -> str:
@@ -74,6 +72,9 @@ def heading(statement: Statement, stages: Sequence[str], names: Mapping[Any, str
             return "if", f"if {text(condition)}:"
         case loops.Let(variable, value):
             return "let", f"let {text(variable)} = {text(value)}"
+        case loops.Allocate(DeviceBuffer(memory=memory, padding=padding) as buffer):
+            rows = f", rows padded by {padding}" if padding else ""
+            return "allocate", f"allocate {show_buffer(buffer, names)} in {memory}{rows}"
         case loops.Allocate(buffer):
             return "allocate", f"allocate {show_buffer(buffer, names)} in {buffer.scope}"
         case loops.Store(element, value):
@@ -86,5 +87,49 @@ def heading(statement: Statement, stages: Sequence[str], names: Mapping[Any, str
             return "prefetch", f"prefetch {text(element)}"
         case loops.Produce(stage):
             return "produce", f"produce {stages[stage] if stages else f'stage {stage}'}:"
+        case device.Launch(level, variables):
+            sizes = text(*(build.const(variable.size) for variable in variables))
+            return level, f"for {text(*variables)} in {level.replace('virtual', 'virtual_thread')}s({sizes}):"
+        case device.Barrier(reach):
+            line = f"barrier({reach})"
+        case device.WarpShuffle(result, value, lane):
+            line = f"let {text(result)} = warp_shuffle({text(value, lane)})"
+        case device.AllReduce(results, reducer, values, condition, axes):
+            where = "" if isinstance(condition, Const) and condition.value else f" if {text(condition)}"
+            line = f"let {text(*results)} = all_reduce({reducer.name}, {text(*values)} over {text(*axes)}{where})"
+        case device.Open(channel):
+            line = f"channel {channel.name}: {channel.dtype}[{channel.capacity}]"
+        case device.Send(channel, values):
+            line = f"{channel.name}.send({text(*values)})"
+        case device.Receive(channel, results, advance):
+            window = "" if advance == len(results) else f"advance={advance}"
+            line = f"let {text(*results)} = {channel.name}.receive({window})"
+        case device.Enqueue(queue):
+            line = f"on queue {queue}:"
+        case device.Drain(queue):
+            line = "wait for every queue" if queue is None else f"wait for queue {queue}"
+        case device.Otherwise():
+            line = "else:"
+        case device.Assert(condition, message):
+            line = f"assert {text(condition)}, {message!r}"
+        case device.Call(result, name, arguments, once):
+            line = f"{name}({', '.join(_argument(argument, names) for argument in arguments)})"
+            line = (
+                line if result is None else f"let {text(result)} = {line}"
+            ) + f"  # once per {once}" * bool(once)
+        case device.Log(label, values):
+            line = f"trace({label!r}, {text(*values)})"
+        case device.Free(buffer):
+            line = f"free {buffer.name}"
+        case device.Region(label, region):
+            line = f"{'region' if region == 'label' else region} {label}:"
         case _:
             assert_never(statement)
+    return type(statement).__name__.lower(), line
+
+
+def _argument(argument: Expr | str | Pointer, names: Mapping[Any, str]) -> str:
+    if isinstance(argument, Pointer):
+        start, stop = show(argument.offset, names), show(argument.offset + argument.extent, names)
+        return f"{argument.buffer.name}.flat[{start}:{stop}] as {argument.mode}"
+    return repr(argument) if isinstance(argument, str) else show(argument, names)
