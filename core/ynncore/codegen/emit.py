@@ -11,6 +11,7 @@ from ynncore.codegen.assembler import Assembler, Operand, literal, sequence
 from ynncore.codegen.expressions import Expressions, Index
 from ynncore.codegen.interface import CLOCK, LAST_STAMP, SCRATCH, STAGE_TIMES, Interface
 from ynncore.codegen.memory import Mask
+from ynncore.codegen.words import add_words
 from ynncore.ir import build, loops
 from ynncore.ir.expr import Apply, Expr, Op, Read, Reducer
 from ynncore.ir.loops import Block
@@ -270,6 +271,8 @@ class _Emitter:
                 per_lane or scope.lanes == 1
             ):
                 new = [code.intrinsic("fmuladd", *map(scope.value, factors), old[0])]
+            case Op.ADD, (term,) if per_lane and (total := add_words(scope, old[0], term)) is not None:
+                new = [total]
             case _:
                 values = [scope.value(value) for value in statement.values]
                 new = self._combine(reducer, old, values if per_lane else self._across_lanes(reducer, values))

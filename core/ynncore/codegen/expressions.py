@@ -201,17 +201,20 @@ class Expressions:
         return result
 
     def _read(self, read: ir.Read) -> Operand:
-        assert isinstance(read.source, Buffer)
         if (register := self.register(read)) is not None:
             return self.registers[register[0]]
-        address, mask = self.address(read), self.mask
-        if read.source.scope == "padded" and address.stride == 1 and mask.condition is None:
+        loaded = self.load(read.source, self.address(read))
+        return self.code.binary("icmp ne", loaded, literal(0, "i8")) if read.dtype is DType.BOOL else loaded
+
+    def load(self, buffer: Array, address: Address) -> Operand:
+        assert isinstance(buffer, Buffer)
+        mask = self.mask
+        if buffer.scope == "padded" and address.stride == 1 and mask.condition is None:
             mask = Mask()
-        loads = self._loads.setdefault(read.source, {})
+        loads = self._loads.setdefault(buffer, {})
         if (address, mask) not in loads:
             loads[address, mask] = memory.load(self.code, address, mask, self.context)
-        loaded = loads[address, mask]
-        return self.code.binary("icmp ne", loaded, literal(0, "i8")) if read.dtype is DType.BOOL else loaded
+        return loads[address, mask]
 
     def _checked(self, expr: ir.Checked) -> Operand:
         """The index, or 0 after reporting it. The runtime gives even an empty array one element to read."""

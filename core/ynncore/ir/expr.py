@@ -86,6 +86,8 @@ _NOTHING: frozenset[Any] = frozenset()
 
 class _Interned(type):
     def __call__(cls, *parts: Any) -> Any:
+        if cls is Previous and len(parts) == 2:
+            parts = (*parts, ())
         # repr tells 0.0 from -0.0, and makes NaN equal to itself.
         key = (cls, repr(parts[0]), parts[1]) if cls is Const else (cls, *parts)
         node = _interned.get(key)
@@ -139,67 +141,67 @@ class Expr(metaclass=_Interned):
         raise ShapeError(f"`{self}` is symbolic, so Python's `if` cannot decide it. Give a fixed size.")
 
     def __add__(self, other: Operand) -> Expr:
-        return _build.apply(Op.ADD, self, other)
+        return _binary(Op.ADD, self, other)
 
     def __radd__(self, other: Operand) -> Expr:
         return _build.apply(Op.ADD, other, self)
 
     def __sub__(self, other: Operand) -> Expr:
-        return _build.apply(Op.SUB, self, other)
+        return _binary(Op.SUB, self, other)
 
     def __rsub__(self, other: Operand) -> Expr:
         return _build.apply(Op.SUB, other, self)
 
     def __mul__(self, other: Operand) -> Expr:
-        return _build.apply(Op.MUL, self, other)
+        return _binary(Op.MUL, self, other)
 
     def __rmul__(self, other: Operand) -> Expr:
         return _build.apply(Op.MUL, other, self)
 
     def __truediv__(self, other: Operand) -> Expr:
-        return _build.apply(Op.DIV, self, other)
+        return _binary(Op.DIV, self, other)
 
     def __rtruediv__(self, other: Operand) -> Expr:
         return _build.apply(Op.DIV, other, self)
 
     def __floordiv__(self, other: Operand) -> Expr:
-        return _build.apply(Op.FLOORDIV, self, other)
+        return _binary(Op.FLOORDIV, self, other)
 
     def __rfloordiv__(self, other: Operand) -> Expr:
         return _build.apply(Op.FLOORDIV, other, self)
 
     def __mod__(self, other: Operand) -> Expr:
-        return _build.apply(Op.MOD, self, other)
+        return _binary(Op.MOD, self, other)
 
     def __rmod__(self, other: Operand) -> Expr:
         return _build.apply(Op.MOD, other, self)
 
     def __and__(self, other: Operand) -> Expr:
-        return _build.apply(Op.AND, self, other)
+        return _binary(Op.AND, self, other)
 
     def __or__(self, other: Operand) -> Expr:
-        return _build.apply(Op.OR, self, other)
+        return _binary(Op.OR, self, other)
 
     def __xor__(self, other: Operand) -> Expr:
-        return _build.apply(Op.XOR, self, other)
+        return _binary(Op.XOR, self, other)
 
     def __lshift__(self, other: Operand) -> Expr:
-        return _build.apply(Op.SHL, self, other)
+        return _binary(Op.SHL, self, other)
 
     def __rshift__(self, other: Operand) -> Expr:
-        return _build.apply(Op.SHR, self, other)
+        return _binary(Op.SHR, self, other)
 
     def __lt__(self, other: Operand) -> Expr:
-        return _build.apply(Op.LT, self, other)
+        return _binary(Op.LT, self, other)
 
     def __le__(self, other: Operand) -> Expr:
-        return _build.apply(Op.LE, self, other)
+        return _binary(Op.LE, self, other)
 
     def __gt__(self, other: Operand) -> Expr:
-        return _build.apply(Op.LT, other, self)
+        return _binary(Op.LT, other, self)
 
     def __ge__(self, other: Operand) -> Expr:
-        return _build.apply(Op.LE, other, self)
+        return _binary(Op.LE, other, self)
 
     def __neg__(self) -> Expr:
         return _build.apply(Op.NEG, self)
@@ -209,6 +211,13 @@ class Expr(metaclass=_Interned):
 
     def __abs__(self) -> Expr:
         return _build.apply(Op.ABS, self)
+
+
+def _binary(op: Op, left: Operand, right: Operand) -> Expr:
+    """An object that wraps an expression, as users' indices do, gets to define the operation itself."""
+    if hasattr(left, "wraps_expression") or hasattr(right, "wraps_expression"):
+        return NotImplemented  # type: ignore[no-any-return]
+    return _build.apply(op, left, right)
 
 
 Operand: TypeAlias = Expr | float
@@ -338,13 +347,17 @@ class Checked(Expr):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Previous(Expr):
-    """The stage's own element one step back along `axis`, or `initial` at the start: a scan."""
+    """The stage's own element one step back along `axis`, or `initial` at the start: a scan.
+
+    `at` gives its indices along the other axes, or is empty for the same ones.
+    """
 
     axis: Var
     initial: Expr
+    at: tuple[Expr, ...] = ()
 
     def __post_init__(self) -> None:
-        self._describe(self.initial.dtype, self.axis, self.initial)
+        self._describe(self.initial.dtype, self.axis, self.initial, *self.at)
         vars(self)["reads"] = True
 
 

@@ -62,7 +62,8 @@ def map_children(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
         case Checked(_, _, complaint):
             return build.checked(children[0], children[1], complaint)
         case Previous():
-            return Previous(children[0], children[1]) if isinstance(children[0], Var) else children[1]
+            axis, initial = children[:2]
+            return Previous(axis, initial, children[2:]) if isinstance(axis, Var) else initial
         case Reduce(reducer, axes, sources, component):
             extents = children[len(sources) :]
             resized = {old: build.axis(old.name, extent) for old, extent in zip(axes, extents, strict=True)}

@@ -15,6 +15,7 @@ from ynncore.graph.graph import Names
 from ynncore.graph.node import Node
 from ynncore.ir import algebra, build
 from ynncore.ir.expr import Apply, Const, Expr, Guard, Op, Previous, Read, Reduce, Var
+from ynncore.ir.opaque import Opaque
 from ynncore.ir.stage import Array, Constant, Stage
 from ynncore.ir.traverse import map_children, reads_in, rewrite, substitute, walk
 from ynncore.schedule.program import Program, with_constants
@@ -59,7 +60,6 @@ def inline_stages(
 ) -> tuple[list[Stored], list[Decision]]:
     """The stored stages, producers first. `chosen` overrides the automatic answer by stage name."""
     labels = _axis_labels(program)
-    outputs = set(program.outputs.values())
     uses: dict[Array, _Uses] = {}
     hosts: list[_Host] = []
     decisions = []
@@ -72,10 +72,10 @@ def inline_stages(
                 found[key] = access
 
     for stage in reversed(program.stages):
-        if stage not in uses and stage not in outputs:
+        if stage not in uses and stage not in program.exposed:
             continue
         body, readers = with_constants(stage.body, program.folded), uses.get(stage, {})
-        obstacle = forced_storage(stage, stage in outputs) or _too_deep(readers)
+        obstacle = forced_storage(program, stage) or _too_deep(readers)
         if obstacle is None and stage.name in chosen:
             obstacle = None if chosen[stage.name] else "the schedule stores it"
         elif obstacle is None:
@@ -100,10 +100,10 @@ def inline_stages(
     return [_stored(program, host) for host in reversed(hosts)], decisions[::-1]
 
 
-def forced_storage(stage: Stage, is_output: bool) -> str | None:
+def forced_storage(program: Program, stage: Stage) -> str | None:
     """Why no schedule can inline a stage."""
-    if is_output:
-        return f"'{stage.name}' is also an output"
+    if stage in program.exposed:
+        return program.exposed[stage]
     if any(isinstance(expr, Previous) for expr in walk(stage.body)):
         return f"'{stage.name}' is a scan, which reads its own earlier elements"
     return None
@@ -254,6 +254,9 @@ def _explain(program: Program, stage: Stage, uses: _Uses, obstacle: str | None) 
 def _stored(program: Program, host: _Host) -> Stored:
     guests = list(dict.fromkeys(reversed(host.guests)))
     nodes = _authored(program, [*guests, host.stage])
+    if isinstance(host.stage, Opaque):
+        operands = tuple(program.folded.get(array, array) for array in host.stage.call.arguments)
+        return Stored(host.stage, host.axes, build.const(0, host.stage.dtype), nodes, operands=operands)
     return Stored(host.stage, host.axes, host.finish(), nodes, tuple(guest.name for guest in guests))
 
 

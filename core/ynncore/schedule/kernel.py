@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ynncore.ir import build
-from ynncore.ir.expr import Dim
+from ynncore.ir.expr import Dim, Read
 from ynncore.ir.loops import Block, Buffer, For, Produce
+from ynncore.ir.opaque import Opaque, PythonCall
 from ynncore.ir.stage import Array
 from ynncore.schedule.stored import Stored
 
@@ -17,12 +18,20 @@ class Kernel:
     """`stages` starts with the root. `arguments` maps each buffer from outside to what it holds.
 
     The root's own buffer comes first. `overwrites` lists the arguments that may share its memory.
+    `elements` gives the element of an array that each access to a buffer stands for.
     """
 
     stages: tuple[Stored, ...]
     body: Block
     arguments: dict[Buffer, Array]
     overwrites: tuple[Array, ...]
+    elements: dict[Read, Read]
+
+    @property
+    def call(self) -> PythonCall | None:
+        """The function to run in place of the body. It reads the root's `operands` and fills `stages`."""
+        root = self.stages[0].array
+        return root.call if isinstance(root, Opaque) else None
 
     @property
     def name(self) -> str:

@@ -11,6 +11,7 @@ from ynncore.ir import build
 from ynncore.ir.expr import Const, Dim, Expr, Previous, Read, Var
 from ynncore.ir.intervals import Interval, is_size
 from ynncore.ir.loops import Allocate, Block, Buffer, For, Produce, Statement
+from ynncore.ir.opaque import Opaque, PythonCall
 from ynncore.ir.stage import Array
 from ynncore.ir.traverse import rewrite, substitute
 from ynncore.ir.types import INDEX
@@ -54,9 +55,13 @@ def stored_shape(extents: Sequence[Dim], order: Sequence[int], alignment: int) -
 def groups_of(stages: Mapping[str, Stored], plans: Mapping[str, Plan]) -> list[list[Stored]]:
     """The stages of each kernel, producers first, with the kernels in running order."""
     groups: dict[str, list[Stored]] = {name: [] for name in stages if plans[name].compute_at is None}
+    first_results: dict[PythonCall, str] = {}
     for name, stage in stages.items():
-        groups[[name, *(level.stage for level in enclosing(plans, name))][-1]].append(stage)
-    return list(groups.values())
+        root = [name, *(level.stage for level in enclosing(plans, name))][-1]
+        if isinstance(stage.array, Opaque):
+            root = first_results.setdefault(stage.array.call, name)
+        groups[root].append(stage)
+    return [members for members in groups.values() if members]
 
 
 def lower_group(members: Sequence[Stored], stages: Mapping[str, Stored], plans: Mapping[str, Plan]) -> Kernel:
@@ -74,13 +79,18 @@ class _Group:
         self.arguments: dict[Buffer, Array] = {}
         self.storage: dict[Array, Storage] = {}
         self.reserved: dict[Array, Region] = {}
+        self.elements: dict[Read, Read] = {}
 
     def kernel(self) -> Kernel:
         root = self.members[-1]
         self.locate(Read(root.array, root.axes))
-        body = self.produce(root, {axis: Span.of(0, axis.size) for axis in root.axes})
         stages = tuple(self.stages[member.name] for member in reversed(self.members))
-        return Kernel(stages, body, self.arguments, self._overwritable())
+        if isinstance(root.array, Opaque):
+            for array in (*(stage.array for stage in stages), *root.operands):
+                self.locate(Read(array, (build.const(0),) * array.rank))
+            return Kernel(stages, (), self.arguments, (), {})
+        body = self.produce(root, {axis: Span.of(0, axis.size) for axis in root.axes})
+        return Kernel(stages, body, self.arguments, self._overwritable(), self.elements)
 
     def locate(self, read: Read) -> Read:
         array = read.source
@@ -99,7 +109,9 @@ class _Group:
             )
             self.arguments[buffer] = array
             self.storage[array] = Storage(buffer, order, (build.const(0),) * array.rank)
-        return self.storage[array].element(read.indices)
+        element = self.storage[array].element(read.indices)
+        self.elements[element] = read
+        return element
 
     def produce(self, stage: Stored, spans: dict[Var, Span]) -> Block:
         levels = (
@@ -113,7 +125,14 @@ class _Group:
             if level and level.stage == stage.name
         }
         nest = Nest(self.plans[stage.name], self.names, dict(anchors))
-        work = Work(nest.plan.loops, spans, (Read(stage.array, stage.axes),), (stage.body,), self.locate)
+        work = Work(
+            nest.plan.loops,
+            spans,
+            (Read(stage.array, stage.axes),),
+            (stage.body,),
+            self.locate,
+            exact=stage.exact,
+        )
         return (Produce(len(self.members) - 1 - self.members.index(stage), nest.lower(work)),)
 
     def _inside(self, level: Level) -> list[Stored]:
@@ -121,7 +140,7 @@ class _Group:
 
     def _regions(self, level: Level, work: Work) -> dict[Array, Region]:
         ranges = {axis: span.interval for axis, span in work.spans.items()}
-        return infer_regions(work.values, ranges, self._inside(level))[0]
+        return infer_regions(work.bodies, ranges, self._inside(level))[0]
 
     def _anchored(self, level: Level, nest: Nest, work: Work) -> Block:
         """A loop in which other stages are stored or computed."""
@@ -203,7 +222,7 @@ class _Group:
         start = span.start + position * loop.step
         ranges[axis] = Interval.of(start, start + loop.step - 1)
         candidates = {member.array: overall[member.array] for member in outliving}
-        regions, windows = infer_regions(work.values, ranges, self._inside(level), candidates, position)
+        regions, windows = infer_regions(work.bodies, ranges, self._inside(level), candidates, position)
         if not windows:
             return None
         warm_up = max(window.warm_up for window in windows.values())
@@ -259,7 +278,8 @@ def _without_previous(stage: Stored) -> Stored:
     def read_back(expr: Expr) -> Expr:
         if not isinstance(expr, Previous):
             return expr
-        earlier = Read(stage.array, tuple(axis - (axis is expr.axis) for axis in stage.axes))
+        others = iter(expr.at)
+        earlier = Read(stage.array, tuple(a - 1 if a is expr.axis else next(others, a) for a in stage.axes))
         return build.guard(expr.axis > 0, build.cast(earlier, expr.dtype), expr.initial)
 
     return stage if stage.scan_axis is None else replace(stage, body=rewrite(stage.body, read_back))

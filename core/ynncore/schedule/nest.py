@@ -14,6 +14,7 @@ from ynncore.ir.traverse import reads_in, substitute, walk
 from ynncore.ir.types import INDEX
 from ynncore.schedule.accumulators import lower_reductions, outermost_reductions
 from ynncore.schedule.plan import Loop, Plan
+from ynncore.schedule.redoing import redo_nonfinite
 from ynncore.schedule.spans import Span, fused_span
 from ynncore.schedule.stored import box_of
 from ynncore.schedule.work import Work
@@ -40,10 +41,12 @@ class Nest:
         return Var(self.names.assign((self, name), name), extent, INDEX)
 
     def lower(self, work: Work) -> Block:
+        shared = any(each.name in self.anchors or each.kind == "parallel" for each in work.loops)
+        if work.exact is not None and not shared:
+            return (*self.lower(replace(work, exact=None)), *redo_nonfinite(self, work, work.exact))
         if not work.loops:
             return self._finish(work)
         loop = work.loops[0]
-        shared = any(each.name in self.anchors or each.kind == "parallel" for each in work.loops)
         if not shared and (pieces := self._pieces(work)) is not None:
             return pieces
         work = self._fuse(work, loop.axis)
@@ -114,7 +117,7 @@ class Nest:
         spans, block = dict(work.spans), list[Statement]()
         looped = {part for loop in work.loops for part in self.plan.parts(loop.axis)}
         border = work.loops if body.otherwise.free else self.simple_loops(work)
-        for axis in sorted(box, key=lambda each: (each.name in looped, self._rank(each.name))):
+        for axis in sorted(box, key=lambda each: (each.name in looped, self.rank(each.name))):
             start, stop = box[axis]
             outside = [] if start is None else [spans[axis].crop(None, start)]
             outside += (
@@ -136,12 +139,13 @@ class Nest:
         fixed = (span for axis, span in work.spans.items() if looped.isdisjoint(self.plan.parts(axis.name)))
         return conditional(build.all_of(span.extent > 0 for span in fixed), self.lower(work))
 
-    def _rank(self, axis: str) -> int:
+    def rank(self, axis: str) -> int:
+        """An axis's place in the storage order."""
         return self.plan.order.index(self.plan.parts(axis)[-1])
 
     def simple_loops(self, work: Work) -> tuple[Loop, ...]:
         """Loops over the spans in storage order with no unrolling, for work that is slight or rare."""
-        names = sorted((axis.name for axis in work.spans), key=self._rank)
+        names = sorted((axis.name for axis in work.spans), key=self.rank)
         loops = [Loop(name, name) for name in names]
         if (
             (vector := self.plan.vector)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ynncore.interpret.arrays import evaluate_stage
 from ynncore.ir import build
-from ynncore.ir.expr import Const, Expr, Guard, Read, Var
+from ynncore.ir.expr import Const, Dim, Expr, Guard, Read, Var
 from ynncore.ir.stage import Array, Constant, Stage
 from ynncore.ir.traverse import reads_in, replace_reads, walk
 from ynncore.ir.types import Data, DType
@@ -18,27 +18,39 @@ from ynncore.schedule.stored import Stored
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Derived(Array):
+    """Constants that an algorithm makes from others. Kernels always read them through a `Packed`."""
+
+    make: Callable[[], Data]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Packed(Array):
     """Constants rearranged for one kernel. They are made at compile time, not when a schedule is shown.
 
-    `values` has the panel axis in its place, `panel_axis`; here it is split, with the inner part last.
-    Integers narrower than a byte share bytes along `shared_axis` of the result.
+    `values` has the panel axis in its place, `panel_axis`; here it is split, with the inner part at
+    `lane_axis`. Integers narrower than a byte share bytes along `shared_axis` of the result.
     """
 
     values: Stage
     panel_axis: int | None
+    lane_axis: int = -1
     shared_axis: int | None = None
 
     def fill(self, target: Data) -> None:
-        data = evaluate_stage(self.values, {}, {})
+        made = {source: source.make() for source in self.values.sources if isinstance(source, Derived)}
+        data = evaluate_stage(self.values, {**made}, {})
         if self.panel_axis is not None:
-            data = np.moveaxis(_split(data, self.panel_axis, target.shape[-1]), self.panel_axis + 1, -1)
+            panels = _split(data, self.panel_axis, target.shape[self.lane_axis])
+            data = np.moveaxis(panels, self.panel_axis + 1, self.lane_axis)
         if self.shared_axis is not None:
             bits = self.values.dtype.bits
             fields = np.moveaxis(
                 _split(data.view(np.uint8), self.shared_axis, 8 // bits), self.shared_axis + 1, 0
             )
-            data = sum((field & (2**bits - 1)) << (bits * i) for i, field in enumerate(fields))  # type: ignore[assignment]
+            data = np.bitwise_or.reduce(
+                [(field & (2**bits - 1)) << (bits * i) for i, field in enumerate(fields)]
+            )
         target[...] = data
 
 
@@ -47,35 +59,32 @@ def _split(data: Data, axis: int, size: int) -> Data:
     if missing := -data.shape[axis] % size:
         filler = np.zeros((*data.shape[:axis], missing, *data.shape[axis + 1 :]), data.dtype)
         data = np.concatenate((data, filler), axis)
-    return data.reshape(*data.shape[:axis], -1, size, *data.shape[axis + 1 :])
+    return data.reshape(*data.shape[:axis], data.shape[axis] // size, size, *data.shape[axis + 1 :])
 
 
 def is_weight(expr: Expr) -> bool:
     """Whether an expression is a read of constants at a position that the axes alone decide."""
     return (
         isinstance(expr, Read)
-        and isinstance(expr.source, Constant)
+        and isinstance(expr.source, Constant | Derived)
         and not any(index.reads for index in expr.indices)
         and all(isinstance(v, Var) and isinstance(v.extent, Const) for v in expr.free)
     )
 
 
-def operands_of(stage: Stored) -> Iterator[Read]:
-    """The reads that reductions repeat, unguarded and no larger than their source: those worth packing."""
-    for access in stage.accesses:
-        axes = [variable for variable in access.read.free if isinstance(variable, Var)]
-        if set(axes).isdisjoint(access.within) or any(index.reads for index in access.read.indices):
-            continue
-        surplus = build.const(
-            build.product(axis.size for axis in axes) - build.product(access.read.source.shape)
-        )
-        if surplus.limits[1] <= 0 and access.read not in _guarded_in_reductions(stage):
-            yield access.read
-
-
-def _guarded_in_reductions(stage: Stored) -> set[Read]:
+def packable_reads(stage: Stored) -> Iterator[Read]:
+    """The reads of weights that reductions repeat, unguarded and no larger than their source."""
     guards = (expr for reduction in stage.reductions for expr in walk(reduction) if isinstance(expr, Guard))
-    return set(reads_in(*guards))
+    guarded = set(reads_in(*guards))
+    for access in stage.accesses:
+        read = access.read
+        if isinstance(read.source, Derived):
+            yield read
+        elif is_weight(read) and not read.free.isdisjoint(access.within) and read not in guarded:
+            axes = [variable for variable in read.free if isinstance(variable, Var)]
+            whole = all(stage.interior.get(axis, axis.size) == axis.size for axis in axes)
+            if whole and build.product(axis.size for axis in axes) <= build.product(read.source.shape):
+                yield read
 
 
 def panel_order(stage: Stored, read: Read, loop_order: Sequence[str]) -> list[Var]:
@@ -86,54 +95,65 @@ def panel_order(stage: Stored, read: Read, loop_order: Sequence[str]) -> list[Va
 
 def pack_weights(stage: Stored, plan: Plan) -> Stored:
     """The stage reading its weights from panels as wide as its register tile."""
-    vector = plan.vector
-    panel = next((a for a in stage.axes if vector and a.name == vector.axis and plan.pack_weights), None)
-    tiles = [
-        lp.step for lp in plan.loops if panel and lp.axis == panel.name and lp.kind in ("serial", "parallel")
-    ]
-    order = [loop.axis for loop in plan.loops]
+    wanted = plan.pack_weights and plan.vector is not None
+    panel = next((a for a in stage.axes if plan.vector and wanted and a.name == plan.vector.axis), None)
+    order = [part for loop in plan.loops for part in plan.parts(loop.axis)]
     packed: dict[Read, Expr] = {}
-    for read in filter(is_weight, operands_of(stage)):
-        axes, is_narrow = panel_order(stage, read, order), read.source.dtype.bits < 8
-        padded = any(stage.interior.get(axis, axis.size) != axis.size for axis in axes)
-        if padded or not (is_narrow or (plan.pack_weights and vector)):
+    words: dict[Read, Packed] = {}
+    for read in packable_reads(stage):
+        is_narrow = read.source.dtype.bits < 8
+        if not (wanted or is_narrow or isinstance(read.source, Derived)):
             continue
+        axes = panel_order(stage, read, order)
         shape, index = [axis.size for axis in axes], list[Expr](axes)
-        values = Stage(read.source.name, read.dtype, tuple(shape), tuple(axes), read)
-        position = axes.index(panel) if panel in axes and panel is not None else None
+        position = None if panel is None or panel not in axes else axes.index(panel)
         if position is not None and panel is not None:
-            width = tiles[-1] if tiles and isinstance(tiles[-1], int) else _whole_vectors(plan, panel)
+            width = _panel_width(plan, panel)
             shape[position], index[position] = build.ceil_div(panel.size, width), panel // width
             shape.append(width)
             index.append(panel % width)
-        if is_narrow:
-            packed[read] = _read_narrow(values, shape, index, position, len(axes) - 1)
+        name, sizes = read.source.name, tuple(axis.size for axis in axes)
+        if stage.word > 1 and isinstance(read.source, Derived):
+            # The parts of a word stay together, inside the lanes.
+            part = build.axis("part_of_word", stage.word)
+            whole = Read(read.source, (*read.indices[:-1], part))
+            values = Stage(name, read.dtype, (*sizes, stage.word), (*axes, part), whole)
+            array = words.setdefault(
+                whole, Packed(name, read.dtype, (*shape, stage.word), values, position, -2)
+            )
+            packed[read] = Read(array, (*index, read.indices[-1]))
+        elif is_narrow:
+            packed[read] = _read_narrow(
+                Stage(name, read.dtype, sizes, tuple(axes), read), shape, index, position
+            )
         else:
-            packed[read] = Read(Packed(values.name, read.dtype, tuple(shape), values, position), tuple(index))
-    return (
-        replace(stage, body=replace_reads(stage.body, lambda read: packed.get(read, read)))
-        if packed
-        else stage
-    )
+            values = Stage(name, read.dtype, sizes, tuple(axes), read)
+            packed[read] = Read(Packed(name, read.dtype, tuple(shape), values, position), tuple(index))
+    if not packed:
+        return stage
+    return replace(stage, body=replace_reads(stage.body, lambda read: packed.get(read, read)))
 
 
-def _whole_vectors(plan: Plan, axis: Var) -> int:
+def _panel_width(plan: Plan, axis: Var) -> int:
+    """The register tile's width, or without a tile the axis in whole vectors."""
     assert isinstance(axis.size, int)
-    steps = [loop.step for loop in plan.loops if loop.axis == axis.name and isinstance(loop.step, int)]
+    loops = [loop for loop in plan.loops if loop.axis == axis.name]
+    tiles = [loop.step for loop in loops if loop.kind in ("serial", "parallel")]
+    if tiles and isinstance(tiles[-1], int):
+        return tiles[-1]
+    steps = [loop.step for loop in loops if isinstance(loop.step, int)]
     lanes = 1 << ((steps[-2] if len(steps) > 1 else axis.size) - 1).bit_length()
-    return -(-axis.size // lanes) * lanes
+    return max(-(-axis.size // lanes), 1) * lanes
 
 
-def _read_narrow(
-    values: Stage, shape: list[Expr | int], index: list[Expr], panel: int | None, axis: int
-) -> Expr:
-    """An integer of 2 or 4 bits, taken from the byte that it shares with its neighbours along `axis`."""
-    dtype = values.dtype
+def _read_narrow(values: Stage, shape: list[Dim], index: list[Expr], panel: int | None) -> Expr:
+    """An integer of 2 or 4 bits, taken from the byte that it shares with its neighbours along the last axis."""
+    dtype, axis = values.dtype, values.rank - 1
     count, field = 8 // dtype.bits, index[axis] % (8 // dtype.bits)
     shape[axis], index[axis] = build.ceil_div(shape[axis], count), index[axis] // count
-    byte = build.cast(
-        Read(Packed(values.name, DType.U8, tuple(shape), values, panel, axis), tuple(index)), DType.I32
+    array = Packed(values.name, DType.U8, tuple(shape), values, panel, shared_axis=axis)
+    top = build.cast(Read(array, tuple(index)), DType.I32) << build.cast(
+        32 - dtype.bits * (field + 1), DType.I32
     )
-    top = byte << build.cast(32 - dtype.bits * (field + 1), DType.I32)
     number = (top if dtype.is_signed else build.bitcast(top, DType.U32)) >> (32 - dtype.bits)
     return build.cast(number, dtype)

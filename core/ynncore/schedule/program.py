@@ -13,6 +13,7 @@ from ynncore.graph.node import Node, Value
 from ynncore.interpret.arrays import evaluate_stage
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr, Read, Symbol
+from ynncore.ir.opaque import Opaque
 from ynncore.ir.stage import Array, Constant, Stage, compute, topological
 from ynncore.ir.traverse import reads_in, resolve, rewrite
 
@@ -30,6 +31,20 @@ class Program:
     stages: tuple[Stage, ...]
     owners: dict[Stage, Node]
     folded: dict[Array, Constant]
+
+    @cached_property
+    def exposed(self) -> dict[Array, str]:
+        """The stages that are seen from outside the kernels, and so are whole and row-major, with the reason."""
+        reasons: dict[Array, str] = {}
+        for stage in self.stages:
+            if isinstance(stage, Opaque):
+                reasons |= {
+                    s: f"'{s.name}' is given to a Python function"
+                    for s in stage.sources
+                    if isinstance(s, Stage)
+                }
+                reasons[stage] = f"'{stage.name}' is computed by a Python function"
+        return reasons | {stage: f"'{stage.name}' is also an output" for stage in self.outputs.values()}
 
     @cached_property
     def typical_sizes(self) -> dict[str, int]:

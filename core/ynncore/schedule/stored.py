@@ -49,6 +49,8 @@ class Stored:
 
     `inlined` names the stages inside it, and `nodes` are the authored operators that they came from.
     `exact` is a slower body for the same values, to use where `body` gives one that is not finite.
+    A pinned stage is stored in the order of its axes. `word` counts the neighbouring narrow integers that
+    each step of its sums multiplies at once.
     """
 
     array: Array
@@ -57,6 +59,10 @@ class Stored:
     nodes: tuple[Node, ...]
     inlined: tuple[str, ...] = ()
     exact: Expr | None = None
+    is_pinned: bool = False
+    word: int = 1
+    operands: tuple[Array, ...] = ()
+    """For a stage that a Python function fills, that function's arguments. Its body means nothing."""
 
     @property
     def name(self) -> str:
@@ -68,8 +74,14 @@ class Stored:
 
     @cached_property
     def sources(self) -> tuple[Array, ...]:
-        spare = accesses_in(self.exact) if self.exact is not None else ()
-        return tuple(dict.fromkeys(access.read.source for access in (*self.accesses, *spare)))
+        return tuple(self.reads_of)
+
+    @cached_property
+    def reads_of(self) -> dict[Array, list[Read]]:
+        reads: dict[Array, list[Read]] = {operand: [] for operand in self.operands}
+        for access in (*self.accesses, *(accesses_in(self.exact) if self.exact is not None else ())):
+            reads.setdefault(access.read.source, []).append(access.read)
+        return reads
 
     @cached_property
     def reductions(self) -> tuple[Reduce, ...]:
@@ -82,6 +94,15 @@ class Stored:
     @cached_property
     def scan_axis(self) -> Var | None:
         return next((expr.axis for expr in walk(self.body) if isinstance(expr, Previous)), None)
+
+    @cached_property
+    def mixed_axes(self) -> tuple[Var, ...]:
+        """The axes along which a scan reads other elements of its last step than the one that it is at."""
+        others = [axis for axis in self.axes if axis is not self.scan_axis]
+        steps = (zip(others, e.at, strict=False) for e in walk(self.body) if isinstance(e, Previous))
+        return tuple(
+            dict.fromkeys(a for step in steps for a, index in step if a is not index and a.size != 1)
+        )
 
     @cached_property
     def interior(self) -> dict[Var, Dim]:

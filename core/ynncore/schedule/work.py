@@ -25,7 +25,7 @@ class Work:
     """`elements` get `values` (through `reducer`, if any) as `loops` take the axes over their `spans`.
 
     `locate` turns a read of an array into a read of the buffer that holds it. `counters` are the loops
-    already open.
+    already open. `exact` replaces a value that turns out not to be finite.
     """
 
     loops: tuple[Loop, ...]
@@ -36,6 +36,11 @@ class Work:
     reducer: Reducer | None = None
     counters: tuple[tuple[str, Expr], ...] = ()
     lane: Lanes | None = None
+    exact: Expr | None = None
+
+    @property
+    def bodies(self) -> tuple[Expr, ...]:
+        return self.values if self.exact is None else (*self.values, self.exact)
 
     def axis(self, name: str) -> Var:
         return next(axis for axis in self.spans if axis.name == name)
@@ -52,9 +57,9 @@ class Work:
         elements = tuple(
             Read(e.source, tuple(substitute(i, known) for i in e.indices)) for e in self.elements
         )
-        return replace(
-            self, elements=elements, values=tuple(substitute(value, known) for value in self.values)
-        )
+        values = tuple(substitute(value, known) for value in self.values)
+        exact = None if self.exact is None else substitute(self.exact, known)
+        return replace(self, elements=elements, values=values, exact=exact)
 
     def placed(self, root: Expr) -> Expr:
         """`root`, reading buffers."""

@@ -1,16 +1,25 @@
-"""The automatic scheduler."""
+"""The automatic scheduler. It decides from a cost model and the CPU's description alone."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ynncore.schedule.algorithms import Algorithm
-from ynncore.schedule.plan import Plan, plain_loops
+from ynncore.ir import build
+from ynncore.ir.expr import Dim
+from ynncore.schedule.automatic.choices import choose_algorithms
+from ynncore.schedule.automatic.grouping import Group, Grouping
+from ynncore.schedule.automatic.layouts import Layouts
+from ynncore.schedule.automatic.nesting import plan_for, shared_plan
+from ynncore.schedule.automatic.reasons import about_group, about_root, about_tile
+from ynncore.schedule.plan import THREADS, Level, Loop, Plan
 from ynncore.schedule.program import Program
 from ynncore.schedule.records import Decision
 from ynncore.schedule.stored import Stored
+from ynncore.target import costs
 from ynncore.target.cpu import Target
+
+__all__ = ["Planning", "choose_algorithms", "plan_stages"]
 
 
 @dataclass(frozen=True)
@@ -20,12 +29,61 @@ class Planning:
     costs_ns: dict[str, float]
 
 
-def choose_algorithms(
-    program: Program, stages: Mapping[str, Stored], target: Target
-) -> dict[Algorithm, Decision]:
-    return {}
-
-
 def plan_stages(program: Program, stages: Mapping[str, Stored], target: Target, fuse: bool) -> Planning:
-    plans = {n: Plan(plain_loops(s), tuple(a.name for a in s.axes)) for n, s in stages.items()}
-    return Planning(plans, (), dict.fromkeys(stages, 1e5))
+    """A plan for each stage. Without `fuse`, each is a kernel of its own."""
+    layouts = Layouts(program, target)
+    for stage in stages.values():
+        layouts.add(stage)
+    grouping = Grouping(layouts.chosen, layouts.kept, target)
+    plans: dict[str, Plan] = {}
+    decisions: list[Decision] = []
+    costs_ns = {
+        name: layouts.cycles(layouts.chosen[stage.array]) * costs.CYCLE_NS for name, stage in stages.items()
+    }
+    tilings = {name: layouts.chosen[stage.array].tiling for name, stage in stages.items()}
+    for group in grouping.groups() if fuse else ():
+        plans |= _group_plans(group)
+        tilings |= {
+            m.layout.workload.stage.name: tiling
+            for m, tiling in zip(group.members, group.tilings, strict=True)
+        }
+        decisions += about_group(group)
+    for name, stage in stages.items():
+        layout = layouts.chosen[stage.array]
+        if name not in plans:
+            plans[name] = shared_plan(layout)
+        if plans[name].compute_at is None:
+            readers = [layouts.chosen[reader].workload.stage for reader in grouping.readers[stage.array]]
+            decisions += about_root(layout, readers, stage.array in layouts.kept, fuse)
+        decisions.append(about_tile(layout, tilings[name], costs_ns[name]))
+    return Planning({name: plans[name] for name in stages}, tuple(decisions), costs_ns)
+
+
+def _group_plans(group: Group) -> dict[str, Plan]:
+    root = group.members[0]
+    stage, axis = root.layout.workload.stage, root.band.axis
+    outer = [each.axis for each in root.fixed]
+    leading = [Loop(each.name, each.name, 1, "parallel") for each in outer]
+    bands = Loop(f"{axis.name}.band", axis.name, group.height, "parallel")
+    blocks = Loop(f"{axis.name}.block", axis.name, _block(group), "parallel")
+    leading += [blocks, replace(bands, kind="serial")] if group.slides else [bands]
+    finished = group.height == 1 and all(
+        axis not in side for side in (group.tilings[0].down, group.tilings[0].across)
+    )
+    plans = {stage.name: plan_for(root.layout, group.tilings[0], leading, outer + [axis] * finished)}
+    for member, tiling in zip(group.members[1:], group.tilings[1:], strict=True):
+        plans[member.layout.workload.stage.name] = replace(
+            plan_for(member.layout, tiling),
+            compute_at=Level(stage.name, bands.name),
+            store_at=Level(stage.name, blocks.name) if group.slides and member.band.halo else None,
+        )
+    return plans
+
+
+def _block(group: Group) -> Dim:
+    """Each block warms its windows up again, so there are only as many as it takes to occupy the threads."""
+    root = group.members[0]
+    outer = build.maximum(build.product(each.axis.size for each in root.fixed), 1)
+    bands = build.ceil_div(root.band.axis.size, group.height)
+    per_block = build.ceil_div(bands, build.maximum(build.ceil_div(THREADS, outer), 1))
+    return build.dim(build.maximum(per_block, 1) * group.height)

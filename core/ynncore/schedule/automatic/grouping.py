@@ -1,0 +1,209 @@
+"""Across stages: which are computed inside another's loops, band by band, so that they stay in cache."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from ynncore.ir.expr import Var
+from ynncore.ir.stage import Array
+from ynncore.schedule.automatic.bands import Band, follow
+from ynncore.schedule.automatic.nesting import outer_order
+from ynncore.schedule.automatic.tiling import Layout, Tiling, choose_tiling
+from ynncore.target import costs
+from ynncore.target.cpu import Target, usable_cores
+
+_MOST_MEMBERS = 12
+_BAND_CYCLES = 25
+"""Entering one stage's loops for one band."""
+
+
+@dataclass(frozen=True)
+class Member:
+    """A stage of a group. `fixed` are its axes that follow the root's outer ones."""
+
+    layout: Layout
+    band: Band
+    fixed: tuple[Band, ...]
+
+
+@dataclass(frozen=True)
+class Group:
+    """`members` starts with the root, whose band is `height` cells. `gain` is in cycles."""
+
+    members: tuple[Member, ...]
+    tilings: tuple[Tiling, ...]
+    height: int
+    slides: bool
+    footprint: int
+    gain: float
+
+
+class Grouping:
+    def __init__(self, layouts: Mapping[Array, Layout], kept: Collection[Array], target: Target) -> None:
+        """`layouts` lists producers first. The arrays in `kept` must be stored whole."""
+        self.layouts, self.kept, self.target = layouts, kept, target
+        self.cores = min(max(usable_cores(), 2), 8)
+        self.position = {array: position for position, array in enumerate(layouts)}
+        self.readers: dict[Array, list[Array]] = {array: [] for array in layouts}
+        for array, layout in layouts.items():
+            for source in layout.workload.stage.sources:
+                self.readers.get(source, []).append(array)
+        self._tilings: dict[object, Tiling] = {}
+
+    def groups(self) -> Iterator[Group]:
+        """The groups with the greatest gain in all, by dynamic programming along the running order."""
+        totals = [0.0]
+        best: dict[Array, Group | None] = {}
+        for array, layout in self.layouts.items():
+            total, best[array] = totals[-1], None
+            for group in self._candidates(layout):
+                first = self.position[group.members[-1].layout.workload.stage.array]
+                # Stages that only lie between the members keep part of what they gained.
+                between = 1 - len(group.members) / (self.position[array] - first + 1)
+                value = totals[first] + group.gain + between * 0.5 * (totals[-1] - totals[first])
+                if group.gain > 0 and value > total:
+                    total, best[array] = value, group
+            totals.append(total)
+        for array in reversed(self.layouts):
+            if (chosen := best[array]) is not None:
+                best |= dict.fromkeys(member.layout.workload.stage.array for member in chosen.members)
+                yield chosen
+
+    def _candidates(self, root: Layout) -> Iterator[Group]:
+        workload = root.workload
+        if workload.stage.scan_axis is not None or not any(map(self._may_join, workload.stage.sources)):
+            return
+        axes = [axis for side in outer_order(root, root.tiling) for axis in side if axis.size != 1]
+        rows = [axis for axis in axes if axis is not root.axis]
+        splits = [(axis, rows[:count]) for count, axis in enumerate(rows[:3]) if workload.extents[axis] > 1]
+        if root.axis in axes and root.axis is not None and workload.stage.reductions:
+            splits.append((root.axis, [axis for axis in rows[:1] if workload.extents[axis] == 1]))
+        for axis, outer in splits:
+            members = self._grow(Member(root, Band(axis), tuple(map(Band, outer))))
+            if len(members) > 1:
+                for height in self._heights(members):
+                    yield from self._prefixes(members, height, False)
+                    if height <= 4 and any(member.band.halo for member in members):
+                        yield from self._prefixes(members, height, True)
+
+    def _may_join(self, array: Array) -> bool:
+        return array in self.layouts and array not in self.kept
+
+    def _grow(self, root: Member) -> list[Member]:
+        """The root, then each stage that only the ones before it read and that follows their bands."""
+        members = {root.layout.workload.stage.array: root}
+        pending: list[tuple[int, Array]] = []
+        newest: Member | None = root
+        while len(members) < _MOST_MEMBERS:
+            for source in newest.layout.workload.stage.sources if newest else ():
+                if self._may_join(source) and (-self.position[source], source) not in pending:
+                    heapq.heappush(pending, (-self.position[source], source))
+            if not pending:
+                break
+            array, newest = heapq.heappop(pending)[1], None
+            stage = self.layouts[array].workload.stage
+            if stage.scan_axis is not None or not all(reader in members for reader in self.readers[array]):
+                continue
+            readers = [
+                (self.layouts[reader].workload.stage, members[reader]) for reader in self.readers[array]
+            ]
+            band = follow(stage, [(reader, member.band) for reader, member in readers])
+            fixed = [
+                follow(stage, [(r, member.fixed[i]) for r, member in readers]) for i in range(len(root.fixed))
+            ]
+            steady = tuple(each for each in fixed if each is not None and not each.halo)
+            distinct = {
+                each.axis
+                for each in (*steady, band)
+                if each and each.axis not in self.layouts[array].workload.cases
+            }
+            if band is not None and len(distinct) == len(fixed) + 1:
+                members[array] = newest = Member(self.layouts[array], band, steady)
+        return list(members.values())
+
+    def _heights(self, members: Sequence[Member]) -> list[int]:
+        root = members[0]
+        workload, tiling = root.layout.workload, root.layout.tiling
+        extent = workload.extents[root.band.axis]
+        if root.band.axis is root.layout.axis:
+            wished = [workload.lanes * count for count in (1, 2, 3, 4)]
+        elif tiling.down[-1:] == (root.band.axis,):
+            wished = [1, *(tiling.height * count for count in (1, 2, 4, 8))]
+        else:
+            wished = [1, 2, 4, *(count for count in (3, 7, 8) if extent % count == 0)]
+        return [height for height in dict.fromkeys(wished) if height < extent]
+
+    def _prefixes(self, members: Sequence[Member], height: int, slides: bool) -> Iterator[Group]:
+        """The group's gain as it takes in one member after another."""
+        root = members[0]
+        workload = root.layout.workload
+        extent = workload.extents[root.band.axis]
+        bands = -(-extent // height)
+        outer = math.prod(workload.extents[each.axis] for each in root.fixed)
+        blocks = min(-(-self.cores // outer), bands) if slides else bands
+        tilings: list[Tiling] = []
+        inside: set[Array] = set()
+        alone = fused = footprint = traffic = reread = 0.0
+        for count, member in enumerate(members, 1):
+            own, band = member.layout.workload, member.band
+            tilings.append(self._tiling(member, root, height, slides))
+            cells = min(band.slope * height + band.halo, own.extents[band.axis])
+            computed = min(band.slope * extent, own.extents[band.axis]) + band.halo * (blocks - 1)
+            per_cell = tilings[-1].cycles / (min(band.slope * height, cells) if slides else cells)
+            fused += outer * (per_cell * computed + bands * _BAND_CYCLES)
+            alone += member.layout.tiling.cycles
+            inside.add(own.stage.array)
+            for source in {s.source for s in own.streams if band.axis not in s.strides}:
+                moves = any(
+                    each.axis in s.strides for s in own.streams if s.source is source for each in member.fixed
+                )
+                reread += own.bytes_of(source) / (outer if moves else 1)
+            size = own.bytes_of(own.stage.array)
+            footprint += size * cells / own.typical(band.axis.size) / outer
+            if count == 1:
+                continue
+            passes = 1 + len(self.readers[own.stage.array])
+            traffic += size * passes
+            alone += costs.KERNEL_START + size * passes * self._stored_cost(size)
+            if slides and not any(each.band.halo for each in members[:count]):
+                continue
+            memory = traffic * costs.cycles_per_byte(
+                footprint + min(reread, self.target.l1_bytes / 4), self.target
+            )
+            # Operands that every band reads: each thread fetches its own copy, and past the cache each band does.
+            spills = reread + footprint > 0.7 * self.target.l2_bytes
+            memory += (
+                reread
+                * (bands * outer - 1 if spills else self.cores - 1)
+                * costs.cycles_per_byte(self.target.l2_bytes, self.target)
+            )
+            tiles = outer * bands
+            idle = (-(-tiles // self.cores) * self.cores * height / (outer * extent) - 1) / 2
+            gain = alone - fused * (1 + idle * (fused > 20_000)) - memory
+            if gain < -0.3 * alone:
+                return
+            yield Group(tuple(members[:count]), tuple(tilings), height, slides, int(footprint), gain)
+
+    def _stored_cost(self, size: int) -> float:
+        """Between kernels, some of an array also moves from one core's cache to another's."""
+        return costs.cycles_per_byte(2 * size, self.target) + 0.4 / costs.LINE_BYTES
+
+    def _tiling(self, member: Member, root: Member, height: int, slides: bool) -> Tiling:
+        layout, band = member.layout, member.band
+        parts = {each.axis: each.slope for each in member.fixed}
+        parts[band.axis] = band.slope * height + (0 if slides else band.halo)
+        whole = root.band.axis.size
+        even = (
+            isinstance(whole, int)
+            and (whole % height == 0 or not slides)
+            and band.axis.size == band.slope * whole
+        )
+        exact = even and band.is_aligned and layout.workload.stage.interior[band.axis] == band.axis.size
+        varying: tuple[Var, ...] = () if exact else (band.axis,)
+        key = (layout.workload, *parts.items(), varying)
+        if key not in self._tilings:
+            self._tilings[key] = choose_tiling(layout.workload, layout.axis, layout.order, parts, varying)
+        return self._tilings[key]

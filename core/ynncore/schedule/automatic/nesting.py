@@ -1,0 +1,147 @@
+"""A stage's loops, given its register tile: their order, and which of them threads share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+
+from ynncore.ir.expr import Var
+from ynncore.schedule.automatic.tiling import Layout, Tiling
+from ynncore.schedule.automatic.workload import Workload
+from ynncore.schedule.plan import Fusion, Loop, Plan
+
+_LEAST_SHARED_CYCLES = 12_000
+_LEAST_TILE_CYCLES = 2_000
+_ENOUGH_TILES = 32
+
+Side = tuple[Var, ...]
+
+
+def outer_order(layout: Layout, tiling: Tiling) -> list[Side]:
+    """The loops around a register tile. The larger operand of a product is walked once, the smaller often."""
+    workload = layout.workload
+    chains = {side[0]: side for side in (tiling.across, tiling.down) if side}
+    inside = {axis for side in chains.values() for axis in side[1:]} | set(workload.cases)
+    sides = [chains.get(axis, (axis,)) for axis in layout.order if axis not in inside]
+    sides.sort(key=lambda side: side == tiling.across)
+    if workload.stage.mixed_axes:
+        return sorted(sides, key=lambda side: (side == tiling.across, side[0] in workload.stage.mixed_axes))
+    if layout.axis not in layout.order or layout.axis is None:
+        return sides
+    operands = [stream for stream in workload.streams if stream.within]
+    columns = [
+        s
+        for s in operands
+        if layout.axis in s.strides and any(a.size != 1 and a not in s.strides for a in layout.order)
+    ]
+    rows = [stream for stream in operands if layout.axis not in stream.strides]
+    if not columns or not rows:
+        return sides
+
+    def is_batch(side: Side) -> bool:
+        return side[-1].size == 1 or (side != tiling.across and side[-1] in columns[0].strides)
+
+    batches = math.prod(workload.extents[axis] for side in sides if is_batch(side) for axis in side)
+    weights, activations = (
+        sum(workload.bytes_of(source) for source in {s.source for s in part}) / batches
+        for part in (columns, rows)
+    )
+    by_panels = weights > 0.4 * workload.target.l2_bytes or weights > max(
+        activations, workload.target.l1_bytes / 2
+    )
+    if not any(a in s.strides for s in rows for a in tiling.down):
+        by_panels = (
+            workload.bytes_of(columns[0].source) > workload.target.l1_bytes and not columns[0].is_packable
+        )
+        return sorted(
+            sides,
+            key=lambda side: (not is_batch(side), (side == tiling.across) != (by_panels and not tiling.down)),
+        )
+    return sorted(sides, key=lambda side: (not is_batch(side), (side == tiling.across) != by_panels))
+
+
+def name_of(side: Side) -> str:
+    return "*".join(axis.name for axis in side)
+
+
+def plan_for(
+    layout: Layout, tiling: Tiling, leading: Sequence[Loop] = (), done: Collection[Var] = ()
+) -> Plan:
+    """Serial loops inside the `leading` ones, which have finished with the axes in `done`."""
+    workload = layout.workload
+    loops = list(leading)
+    for side in outer_order(layout, tiling):
+        if side[0] not in done:
+            loops.append(Loop(name_of(side), name_of(side), _step(workload, tiling, side)))
+    loops += _reduction_loops(workload, tiling)
+    if tiling.down:
+        loops.append(Loop(f"{name_of(tiling.down)}.row", name_of(tiling.down), 1, "unrolled"))
+    if tiling.window is not None:
+        loops.append(Loop(tiling.window.name, tiling.window.name, 1, "unrolled"))
+    loops += [Loop(axis.name, axis.name, 1, "unrolled") for axis in workload.cases]
+    if across := name_of(tiling.across):
+        if tiling.vectors > 1:
+            loops.append(Loop(f"{across}.column", across, workload.lanes, "unrolled"))
+        loops.append(Loop(f"{across}.lane", across, 1, "vector"))
+    fusions = tuple(fusion for side in (tiling.down, tiling.across) for fusion in _fusions(side))
+    packs = any(stream.is_packable for stream in workload.streams)
+    return Plan(tuple(loops), tuple(axis.name for axis in layout.order), fusions, pack_weights=packs)
+
+
+def _fusions(side: Side) -> list[Fusion]:
+    return [
+        Fusion(name_of(side[:end]), name_of(side[: end - 1]), side[end - 1].name)
+        for end in range(2, len(side) + 1)
+    ]
+
+
+def _step(workload: Workload, tiling: Tiling, side: Side) -> int:
+    return (
+        tiling.vectors * workload.lanes
+        if side == tiling.across
+        else tiling.height
+        if side == tiling.down
+        else 1
+    )
+
+
+def _reduction_loops(workload: Workload, tiling: Tiling) -> list[Loop]:
+    """In the order in which the varying operands lie in memory."""
+
+    def depth(axis: Var) -> int:
+        return max((s.depths.get(axis, 0) for s in workload.streams if not s.is_packable), default=0)
+
+    axes = [axis for axis in workload.stage.reduction_axes if axis is not tiling.window]
+    axes.sort(key=lambda axis: ((axis,) == tiling.across, -depth(axis)))
+    return [Loop(axis.name, axis.name, _step(workload, tiling, (axis,))) for axis in axes]
+
+
+def shared_plan(layout: Layout) -> Plan:
+    """The plan of a stage that is a kernel of its own, with enough outer loops made parallel."""
+    workload, tiling = layout.workload, layout.tiling
+    is_static = all(isinstance(axis.size, int) for axis in workload.stage.axes)
+    if tiling.cycles < _LEAST_SHARED_CYCLES and is_static:
+        return plan_for(layout, tiling)
+    leading: list[Loop] = []
+    done: list[Var] = []
+    tiles, wanted = 1, min(_ENOUGH_TILES, max(2, tiling.cycles // _LEAST_TILE_CYCLES))
+    for side in outer_order(layout, tiling):
+        if tiles >= wanted or (len(side) > 1 and workload.is_piecewise):
+            break
+        if not {workload.stage.scan_axis, *workload.stage.mixed_axes}.isdisjoint(side):
+            continue
+        step, name = _step(workload, tiling, side), name_of(side)
+        count = -(-math.prod(workload.extents[axis] for axis in side) // step)
+        if count == 1 and all(isinstance(axis.size, int) for axis in side) and step > 1:
+            continue
+        # Runs of neighbouring tiles, so that each is worth handing out.
+        run = max(1, min(count // 2, int(_LEAST_TILE_CYCLES * tiles * count / max(tiling.cycles, 1))))
+        if step * run == 1:
+            done += side
+            leading.append(Loop(name, name, 1, "parallel" if side[0].size != 1 else "serial"))
+        elif workload.is_piecewise and workload.stage.interior[side[0]] != side[0].size and step > 1:
+            continue
+        else:
+            leading.append(Loop(f"{name}.tile", name, step * run, "parallel"))
+        tiles *= -(-count // run)
+    return plan_for(layout, tiling, leading, done)

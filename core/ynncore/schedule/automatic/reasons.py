@@ -1,0 +1,66 @@
+"""The automatic scheduler's choices, in words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ynncore.schedule.automatic.grouping import Group
+from ynncore.schedule.automatic.nesting import name_of
+from ynncore.schedule.automatic.tiling import Layout, Tiling
+from ynncore.schedule.records import Decision
+from ynncore.schedule.stored import Stored
+from ynncore.target.costs import CYCLE_NS
+
+
+def _size(count: float) -> str:
+    return (
+        f"{count / 1e6:.1f} MB"
+        if count >= 1e6
+        else f"{count / 1e3:.0f} kB"
+        if count >= 1e3
+        else f"{count:.0f} bytes"
+    )
+
+
+def about_tile(layout: Layout, tiling: Tiling, cost_ns: float) -> Decision:
+    workload = layout.workload
+    vectors = f"{tiling.vectors} vector{'s' * (tiling.vectors > 1)} of {workload.lanes} along {name_of(tiling.across)}"
+    if not tiling.across:
+        text = "it runs one element at a time, because no axis would fill vectors cheaply"
+    elif layout.axis not in layout.order:
+        text = f"it keeps partial results in {vectors}, which is contiguous in memory"
+    elif tiling.down:
+        text = f"its tile is {tiling.height} rows of {name_of(tiling.down)} by {vectors}, "
+        text += f"the fastest that fits {workload.target.registers} registers"
+    else:
+        text = f"it works on {vectors}, the axis that is cheapest to load and store"
+    return Decision(workload.stage.nodes, workload.stage.name, text, None, cost_ns)
+
+
+def about_group(group: Group) -> Iterator[Decision]:
+    root = group.members[0]
+    stage = root.layout.workload.stage
+    for member in group.members[1:]:
+        workload = member.layout.workload
+        where = f"'{workload.stage.name}' is computed inside '{stage.name}', {group.height} of {root.band.axis.name} at a time"
+        if member.band.halo:
+            cells = f"{member.band.halo} shared with the next band"
+            where += f", with a ring keeping the {cells}" if group.slides else f", recomputing the {cells}"
+        text = (
+            f"{where}, because the group then works in {_size(group.footprint)} and never stores these "
+            f"{_size(workload.bytes_of(workload.stage.array))}; it saves about {group.gain * CYCLE_NS / 1e3:.3g} µs"
+        )
+        nodes = tuple(dict.fromkeys((*workload.stage.nodes, *stage.nodes)))
+        yield Decision(nodes, workload.stage.name, text, True)
+
+
+def about_root(layout: Layout, readers: Sequence[Stored], is_kept: bool, fuse: bool) -> Iterator[Decision]:
+    stage = layout.workload.stage
+    if not readers or is_kept or not fuse:
+        return
+    names = " and ".join(f"'{reader.name}'" for reader in readers[:3])
+    size = _size(layout.workload.bytes_of(stage.array))
+    reason = f"no split into bands was estimated to save more on its {size} than it costs in rereading and recomputing"
+    yield Decision(
+        stage.nodes, stage.name, f"'{stage.name}' is not computed inside {names}, because {reason}", False
+    )

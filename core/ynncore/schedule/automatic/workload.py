@@ -1,0 +1,151 @@
+"""A stage in numbers: its extents, its arithmetic, and how each read moves through memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ynncore.ir import algebra, build
+from ynncore.ir.expr import Apply, Cast, Const, Dim, Expr, Guard, Op, Read, Reduce, Select, Var
+from ynncore.ir.intervals import is_size
+from ynncore.ir.stage import Array
+from ynncore.ir.traverse import substitute, walk
+from ynncore.ir.types import INDEX
+from ynncore.schedule.packing import packable_reads
+from ynncore.schedule.stored import Access, Stored, box_of
+from ynncore.target import costs
+from ynncore.target.cpu import Target
+
+Typical = Callable[[Dim], int]
+Orders = Mapping[Array, tuple[int, ...]]
+"""Each stored array's axes as they lie in memory, outermost first. Any other array is row-major."""
+
+_MOST_CASES = 8
+_ASSUMED_LENGTH = 16
+
+
+@dataclass(frozen=True)
+class Stream:
+    """One read. `strides` holds the axes that it moves with: elements per step, or None if that varies.
+
+    `depths` gives the stride of the outermost dimension that each axis takes part in.
+    """
+
+    source: Array
+    within: tuple[Var, ...]
+    strides: dict[Var, int | None]
+    depths: dict[Var, int]
+    is_packable: bool
+
+
+class Workload:
+    def __init__(self, stage: Stored, orders: Orders, typical: Typical, target: Target) -> None:
+        self.stage, self.typical, self.target = stage, typical, target
+        self.extents = {axis: typical(size) for axis, size in stage.interior.items()}
+        for axis in stage.reduction_axes:
+            self.extents[axis] = typical(axis.size) if is_size(build.const(axis.size)) else _ASSUMED_LENGTH
+        self._nodes = list(walk(stage.body))
+        values = (node for node in self._nodes if node.dtype is not INDEX and not isinstance(node, Const))
+        self.lanes = target.vector_bytes // max((node.dtype.bytes for node in values), default=4)
+        packable = set(packable_reads(stage))
+        self.streams = [self._stream(access, orders, access.read in packable) for access in stage.accesses]
+
+    def times(self, within: Sequence[Var]) -> int:
+        return math.prod(self.extents[axis] for axis in within)
+
+    def bytes_of(self, array: Array) -> int:
+        return math.prod(map(self.typical, array.shape)) * array.dtype.bytes
+
+    @cached_property
+    def cases(self) -> tuple[Var, ...]:
+        """Short axes that choose between formulas. Unrolling them removes the choice."""
+        tested = set()
+        for node in self._nodes:
+            match node:
+                case Select(Apply(Op.EQ, (Var(extent=Const(count)) as axis, Const()))) if (
+                    count <= _MOST_CASES
+                ):
+                    tested.add(axis)
+        return tuple(axis for axis in self.stage.axes if axis in tested)
+
+    @cached_property
+    def is_piecewise(self) -> bool:
+        return isinstance(self.stage.body, Guard) and box_of(self.stage.body.condition) is not None
+
+    @cached_property
+    def counted_axes(self) -> frozenset[Expr]:
+        """Axes whose value is used other than to address memory or to pick a piece."""
+        found: set[Expr] = set()
+        pending, seen = [self.stage.body], set()
+        while pending:
+            if (node := pending.pop()) in seen or isinstance(node, Read):
+                continue
+            seen.add(node)
+            if isinstance(node, Var):
+                found.add(node)
+            elif isinstance(node, Guard) and self.is_piecewise and box_of(node.condition) is not None:
+                pending += [node.then, node.otherwise]
+            else:
+                pending += node.children
+        return frozenset(found)
+
+    @cached_property
+    def instructions(self) -> tuple[float, float]:
+        """Vector instructions per result: inside reductions, and after them."""
+        totals, seen = [0.0, 0.0], set()
+        pending: list[tuple[Expr, int]] = [(self.stage.body, 0)]
+        while pending:
+            node, times = pending.pop()
+            if node in seen or node.dtype is INDEX or isinstance(node, Read):
+                continue
+            seen.add(node)
+            children: Sequence[Expr] = node.children
+            if isinstance(node, Reduce):
+                times = max(times, 1) * self.times(node.axes)
+                totals[0] += times * len(node.sources) ** 2
+                children = [factor for source in node.sources for factor in _factors(source, node)]
+            elif isinstance(node, Apply) and node.operands[0].dtype is not INDEX:
+                totals[not times] += max(times, 1) * costs.instructions(node.op)
+            elif isinstance(node, Cast) and not isinstance(node.value, Read):
+                totals[not times] += max(times, 1)
+            pending += [(child, times) for child in children]
+        return totals[0], totals[1] * (2 / self.times(self.cases) if self.cases else 1)
+
+    def _stream(self, access: Access, orders: Orders, is_packable: bool) -> Stream:
+        source, step = access.read.source, 1
+        steps = [0] * source.rank
+        for dimension in reversed(orders.get(source, range(source.rank))):
+            steps[dimension], step = step, step * self.typical(source.shape[dimension])
+        strides: dict[Var, int | None] = {}
+        depths: dict[Var, int] = {}
+        for index, step in zip(access.read.indices, steps, strict=True):
+            for axis in index.free:
+                if isinstance(axis, Var):
+                    depths[axis] = max(depths.get(axis, 0), step)
+                    slope, earlier = self._slope(index, axis), strides.get(axis, 0)
+                    strides[axis] = None if slope is None or earlier is None else earlier + slope * step
+        return Stream(source, access.within, strides, depths, is_packable)
+
+    def _slope(self, index: Expr, axis: Var) -> int | None:
+        """How far an index moves per step of an axis, within an aligned run of one vector."""
+        if index is axis:
+            return 1
+        if (line := algebra.linear_in(index, axis)) is None:
+            lane = build.axis("lane", self.lanes)
+            aligned = build.axis("vector", build.ceil_div(axis.size, self.lanes)) * self.lanes + lane
+            line = None if index.reads else algebra.linear_in(substitute(index, {axis: aligned}), lane)
+        if line is None or not is_size(line[0]):
+            return None
+        return int(line[0].value) if isinstance(line[0], Const) else self.typical(line[0])
+
+
+def _factors(source: Expr, reduction: Reduce) -> Sequence[Expr]:
+    """What is left to compute of a term once its products have joined the sum in one instruction."""
+    if reduction.reducer.op is Op.ADD and isinstance(source, Apply):
+        if source.op is Op.MUL:
+            return source.operands
+        if source.op is Op.ADD and source.dtype.is_integer:
+            return ()
+    return (source,)
