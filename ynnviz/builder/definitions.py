@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from ynncore.errors import ArgumentError, ShapeError, UnsupportedError
 from ynncore.graph.checks import Check
@@ -10,17 +10,20 @@ from ynncore.graph.graph import Names
 from ynncore.graph.node import Value
 from ynncore.interpret.reach import FALSE, TRUE, Domain
 from ynncore.ir import build
-from ynncore.ir.expr import Checked, Dim, Expr, Guard, Previous, Read, Reduce, Var
-from ynncore.ir.intervals import is_size
+from ynncore.ir.expr import Checked, Expr, Guard, Read, Reduce, Var
 from ynncore.ir.stage import Array, topological
 from ynncore.ir.traverse import map_children, replace_reads, rewrite, substitute, walk
 from ynncore.ir.types import INDEX, DType
 from ynncore.ops.user.compute import Compute, Definition, Slot
-from ynnviz.builder.scalar import Captured, plain_name, text
+from ynnviz.builder.scalar import Captured, as_data, plain_name, text
 
 MAX_DEPTH = 100
 _LONGEST_FORMULA = 60
 """In nodes. A longer expression is not spelled out in drawings."""
+
+
+class Earlier(Array):
+    """A scan's state before the step, while the update is being written."""
 
 
 class Definitions:
@@ -37,10 +40,18 @@ class Definitions:
         _check_form(axes, body)
         return self._hoist(_relax(body, Domain(axes), {}), axes, False, {})
 
-    def add(self, name: str, axes: tuple[Var, ...], body: Expr, dtype: DType | None = None) -> Array:
-        body = build.cast(body, dtype or (DType.I64 if body.dtype is INDEX else body.dtype))
+    def add(
+        self,
+        name: str,
+        axes: tuple[Var, ...],
+        body: Expr,
+        dtype: DType | None = None,
+        finish: Callable[[Expr], Expr] = lambda checked: checked,
+    ) -> Array:
+        """A stage with its reads checked. `finish` may then rewrite them."""
+        body = as_data(body) if dtype is None else build.cast(body, dtype)
         array = Array(name, body.dtype, tuple(axis.size for axis in axes))
-        self._stages.append((array, axes, self._check(body, Domain(axes), {})))
+        self._stages.append((array, axes, finish(self._check(body, Domain(axes), {}))))
         return array
 
     def operator(self, results: int, shown: Sequence[Expr]) -> tuple[Compute, tuple[Value, ...]]:
@@ -50,6 +61,9 @@ class Definitions:
         slots: dict[Array, Slot] = {
             source: Slot(f"input{i}", source.dtype, source.shape, i) for i, source in enumerate(captured)
         }
+        foreign = (s for _, _, body in self._stages for s in _sources(body) if isinstance(s, Earlier))
+        if next(foreign, None) is not None:
+            raise ArgumentError("a scan's state can be read only in that scan's own update.")
         operands, definitions = tuple(slots.values()), []
         for array, axes, body in self._stages:
             slots[array] = Slot(array.name, array.dtype, array.shape, len(slots))
@@ -67,7 +81,7 @@ class Definitions:
         if (expr, nested) not in done:
             inside = nested or isinstance(expr, Reduce)
             result = map_children(expr, lambda child: self._hoist(child, axes, inside, done))
-            if isinstance(result, Reduce) and not any(isinstance(e, Previous) for e in walk(result)):
+            if isinstance(result, Reduce) and not any(isinstance(s, Earlier) for s in _sources(result)):
                 own = tuple(axis for axis in axes if axis in result.free)
                 repeated = nested or any(axis.size != 1 for axis in axes if axis not in own)
                 if repeated and all(v in own for v in result.free if isinstance(v, Var)):
@@ -85,11 +99,11 @@ class Definitions:
             result = _map_within(expr, domain, lambda child, inner: self._check(child, inner, done))
             if isinstance(result, Read):
                 places = range(result.source.rank)
-                result = Read(result.source, tuple(self.index(result, place, domain) for place in places))
+                result = Read(result.source, tuple(self._index(result, place, domain) for place in places))
             done[expr, domain] = result
         return done[expr, domain]
 
-    def index(self, read: Read, place: int, domain: Domain) -> Expr:
+    def _index(self, read: Read, place: int, domain: Domain) -> Expr:
         index, extent, name = read.indices[place], read.source.shape[place], read.source.name
         if isinstance(index, Checked):
             return index
@@ -119,7 +133,7 @@ def _depends_on_data(index: Expr) -> bool:
     return index.reads or any(map(_depends_on_data, extents))
 
 
-def _map_within(expr: Expr, domain: Domain, change) -> Expr:
+def _map_within(expr: Expr, domain: Domain, change: Callable[[Expr, Domain], Expr]) -> Expr:
     """`map_children`, telling each child where it is computed."""
     match expr:
         case Guard(condition, then, otherwise):

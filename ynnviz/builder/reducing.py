@@ -20,7 +20,7 @@ from ynncore.ir.types import INDEX, DType
 from ynncore.ops.user import reducers
 from ynnviz.builder import arguments
 from ynnviz.builder.arguments import Size, reported
-from ynnviz.builder.scalar import Scalar, ScalarLike, new_axis, plain_name, promoted, text, unwrap
+from ynnviz.builder.scalar import Scalar, ScalarLike, as_data, new_axis, plain_name, promoted, text, unwrap
 
 if TYPE_CHECKING:
     from ynnviz.views.picture import Picture
@@ -87,10 +87,6 @@ def _fold(reducer: ir.Reducer, sources: Sequence[Expr], axis: object, where: obj
     return list(map(Scalar, parts))
 
 
-def _stored(value: Expr) -> Expr:
-    return build.cast(value, DType.I64) if value.dtype is INDEX else value
-
-
 class Reducer:
     """Call it as `reducer(value, axis, where=condition)`, with a tuple of values if it has components."""
 
@@ -109,7 +105,7 @@ class Reducer:
         self.engine = self._for(self._dtypes or self._own_types())
 
     def _own_types(self) -> tuple[DType, ...]:
-        return self._settled(tuple(_stored(unwrap(identity)).dtype for identity in self._identities))
+        return self._settled(tuple(as_data(unwrap(identity)).dtype for identity in self._identities))
 
     def _components(self, given: object, role: str) -> tuple[Any, ...]:
         items = arguments.listed(given)
@@ -128,7 +124,7 @@ class Reducer:
         while True:
             left, right = ([Var(f"{side}{i}", None, t) for i, t in enumerate(dtypes)] for side in "ab")
             pairs = zip(left, self._results(left, right), strict=True)
-            wider = tuple(_stored(promoted(pair)[0]).dtype for pair in pairs)
+            wider = tuple(as_data(promoted(pair)[0]).dtype for pair in pairs)
             if wider == dtypes:
                 return dtypes
             dtypes = wider
@@ -183,8 +179,8 @@ def _number(given: object) -> float:
 def _state_type(value: object, identity: float) -> DType:
     """The value's type. An infinite identity stands for the limit of an integer type."""
     if isinstance(value, Scalar) and not value.expr.dtype.is_float and abs(identity) == math.inf:
-        return _stored(value.expr).dtype
-    return _stored(promoted((value, identity))[0]).dtype
+        return as_data(value.expr).dtype
+    return as_data(promoted((value, identity))[0]).dtype
 
 
 def _identity(number: float, dtype: DType) -> Expr:
@@ -221,7 +217,7 @@ Axes = Axis | Sequence[Axis]
 
 
 def _primitive(op: Op, value: Expr, axis: Axes, where: object) -> Scalar:
-    value = _stored(value)
+    value = as_data(value)
     return _fold(build.primitive_reducer(op, value.dtype), [value], axis, where)[0]
 
 
@@ -264,8 +260,8 @@ def any(value: ScalarLike, axis: Axes, where: ScalarLike | None = None) -> Scala
 def _extreme(op: Op, value: ScalarLike, axis: Axis, where: object) -> tuple[Scalar, Scalar]:
     if not isinstance(axis, Axis):
         raise ArgumentError(f"arg{op.value} takes one axis from yv.reduce_axis, not {brief(axis)}.")
-    number = _stored(unwrap(value))
-    best, place = _fold(reducers.extreme(op, number.dtype), [number, _stored(axis.expr)], axis, where)
+    number = as_data(unwrap(value))
+    best, place = _fold(reducers.extreme(op, number.dtype), [number, as_data(axis.expr)], axis, where)
     nowhere = build.equal(place.expr, DType.I64.limits[1])
     return best, Scalar(build.select(nowhere, -1, place.expr))
 

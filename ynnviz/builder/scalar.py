@@ -256,6 +256,11 @@ def unwrap(given: object, dtype: DType | None = None) -> Expr:
     return promoted([given])[0] if dtype is None else build.cast(_operand(given), dtype)
 
 
+def as_data(value: Expr) -> Expr:
+    """An index as the int64 that a tensor would hold, and any other value as it is."""
+    return build.cast(value, DType.I64) if value.dtype is INDEX else value
+
+
 def apply(op: Op, *operands: object) -> Scalar:
     if op is Op.POW and isinstance(exponent := _operand(operands[1]), int) and 1 <= exponent <= 4:
         return reduce(Scalar.__mul__, [Scalar(promoted(operands[:1], numbers=True)[0])] * exponent)

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from ynncore.errors import ArgumentError, FormatError
 from ynncore.graph.graph import Graph
+from ynncore.graph.limits import within_memory
+from ynncore.ops.user.registry import Kernel, kernels_of
+from ynncore.passes.functions import swap_kernels
+from ynnviz.formats.files import read_model
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -25,33 +30,34 @@ _LOOKALIKES = {
 }
 
 
-def load(source: Source) -> Graph:
-    """The graph in an ONNX or TFLite file, in such a file's bytes, or in an `onnx.ModelProto`."""
+def load(source: Source, registry: object = None) -> Graph:
+    """The graph in an ONNX or TFLite file, in such a file's bytes, or in an `onnx.ModelProto`.
+
+    The registry's kernels define the operators that have their names, in the file or in ynnviz.
+    """
+    kernels = kernels_of(registry)
+    with within_memory("loading the model", FormatError):
+        return swap_kernels(_import(source, kernels), kernels)
+
+
+def _import(source: Source, kernels: Mapping[str, Kernel]) -> Graph:
     if isinstance(source, str | os.PathLike):
         path = Path(os.path.expanduser(source))
-        return _parse(_read(path), path)
+        return _parse(read_model(path), path, kernels)
     if isinstance(source, bytes | bytearray | memoryview):
-        return _parse(bytes(source), None)
+        return _parse(bytes(source), None, kernels)
     if "onnx" in sys.modules and isinstance(source, sys.modules["onnx"].ModelProto):
-        from ynnviz.formats.onnx.model import import_onnx
-
-        return import_onnx(source)
+        return _import_onnx(source, None, kernels)
     raise ArgumentError(f"load takes a path, bytes or an onnx.ModelProto, not {type(source).__name__}.")
 
 
-def _read(path: Path) -> bytes:
-    try:
-        if path.is_file():
-            return path.read_bytes()
-        if path.exists():
-            kind = "a folder" if path.is_dir() else "not a regular file"
-            raise FormatError(f"'{path}' is {kind}. Name an .onnx or .tflite file.")
-    except OSError as error:
-        raise FormatError(f"cannot read '{path}': {error.strerror}.") from None
-    raise FormatError(f"'{path}' does not exist: there is no such file as '{path.absolute()}'.")
+def _import_onnx(model, path, kernels):
+    from ynnviz.formats.onnx.model import import_onnx
+
+    return import_onnx(model, path, kernels) if kernels else import_onnx(model, path)
 
 
-def _parse(content: bytes, path: Path | None) -> Graph:
+def _parse(content: bytes, path: Path | None, kernels: Mapping[str, Kernel]) -> Graph:
     subject = "the data given" if path is None else f"'{path}'"
     if not content:
         raise FormatError(f"{subject} is empty. Download or export the model again.")
@@ -65,10 +71,10 @@ def _parse(content: bytes, path: Path | None) -> Graph:
             from ynnviz.formats.tflite import import_tflite
 
             return import_tflite(content)
-        from ynnviz.formats.onnx.model import import_onnx, parse_onnx
+        from ynnviz.formats.onnx.model import parse_onnx
 
         model = parse_onnx(content)
         del content  # the parsed model has its own copy of the weights
-        return import_onnx(model, path)
+        return _import_onnx(model, path, kernels)
     except FormatError as error:
         raise FormatError(f"cannot load {subject}: {error}") from None

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
 from ynncore.ir.stage import Array
@@ -29,8 +29,8 @@ class Operator:
     @property
     def attributes(self) -> dict[str, Any]:
         """The attributes worth showing: those that differ from their defaults."""
-        values = ((field, getattr(self, field.name)) for field in fields(self) if field.repr)
-        return {field.name: value for field, value in values if value != field.default}
+        values = ((each, getattr(self, each.name)) for each in fields(self) if each.repr)
+        return {each.name: value for each, value in values if value != each.default}
 
     def __call__(self, *inputs: Value, name: str | None = None) -> Value:
         """The first output of a new node."""
@@ -63,11 +63,17 @@ class Composite(Operator, ABC):
 
 @dataclass(frozen=True)
 class Unknown(Operator):
-    """An operator from a file that has no definition here. It draws, but does not run."""
+    """An operator from a file that has no definition here. It draws, but does not run.
+
+    With `settings`, its attributes in the file, a user's kernel can take its place. `present` then says
+    for each of its operands whether the file gives it, and is empty if the file gives all.
+    """
 
     kind: str
     output_types: tuple[TensorType, ...]
     reason: str
+    settings: Mapping[str, Any] | None = field(default=None, compare=False)
+    present: tuple[bool, ...] = ()
 
     @property
     def label(self) -> str:

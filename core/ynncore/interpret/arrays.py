@@ -20,7 +20,7 @@ from ynncore.ir import expr as ir
 from ynncore.ir.expr import Expr, Op, Var
 from ynncore.ir.opaque import Opaque, PythonCall
 from ynncore.ir.stage import Array, Constant, Stage, stages_of
-from ynncore.ir.traverse import resolve, substitute, walk
+from ynncore.ir.traverse import resolve, rewrite, substitute, walk
 from ynncore.ir.types import Data, DType
 
 _CHUNK = 1 << 24
@@ -52,7 +52,7 @@ def evaluate_stage(stage: Stage, contents: Mapping[Array, Data], sizes: Mapping[
     grid = Grid(variables, dict(zip(stage.axes, map(range, shape), strict=True)), contents, sizes)
     scan = next((node for node in nodes if isinstance(node, ir.Previous)), None)
     with np.errstate(all="ignore"):
-        result = grid.value(stage.body) if scan is None else _scan(grid, stage.body, scan)
+        result = grid.value(stage.body) if scan is None else _scan(grid, stage, scan.axis)
     return np.broadcast_to(result.reshape(result.shape[: stage.rank]), shape)
 
 
@@ -68,13 +68,30 @@ def _call(call: PythonCall, contents: Mapping[Array, Data], sizes: Mapping[str, 
     return call.run([a.data if isinstance(a, Constant) else contents[a] for a in call.arguments], sizes)
 
 
-def _scan(grid: Grid, body: Expr, previous: ir.Previous) -> Data:
-    steps = [grid.value(previous.initial)]
-    for position in grid.ranges[previous.axis]:
-        step = grid.within({previous.axis: range(position, position + 1)})
-        step.known[previous] = steps[-1]
-        steps.append(step.value(body))
-    return np.concatenate(np.broadcast_arrays(*steps[1:]), grid.variables.index(previous.axis))
+def _scan(grid: Grid, stage: Stage, along: Var) -> Data:
+    """Step by step, with each `Previous` as its initial value and then as a read of the step before."""
+    place = stage.axes.index(along)
+    others = stage.axes[:place] + stage.axes[place + 1 :]
+    state = Array("state", stage.dtype, tuple(axis.size for axis in others))
+
+    def read_back(expr: Expr) -> Expr:
+        if isinstance(expr, ir.Previous):
+            return build.cast(ir.Read(state, expr.at or others), expr.dtype)
+        return expr
+
+    first = rewrite(stage.body, lambda expr: expr.initial if isinstance(expr, ir.Previous) else expr)
+    later = rewrite(stage.body, read_back)
+    result = np.empty([len(grid.ranges[axis]) for axis in stage.axes], stage.dtype.numpy)
+    contents = {source: grid.contents[source] for source in stage.sources if source in grid.contents}
+    for position in grid.ranges[along]:
+        step = Grid(
+            grid.variables, {**grid.ranges, along: range(position, position + 1)}, contents, grid.sizes
+        )
+        values = step.value(later if position else first)
+        before = (slice(None),) * place
+        result[(*before, slice(position, position + 1))] = values.reshape(values.shape[: stage.rank])
+        contents[state] = result[(*before, position, ...)]
+    return result
 
 
 class Grid:

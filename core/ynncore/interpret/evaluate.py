@@ -11,6 +11,7 @@ from ynncore.errors import RunError
 from ynncore.graph.feeds import as_inputs, bind_sizes
 from ynncore.graph.graph import Graph
 from ynncore.graph.instantiate import instantiate
+from ynncore.graph.limits import within_memory
 from ynncore.graph.node import Node, Value
 from ynncore.interpret.arrays import evaluate_arrays
 from ynncore.ir.stage import Array
@@ -33,7 +34,8 @@ def evaluate_values(graph: Graph, feeds: Mapping[str, Any]) -> Iterator[tuple[Va
     yield from list(live.items())
     for node in graph.nodes:
         try:
-            results = evaluate_node(node, [live[value] for value in node.inputs], sizes)
+            with within_memory(graph.describe(node)):
+                results = evaluate_node(node, [live[value] for value in node.inputs], sizes)
         except RunError as error:
             raise RunError(f"{graph.describe(node)}: {error}") from error.__cause__
         for value, result in zip(node.outputs, results, strict=True):
@@ -48,4 +50,5 @@ def evaluate(graph: Graph, feeds: Mapping[str, Any]) -> dict[str, Data]:
     """The graph's outputs as fresh arrays."""
     wanted = set(graph.outputs.values())
     results = {value: data for value, data in evaluate_values(graph, feeds) if value in wanted}
-    return {name: np.array(results[value], order="C") for name, value in graph.outputs.items()}
+    with within_memory("the outputs"):
+        return {name: np.array(results[value], order="C") for name, value in graph.outputs.items()}

@@ -27,9 +27,9 @@ def identity_of(reducer: Reducer, count: int) -> list[Data]:
     return [np.broadcast_to(evaluate_expression(identity, {}), count) for identity in reducer.identities]
 
 
-def state_text(state: State, position: int = 0) -> str:
+def state_text(state: State, position: int = 0, digits: int = 6) -> str:
     items = [part[position].item() for part in state]
-    words = [f"{item:.6g}" if isinstance(item, float) else str(item) for item in items]
+    words = [f"{item:.{digits}g}" if isinstance(item, float) else str(item) for item in items]
     return words[0] if len(words) == 1 else f"({', '.join(words)})"
 
 

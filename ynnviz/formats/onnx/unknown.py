@@ -4,16 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
-from onnx import TypeProto, checker, defs, helper, numpy_helper, shape_inference
+from onnx import (
+    SparseTensorProto,
+    TensorProto,
+    TypeProto,
+    checker,
+    defs,
+    helper,
+    numpy_helper,
+    shape_inference,
+)
 
 from ynncore.errors import UnsupportedError
 from ynncore.graph.node import TensorType, Value
+from ynncore.graph.operator import Unknown
 from ynncore.ir.expr import Dim, Symbol
 from ynncore.ir.types import DType
+from ynncore.ops.user.registry import Kernel
 from ynnviz.formats.onnx.folding import MAX_ELEMENTS
 from ynnviz.formats.onnx.steps import Step, require_text
-from ynnviz.formats.onnx.tensors import element_type
+from ynnviz.formats.onnx.tensors import element_type, read_tensor
 
 _ANONYMOUS = ("", "?", "None", "-1")
 
@@ -29,6 +42,43 @@ def declared_shape(name: str, declared: TypeProto) -> tuple[Dim, ...] | None:
         else Symbol(f"{name}_{axis}" if size.dim_param in _ANONYMOUS else size.dim_param)
         for axis, size in enumerate(declared.tensor_type.shape.dim)
     )
+
+
+def attributes_of(step: Step, path: Path | None) -> dict[str, Any]:
+    """The node's attributes as numbers, strings, arrays and tuples of those. Other kinds stay as protobufs."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, TensorProto | SparseTensorProto):
+            with suppress(UnsupportedError):
+                return read_tensor(value, path)
+        if isinstance(value, bytes):
+            return value.decode(errors="replace")
+        return tuple(map(plain, value)) if isinstance(value, list) else value
+
+    typed = {name: each for name, each in step.attributes.items() if each.type and not each.ref_attr_name}
+    return {name: plain(helper.get_attribute_value(each)) for name, each in typed.items()}
+
+
+def supplied(
+    step: Step, values: Mapping[str, Value], kernels: Mapping[str, Kernel], path: Path | None
+) -> list[Value] | None:
+    """The node's named outputs from a user's kernel, if there is one for its kind."""
+    if step.kind not in kernels or step.captured:
+        return None
+    operands = [values[name] if name else None for name in step.inputs]
+    names = [name or None for name in step.outputs]
+    while names and names[-1] is None:
+        names.pop()
+    node = kernels[step.kind].node(operands, attributes_of(step, path), step.name or None, names, str(step))
+    return [value for name, value in zip(names, node.outputs, strict=False) if name]
+
+
+def stand_in(step: Step, types: Sequence[TensorType], reason: str, path: Path | None) -> Unknown:
+    """An operator that draws, and that a kernel can replace later unless the node has gaps in its outputs."""
+    named = tuple(type_ for name, type_ in zip(step.outputs, types, strict=True) if name)
+    if step.captured or not all(step.outputs[: len(named)]):
+        return Unknown(step.kind, named, reason)
+    return Unknown(step.kind, named, reason, attributes_of(step, path), tuple(map(bool, step.inputs)))
 
 
 def guess_output_types(
