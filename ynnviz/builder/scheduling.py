@@ -2,8 +2,18 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from ynnviz.builder.base import GraphBase
+
+if TYPE_CHECKING:
+    from ynnviz.builder.schedule import Schedule
 
 
 class Scheduling(GraphBase):
-    pass
+    def schedule(self, fuse: bool = True, sparse: bool | None = None) -> Schedule:
+        """The automatic schedule, from which directives derive others."""
+        from ynncore.schedule.schedule import make_schedule
+        from ynnviz.builder.schedule import Schedule
+
+        return Schedule(make_schedule(self.engine, fuse, sparse))
