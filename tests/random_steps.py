@@ -193,7 +193,7 @@ def quantized_layer(draws, x, entry):
     data = draws.data((outputs, *window, x.shape[-1]), draws.pick(DType.I8, DType.I8, DType.I4, DType.I2))
     scales = (1 + np.arange(outputs) % 3) / (2 ** DType.of(data.dtype).bits * np.sqrt(data[0].size))
     weights = constant(data, "weights", Quantization(scales, 0, 0))
-    q = Quantize(Quantization(0.03, zero), storage)(x.value)
+    q = Quantize(Quantization(2**-5, zero), storage)(x.value)
     return Tensor(Dequantize()(Quantized(layer, Quantization(0.05, zero), storage)(q, weights)))
 
 

@@ -13,6 +13,8 @@ from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKern
 from tests.random_graphs import assert_close
 from ynncore.interpret.evaluate import evaluate
 from ynncore.ir.types import DType
+from ynncore.ops.quantized.wrapper import Quantized
+from ynncore.passes.driver import optimize
 from ynnviz.formats.export import export_onnx
 from ynnviz.formats.load import load
 
@@ -50,6 +52,7 @@ def run_elsewhere(model, graph, feeds):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     options.add_session_config_entry("session.x64quantprecision", "1")
+    options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
     wide = with_numpy_ports(model)
     arrays = (np.asarray(feeds[name]).astype(x.dtype.arithmetic.numpy) for name, x in graph.inputs.items())
     given = dict(zip((port.name for port in wide.graph.input), arrays, strict=True))
@@ -71,6 +74,8 @@ def check_export(graph, *all_feeds, compare=assert_close):
         name: (x.dtype, x.shape) for name, x in graph.inputs.items()
     }
     assert list(loaded.inputs) == list(graph.inputs)
+    if any(isinstance(node.operator, Quantized) for node in graph.nodes):
+        loaded = optimize(loaded).graph  # which turns QDQ patterns back into integer operators
     for feeds in all_feeds:
         expected = evaluate(graph, feeds)
         assert_close(evaluate(loaded, feeds), expected)

@@ -2,6 +2,7 @@ import numpy as np
 import onnx
 import pytest
 
+import ynnviz as yv
 from tests.export.checking import check_export
 from tests.random_graphs import larger_feeds, random_engine_graph
 from ynncore.errors import FormatError, ShapeError, UnsupportedError
@@ -24,6 +25,7 @@ from ynncore.ops.quantized.convert import Quantize
 from ynncore.ops.quantized.parameters import quantize_constant
 from ynncore.ops.quantized.wrapper import Quantized
 from ynncore.ops.sparse import SparseConv, compress_rows
+from ynncore.passes.driver import optimize
 from ynnviz.formats.export import export_onnx
 from ynnviz.formats.load import load
 
@@ -34,7 +36,7 @@ FLOAT_MODELS = """face_full_sparse.tflite face_short_fp16.tflite micro_kws_f32.o
 COARSE_MODELS = "kws_dscnn_hybrid.tflite micro_kws_qdq.onnx squeezenet_fp16.onnx"
 INTEGER_MODELS = "mobilenet_v1_025_128_uint8.tflite person_detect.tflite resnet8_int8.tflite vww_int8.tflite"
 TOLERANCES = dict.fromkeys(FLOAT_MODELS.split(), 1e-4) | dict.fromkeys(COARSE_MODELS.split(), 2e-2)
-TOLERANCES |= dict.fromkeys(INTEGER_MODELS.split(), 0)
+TOLERANCES |= dict.fromkeys(INTEGER_MODELS.split(), 5e-2)  # ONNX Runtime runs some of their layers in float
 
 
 def given(name, *shape, dtype=DType.F32):
@@ -73,7 +75,8 @@ def test_published_models(models, name):
 
     def compare(found, expected):
         for port, wanted in expected.items():
-            np.testing.assert_allclose(found[port], wanted, 0, 1e-6 + TOLERANCES[name] * abs(wanted).max())
+            scale = 255 if name in INTEGER_MODELS else abs(wanted).max()
+            np.testing.assert_allclose(found[port], wanted, 0, 1e-6 + TOLERANCES[name] * scale)
 
     model = check_export(graph, feeds, compare=compare)
     assert {"Conv", "QLinearConv", "MatMul", "MatMulInteger"} & set(kinds(model))
@@ -165,6 +168,21 @@ def test_quantized_products(layer, mode, label):
     else:
         y = Quantized(operator, dynamic=mode == "dynamic")(x, weights, constant(normal(6)))
     check_export(Graph({"y": y}), {"x": normal(2, 5, 4, 16)})
+
+
+def test_int8_layers_are_written_as_qdq():
+    graph = yv.zoo.resnet18(size=32, width=0.125).quantize({"image": normal(1, 32, 32, 3)}).engine
+    model = export_onnx(graph)
+    producers = {node.output[0]: node for node in model.graph.node}
+    readers = {name: node.op_type for node in model.graph.node for name in node.input}
+    layers = [node for node in model.graph.node if node.op_type in ("Conv", "Add", "MaxPool")]
+    assert len(layers) == 29 and {readers[node.output[0]] for node in layers} == {"QuantizeLinear"}
+    weights = {
+        producers[name].op_type for node in layers if node.op_type == "Conv" for name in node.input[1:]
+    }
+    assert weights == {"DequantizeLinear"}
+    labels = [node.operator.label for node in optimize(load(model)).graph.nodes]
+    assert (labels.count("quantized_conv2d"), labels.count("quantized_add")) == (20, 8)
 
 
 def test_a_sparse_convolution():

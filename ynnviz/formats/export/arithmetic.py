@@ -9,7 +9,7 @@ from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
 from ynncore.ops import activations
 from ynncore.ops.contraction import Reduction
-from ynncore.ops.elementwise import Clamp, Elementwise
+from ynncore.ops.elementwise import Clamp, Elementwise, Math
 from ynncore.ops.normalization import BatchNorm, LayerNorm, LogSoftmax, Softmax
 from ynncore.ops.reductions import ArgReduction, Cumsum, Mean
 from ynnviz.formats.export import shapes
@@ -46,6 +46,12 @@ def _prelu(operator: activations.Prelu, node: Node, x: Wire, slope: Wire) -> Wir
     return (
         elementwise("PRelu", x, slope) if on_plain_floats(node) and node.outputs[0].shape == x.shape else None
     )
+
+
+@exports(Math)
+def _arithmetic(operator: Math, node: Node, *operands: Wire) -> Wire | None:
+    is_plain = operator.op in (Op.ADD, Op.SUB, Op.MUL, Op.DIV) and node.inputs[0].dtype is DType.F32
+    return elementwise(operator.op.name.title(), *operands) if is_plain and on_plain_floats(node) else None
 
 
 @exports(Clamp)

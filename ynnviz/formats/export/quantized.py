@@ -1,15 +1,13 @@
-"""Rules for quantized operators. Each gives the very integers that the operator itself does."""
+"""Rules for quantized operators."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from ynncore.graph.node import Node, TensorType
+from ynncore.graph.node import Decomposition, Node, TensorType, Value, nodes_of
 from ynncore.ir import build
-from ynncore.ir.expr import Dim
 from ynncore.ir.types import DType
 from ynncore.ops.convolution import Conv
 from ynncore.ops.linear import Matmul
@@ -59,9 +57,9 @@ def _dequantize(operator: Dequantize, node: Node, x: Wire) -> Wire | None:
 
 @exports(Quantize)
 def _quantize(operator: Quantize, node: Node, x: Wire) -> Wire | None:
-    """ONNX divides by the scale. That equals a product with its reciprocal only for a power of two."""
+    """ONNX divides by the scale, so a value within a rounding error of a tie may land one step away."""
     target = operator.quantization
-    if operator.dtype not in _LEVELS or np.any(np.frexp(target.scale)[0] != 0.5):
+    if operator.dtype not in _LEVELS:
         return None
     parameters = _parameters(node.outputs[0].type)
     y = _linear("QuantizeLinear", cast(x, F32), parameters, operator.dtype, target.axis, target.block)
@@ -111,24 +109,6 @@ def _is_linear_product(x: Wire, weights: Wire, y: DType, parameters: Sequence[Wi
     return {x.dtype, weights.dtype, y} <= set(shapes.BYTES) and is_per_tensor and has_one_zero
 
 
-def _linear_conv(
-    wires: Sequence[Wire], parameters: Sequence[Wire], shape: Sequence[Dim], **attributes: Any
-) -> Wire:
-    """QLinearConv, from x, the weights and any bias, all with channels first."""
-    x_scale, x_zero, w_scale, w_zero, y_scale, y_zero = parameters
-    x, x_zero, y_unsigned = (shapes.with_bytes(wire, DType.U8) for wire in (wires[0], x_zero, y_zero))
-    inputs = (x, x_scale, x_zero, wires[1], w_scale, w_zero, y_scale, y_unsigned, *wires[2:])
-    return shapes.with_bytes(apply("QLinearConv", *inputs, shape=shape, **attributes), y_zero.dtype)
-
-
-def _conv(
-    operator: Conv, node: Node, wires: Sequence[Wire], parameters: Sequence[Wire], attributes: dict[str, Any]
-) -> Wire:
-    first = operator.channels_first
-    operands = [*(channels_first(wire, first) for wire in wires[:2]), *wires[2:]]
-    return in_own_layout(_linear_conv(operands, parameters, first_shape(node, first), **attributes), first)
-
-
 @exports(ScaledProduct)
 def _scaled_product(operator: ScaledProduct, node: Node, *inputs: Wire) -> Wire | None:
     wires, parameters = (inputs[0], inputs[3], *inputs[8:]), (*inputs[1:3], *inputs[4:8])
@@ -138,37 +118,25 @@ def _scaled_product(operator: ScaledProduct, node: Node, *inputs: Wire) -> Wire 
     attributes = conv_attributes(conv, node.inputs[0], node.inputs[3])
     if attributes is None or not _is_linear_product(wires[0], wires[1], node.outputs[0].dtype, parameters):
         return None
-    return _conv(conv, node, wires, parameters, attributes)
+    first, (x_scale, x_zero, w_scale, w_zero, y_scale, y_zero) = conv.channels_first, parameters
+    x, weights = (channels_first(wire, first) for wire in wires[:2])
+    x, x_zero, y_unsigned = (shapes.with_bytes(wire, DType.U8) for wire in (x, x_zero, y_zero))
+    operands = (x, x_scale, x_zero, weights, w_scale, w_zero, y_scale, y_unsigned, *wires[2:])
+    y = apply("QLinearConv", *operands, shape=first_shape(node, first), **attributes)
+    return in_own_layout(shapes.with_bytes(y, y_zero.dtype), first)
 
 
-@exports(Quantized)
-def _quantized(operator: Quantized, node: Node, x: Wire, *others: Wire) -> Wire | None:
-    """Products that stay in integers up to one last multiply. A dense layer is a 1×1 convolution."""
-    product, parts, y = operator.operator, node.signature.decomposition, node.outputs[0]
-    assert parts is not None
-    types = [value.type for value in (*node.inputs[:2], y)]
-    if not isinstance(product, Conv | Matmul) or any(type_.quantization is None for type_ in types):
+def qdq_form(node: Node) -> Decomposition | None:
+    """An 8-bit operator as other tools expect it: dequantize, the float operator, quantize."""
+    operator = node.operator
+    if not isinstance(operator, Quantized) or operator.dynamic:
         return None
-    if any(isinstance(part.operator, Quantize | Dequantize) for part in parts.nodes):
+    if isinstance(operator.operator, Conv | Matmul) and any(
+        x.dtype.is_integer and x.type.quantization is None for x in node.inputs
+    ):
+        return None  # a bias in the accumulator's units
+    if any(x.type.quantization and x.dtype not in (*shapes.BYTES, DType.I32) for x in node.inputs):
         return None
-    weights, *bias = others
-    parameters = [parameter for type_ in types for parameter in _parameters(type_)]
-    if not _is_linear_product(x, weights, y.dtype, parameters):
-        return None
-    if any((addend.dtype, addend.rank) != (DType.I32, 1) for addend in bias):
-        return None
-    if type(product) is Conv and (attributes := conv_attributes(product, *node.inputs[:2])):
-        result = _conv(product, node, (x, *others), parameters, attributes)
-    elif isinstance(product, Matmul) and weights.rank == 2 and not product.transpose_a:
-        if any(addend.shape != y.shape[-1:] for addend in bias):
-            return None
-        rows = shapes.arrange(x, [range(x.rank - 1), [x.rank - 1], [], []])
-        filters = shapes.arrange(
-            weights, [[int(not product.transpose_b)], [int(product.transpose_b)], [], []]
-        )
-        product_shape = (rows.shape[0], y.shape[-1], 1, 1)
-        result = shapes.reshape(_linear_conv((rows, filters, *bias), parameters, product_shape), y.shape)
-    else:
-        return None
-    assert operator.output is not None
-    return clip(result, *levels(operator.output, y.dtype, operator.low, operator.high))
+    inputs = tuple(Value(x.type) for x in node.inputs)
+    outputs = operator.on_real_numbers(*inputs)
+    return Decomposition(inputs, tuple(outputs), tuple(nodes_of(outputs)))

@@ -51,7 +51,7 @@ def _translate(node: Node, inputs: Sequence[Wire]) -> list[Wire]:
     # Runtimes often refuse empty operands, which the definitions simplify away.
     if rule and not any(0 in x.shape for x in inputs) and (result := rule(node.operator, node, *inputs)):
         return [result]
-    if (parts := node.signature.decomposition) is None:
+    if (parts := quantized.qdq_form(node) or node.signature.decomposition) is None:
         arrays = [Array(f"input{i}", value.dtype, value.shape) for i, value in enumerate(node.inputs)]
         return translate_arrays(instantiate(node, arrays), dict(zip(arrays, inputs, strict=True)))
     known = dict(zip(parts.inputs, inputs, strict=True))

@@ -17,6 +17,7 @@ from ynncore.ir.types import Data, DType
 INPUT, CONSTANT, SYMBOL, NAMED = "input", "constant", "symbol", "named"
 """The kinds of wire that are not operators. A named wire gives its name to its only input."""
 
+_MOVES = ("Expand", "Gather", "Reshape", "Slice", "Transpose")
 _SHORT = {DType.I16: DType.I32, DType.U16: DType.I32}
 _WORDS = _SHORT | {DType.I8: DType.I32, DType.U8: DType.I32, DType.U32: DType.I64, DType.U64: DType.I64}
 _TRUTHS = {DType.BOOL: DType.U8}
@@ -41,6 +42,8 @@ class Wire:
     attributes: Mapping[str, Any] = field(default_factory=dict)
     name: str | None = None
     data: Data | None = None
+    is_exact: bool = False
+    """Whether this cast only undoes a widening, so that its operand holds the same numbers."""
 
     @property
     def rank(self) -> int:
@@ -71,7 +74,7 @@ def cast(x: Wire, dtype: DType) -> Wire:
     dtype = stored(dtype)
     if x.dtype is dtype:
         return x
-    if x.kind == "Cast" and x.operands[0].dtype is dtype and x.dtype is dtype.arithmetic:
+    if x.kind == "Cast" and x.operands[0].dtype is dtype and (x.is_exact or x.dtype is dtype.arithmetic):
         return x.operands[0]
     options = {"saturate": 0} if dtype in (DType.F8E4M3, DType.F8E5M2) else {}
     return Wire("Cast", dtype, x.shape, (x,), {"to": type_code(dtype), **options})
@@ -87,7 +90,8 @@ def apply(
     carrier = _CARRIERS.get(kind, {}).get(carrier, carrier)
     carried = tuple(cast(x, carrier) if x is not None and x.dtype is data.dtype else x for x in inputs)
     result = Wire(kind, dtype or carrier, tuple(map(build.dim, shape)), carried, attributes)
-    return cast(result, dtype or data.dtype)
+    narrowed = cast(result, dtype or data.dtype)
+    return replace(narrowed, is_exact=True) if kind in _MOVES and narrowed is not result else narrowed
 
 
 def elementwise(kind: str, *inputs: Wire, dtype: DType | None = None, **attributes: Any) -> Wire:
@@ -115,4 +119,9 @@ def transpose(x: Wire, axes: Sequence[int]) -> Wire:
     shape = tuple(x.shape[axis] for axis in axes)
     if x.data is not None:
         return replace(x, shape=shape, data=x.data.transpose(axes))
+    if x.kind == "DequantizeLinear" and x.operands[0].data is not None:
+        # Runtimes find quantized weights only where the dequantize feeds the layer itself.
+        moved = tuple(transpose(part, axes) if part.rank == x.rank else part for part in x.operands)
+        axis = {"axis": list(axes).index(x.attributes["axis"] % x.rank)} if "axis" in x.attributes else {}
+        return replace(x, shape=shape, inputs=moved, attributes={**x.attributes, **axis})
     return apply("Transpose", x, shape=shape, perm=tuple(axes))

@@ -70,6 +70,10 @@ class Quantized(Composite):
             return [self._product(self.operator, *inputs)]
         if self.output is not None and self.output.axis is None and _selects_among(self.operator, inputs):
             return self._on_integers(self.output, inputs)
+        return self.on_real_numbers(*inputs)
+
+    def on_real_numbers(self, *inputs: Value) -> list[Value]:
+        """Dequantize, the float operator, quantize: what the integer forms stand for."""
         return [self._finish(y) for y in Node(self.operator, tuple(map(_real, inputs))).outputs]
 
     def _finish(self, y: Value) -> Value:
