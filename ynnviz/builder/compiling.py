@@ -38,6 +38,7 @@ class Compiling(GraphBase):
         {'y': array([3., 7.], dtype=float32)}
         """
         from ynncore.runtime import runtime
+        from ynncore.runtime.driver_build import building_meanwhile
         from ynncore.runtime.executable import Executable
         from ynnviz.builder.runtime import Runtime, Workspace
         from ynnviz.views.progress import compile_progress
@@ -45,12 +46,13 @@ class Compiling(GraphBase):
         count = runtime.thread_count(threads)
         if workspace is not None and not isinstance(workspace, Workspace):
             raise ArgumentError(f"workspace must be a yv.Workspace(), not {type(workspace).__name__}.")
-        with compile_progress() as progress:
+        with compile_progress() as progress, building_meanwhile():
             if schedule is None:
                 chosen = _automatic(self.engine, fuse, sparse, registry)
             else:
                 chosen = _given(self.engine, schedule, not fuse or sparse is not None or registry is not None)
-            return Runtime(runtime.Runtime(Executable(chosen, progress), count, workspace))
+            executable = Executable(chosen, progress)
+        return Runtime(runtime.Runtime(executable, count, workspace))
 
 
 def _automatic(

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ynncore.errors import ArgumentError, UnsupportedError
+from ynncore.errors import ArgumentError, RunError
+from ynncore.graph.limits import within_memory
 from ynncore.ir.types import Data
 from ynncore.runtime.memory import ALIGNMENT
 
@@ -36,7 +37,7 @@ def check_limit(size: int, purpose: str) -> None:
     except ValueError:
         raise ArgumentError(f"{_LIMIT_VARIABLE} is {text!r}, but must be a number, such as 64.") from None
     if size > min(limit * 2**30, sys.maxsize // 2):
-        raise UnsupportedError(
+        raise RunError(
             f"{purpose} would take {size:,} bytes, and the limit is {limit:g} GiB. "
             f"Use smaller sizes, or raise {_LIMIT_VARIABLE}."
         )
@@ -49,12 +50,8 @@ def allocate(size: int, purpose: str) -> Data:
     """
     check_limit(size, purpose)
     alignment = _HUGE_PAGE if size >= _HUGE_PAGE else ALIGNMENT
-    try:
+    with within_memory(purpose):
         memory = np.empty(size + alignment + ALIGNMENT, np.uint8)
-    except MemoryError:
-        raise UnsupportedError(
-            f"{purpose} would take {size:,} bytes, which the system refused. Use smaller sizes."
-        ) from None
     start = -address_of(memory) % alignment
     return memory[start : start + size]
 

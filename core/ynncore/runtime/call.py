@@ -5,15 +5,19 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Sequence
 from functools import partial
+from time import perf_counter_ns
 
 from ynncore.errors import RunError
 from ynncore.ir.expr import Checked
+from ynncore.ir.opaque import Opaque
+from ynncore.ir.stage import Array
 from ynncore.ir.traverse import walk
 from ynncore.ir.types import Data
 from ynncore.runtime import tables as t
-from ynncore.runtime.executable import Step
+from ynncore.runtime.allocation import typed
 from ynncore.runtime.layout import Layout
 from ynncore.runtime.pool import shared_pool
+from ynncore.runtime.steps import Step
 from ynncore.runtime.workspace import Workspace
 from ynncore.schedule.schedule import Schedule
 
@@ -39,18 +43,49 @@ class Call:
 
     def finish(self, outcome: int, arrays: Sequence[Data]) -> None:
         """No tile is running whenever Python is, so an interrupt or an error can simply leave."""
+        steps = self.layout.executable.steps
         try:
             self.workspace.is_midway = True
             while outcome != t.FINISHED:
                 if outcome == t.NEEDS_WORKERS:
                     shared_pool().hire(self.layout.width - 1)
+                elif outcome == t.NEEDS_PYTHON:
+                    self._run_python(steps[self.words[t.AT_STEP]], arrays)
+                    self.words[t.AT_STEP] += 1
                 elif outcome == t.FAILED:
-                    executable = self.layout.executable
-                    step = executable.steps[self.words[t.AT_STEP]]
-                    raise _failure(executable.schedule, step, step.complaints[self.words[t.COMPLAINT] - 1])
+                    step = steps[self.words[t.AT_STEP]]
+                    complaint = step.complaints[self.words[t.COMPLAINT] - 1]
+                    raise _failure(self.layout.executable.schedule, step, complaint)
                 outcome = self._resume()
         finally:
             self.workspace.is_midway = False
+
+    def _run_python(self, step: Step, arrays: Sequence[Data]) -> None:
+        assert step.call is not None
+        start = perf_counter_ns()
+        try:
+            results = step.call.run(
+                [self._view(a, arrays) for a in step.stages[0].operands], self.layout.sizes
+            )
+        except RunError as error:
+            culprits = " or ".join(map(self.layout.executable.graph.describe, step.nodes))
+            raise RunError(f"{culprits}: {error}") from error.__cause__
+        for stage in step.stages:
+            assert isinstance(stage.array, Opaque)
+            self._view(stage.array, arrays)[...] = results[stage.array.position]
+        if records := self.words[t.RECORDS]:
+            first = self.layout.records[self.words[t.AT_STEP]][0]
+            record, end = (ctypes.c_int64 * t.LINE).from_address(records + first * t.WORD), perf_counter_ns()
+            record[t.FIRST_NS], record[t.LAST_NS] = start, end
+            record[t.TILES_RUN], record[t.STAGE_NS] = 1, end - start
+
+    def _view(self, array: Array, arrays: Sequence[Data]) -> Data:
+        layout, executable = self.layout, self.layout.executable
+        if array in executable.external:
+            memory = arrays[executable.external[array]]
+        else:
+            memory = executable.weights.get(array, self.workspace.memory)
+        return typed(memory, layout.shape(array), array.dtype.numpy, layout.offsets.get(array, 0))
 
 
 def _failure(schedule: Schedule, step: Step, complaint: str) -> RunError:

@@ -2,99 +2,80 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 
-from ynncore.codegen.cache import function_for
-from ynncore.codegen.interface import interface_of
+from ynncore.codegen.cache import Batch
 from ynncore.codegen.native import Function
 from ynncore.errors import ShapeError
 from ynncore.graph.feeds import bind_sizes
-from ynncore.graph.graph import Graph
-from ynncore.graph.node import Node
+from ynncore.graph.limits import MAX_COMPUTED_ELEMENTS
 from ynncore.ir import build
-from ynncore.ir.expr import Dim, Expr, Symbol
+from ynncore.ir.expr import Dim, Symbol
 from ynncore.ir.stage import Array, Constant
-from ynncore.ir.types import Data
 from ynncore.runtime.allocation import address_of
 from ynncore.runtime.formulas import Formulas
+from ynncore.runtime.steps import ENTRY, Step, step_for
 from ynncore.runtime.weights import weights_cache
-from ynncore.schedule.counts import flops
-from ynncore.schedule.kernel import Kernel
 from ynncore.schedule.packing import Packed
 from ynncore.schedule.plan import THREADS
 from ynncore.schedule.schedule import Schedule
-from ynncore.schedule.stored import Stored
+from ynncore.target.cpu import Target, host
 
 Progress = Callable[[int, int], None]
-
-
-@dataclass(frozen=True, eq=False)
-class Step:
-    """One kernel. `arrays` are what it takes, with their `sizes` in bytes, and it writes the first."""
-
-    name: str
-    stages: tuple[Stored, ...]
-    function: Function
-    arrays: tuple[Array, ...]
-    sizes: tuple[Dim, ...]
-    overwrites: tuple[Array, ...]
-    parameters: tuple[Dim, ...]
-    tiles: Dim
-    scratch_bytes: Dim
-    complaints: tuple[str, ...]
-    work: Dim
-    """Grows with the sizes as the step's time does."""
-
-    @property
-    def nodes(self) -> tuple[Node, ...]:
-        return tuple(dict.fromkeys(node for stage in self.stages for node in stage.nodes))
-
-    @property
-    def formulas(self) -> Iterator[Dim]:
-        yield from (*self.sizes, *self.parameters, self.tiles, self.scratch_bytes, self.work)
+"""Takes the kernels done and the kernels in all. It may raise to stop the compile."""
 
 
 class Executable:
     """`external` numbers the arrays that each run brings: the inputs, then the outputs."""
 
-    def __init__(self, schedule: Schedule, progress: Progress | None = None) -> None:
-        self.schedule = schedule
-        self.graph: Graph = schedule.graph
-        program = schedule.program
+    def __init__(self, schedule: Schedule, progress: Progress = lambda done, total: None) -> None:
+        self.schedule, self.graph, program = schedule, schedule.graph, schedule.program
         self.inputs = {
-            name: program.inputs.get(name) or Array(name, v.dtype, v.shape)
-            for name, v in self.graph.inputs.items()
+            name: program.inputs.get(name) or Array(name, value.dtype, value.shape)
+            for name, value in self.graph.inputs.items()
         }
         self.outputs = {name: schedule.stages[stage.name].array for name, stage in program.outputs.items()}
         self.external = {array: i for i, array in enumerate((*self.inputs.values(), *self.outputs.values()))}
-        steps = []
-        for kernel in schedule.kernels:
-            steps.append(_compile(kernel, schedule))
-            if progress is not None:
-                progress(len(steps), len(schedule.kernels))
-        self.steps = tuple(steps)
-        self._conditions = tuple(
-            {check.condition: None for node in self.graph.nodes for check in node.signature.checks}
-        )
-        shapes = [size for array in self.external for size in array.shape]
-        self._formulas = Formulas([*shapes, *self._conditions, *(f for step in steps for f in step.formulas)])
-        self._refuse_unbound_symbols()
-        typical = self._formulas.at({**program.typical_sizes, THREADS.name: 1})
-        self.ns_per_work = tuple(schedule.estimates[step.name] / max(typical[step.work], 1) for step in steps)
-        arrays = dict.fromkeys(array for step in steps for array in step.arrays)
-        self.weights: dict[Array, Data] = weights_cache.prepare(
-            [a for a in arrays if isinstance(a, Constant | Packed)]
-        )
+        target, total = _runnable(schedule.target), len(schedule.kernels)
+        self.steps: list[Step] = []
+        self.functions: dict[str, Function] = {}
+        with Batch(ENTRY, target) as batch:
+            for kernel in schedule.kernels:
+                self.steps.append(step_for(kernel, batch, target))
+                progress(len(self.steps) - batch.pending, total)
+            # LLVM is still at work on other threads.
+            self._gather_formulas()
+            arrays = dict.fromkeys(array for step in self.steps for array in step.sizes)
+            self.weights = weights_cache.prepare([a for a in arrays if isinstance(a, Constant | Packed)])
+            for key in dict.fromkeys(step.key for step in self.steps if step.call is None):
+                self.functions[key] = batch.function(key)
+                progress(total - batch.pending, total)
         self.addresses = {array: address_of(data) for array, data in self.weights.items()}
 
-    def _refuse_unbound_symbols(self) -> None:
+    def _gather_formulas(self) -> None:
+        graph, steps = self.graph, self.steps
+        self._conditions = {check.condition for node in graph.nodes for check in node.signature.checks}
+        self._counts = {build.product(shape) for shape in {value.shape for value in graph.values}}
+        extents = [size for array in self.external for size in array.shape]
+        needed = [formula for step in steps for formula in step.formulas]
+        self._formulas = Formulas([*extents, *self._conditions, *self._counts, *needed])
         bound = {THREADS, *(size for array in self.inputs.values() for size in array.shape)}
         if unbound := sorted(symbol.name for symbol in self._formulas.symbols if symbol not in bound):
             raise ShapeError(
                 f"the graph uses the size {', '.join(unbound)}, but no input has it in its shape, so no run "
                 "can give it a value. Use a fixed size, or one of an input's."
             )
+        typical = self.evaluate(self.schedule.program.typical_sizes, 1)
+        self._ns_per_work = [
+            self.schedule.estimates[step.name] / max(typical[step.work], 1) for step in steps
+        ]
+
+    def evaluate(self, sizes: Mapping[str, int], threads: int) -> dict[Dim, int]:
+        return self._formulas.at({**sizes, THREADS.name: threads})
+
+    def estimates_ns(self, values: Mapping[Dim, int]) -> list[float]:
+        """The schedule's estimates, scaled from typical sizes to these."""
+        return [rate * values[step.work] for step, rate in zip(self.steps, self._ns_per_work, strict=True)]
 
     def measure(
         self, shapes: Mapping[str, Sequence[int]], threads: int
@@ -102,41 +83,22 @@ class Executable:
         """The symbols' values for these input shapes, and every formula's."""
         sizes = {symbol.name: 0 for symbol in self._formulas.symbols if symbol is not THREADS}
         for name, array in self.inputs.items():
-            sizes.update(
-                (s.name, n) for s, n in zip(array.shape, shapes[name], strict=False) if isinstance(s, Symbol)
-            )
-        values = self._formulas.at({**sizes, THREADS.name: threads})
-        fits = all(tuple(map(values.get, array.shape)) == shapes[name] for name, array in self.inputs.items())
-        if not fits or not all(map(values.get, self._conditions)):
+            pairs = zip(array.shape, shapes[name], strict=False)
+            sizes.update((size.name, extent) for size, extent in pairs if isinstance(size, Symbol))
+        values = self.evaluate(sizes, threads)
+        if not (
+            all(tuple(map(values.get, array.shape)) == shapes[name] for name, array in self.inputs.items())
+            and all(values[condition] for condition in self._conditions)
+            and all(values[count] <= MAX_COMPUTED_ELEMENTS for count in self._counts)
+        ):
             bind_sizes(self.graph, shapes)  # Slower, and raises with everything that is wrong.
-        return sizes, values
+        return dict(sorted(sizes.items())), values
 
     def __reduce__(self) -> tuple[type[Executable], tuple[Schedule]]:
         return Executable, (self.schedule,)
 
 
-def _compile(kernel: Kernel, schedule: Schedule) -> Step:
-    interface = interface_of(kernel)
-
-    def source() -> str:
-        from ynncore.codegen.emit import emit
-
-        return emit(kernel, interface, schedule.target, "kernel")
-
-    sizes = tuple(buffer.size_bytes for buffer in kernel.arguments)
-    work: Dim = 1
-    if any(isinstance(size, Expr) for size in sizes):
-        work = build.dim(sum((*map(flops, kernel.stages), *sizes), build.const(0)))
-    return Step(
-        kernel.name,
-        kernel.stages,
-        function_for(interface.key, "kernel", schedule.target, source),
-        tuple(kernel.arguments.values()),
-        sizes,
-        kernel.overwrites,
-        interface.parameters,
-        kernel.tiles,
-        interface.scratch_bytes,
-        interface.complaints,
-        work,
-    )
+def _runnable(target: Target) -> Target:
+    """A schedule that was made for a CPU with other instructions keeps its loops, and gets this one's code."""
+    here = host()
+    return target if target.triple == here.triple and target.features <= here.features else here

@@ -12,9 +12,10 @@ from ynncore.ir.expr import Dim
 from ynncore.ir.stage import Array
 from ynncore.runtime import tables as t
 from ynncore.runtime.allocation import address_of, allocate, check_limit, round_up
-from ynncore.runtime.executable import Executable, Step
+from ynncore.runtime.executable import Executable
 from ynncore.runtime.memory import ALIGNMENT, Block, MemoryPlan, plan_memory
 from ynncore.runtime.pool import shared_pool
+from ynncore.runtime.steps import Step
 
 SERIAL_PLAN_NS = 50_000
 SERIAL_STEP_NS = 2_000
@@ -33,13 +34,12 @@ class Layout:
         self.sizes, self.values = executable.measure(shapes, threads)
         self.shapes = {array: self.shape(array) for array in executable.external}
         steps, values = executable.steps, self.values
-        self.memory_plan, self.offsets = _plan_arena(executable, values)
-        times = [
-            rate * min(values[step.work], 1 << 100)
-            for step, rate in zip(steps, executable.ns_per_work, strict=True)
-        ]
+        self.memory_plan, self.offsets = plan_arena(executable, values)
+        times = executable.estimates_ns(values)
         self._is_long = sum(times) >= SERIAL_PLAN_NS
-        self._tiles = [max(values[step.tiles], 0) if values[step.sizes[0]] > 0 else 0 for step in steps]
+        self._tiles = [
+            max(values[s.tiles], 0) if values[s.sizes[s.stages[0].array]] > 0 else 0 for s in steps
+        ]
         self._widths = [
             max(min(threads, tiles), 1) if self._is_long and time >= SERIAL_STEP_NS else 1
             for tiles, time in zip(self._tiles, times, strict=True)
@@ -75,8 +75,8 @@ class Layout:
         plan_at = self.width * CONTEXT_SLOTS
         steps_at = plan_at + t.PLAN_WORDS
         arguments_at = steps_at + len(steps) * t.STEP_WORDS
-        patches_at = arguments_at + sum(len(step.arrays) + len(step.parameters) for step in steps)
-        most_patches = self.width + sum(len(step.arrays) for step in steps)
+        patches_at = arguments_at + sum(len(step.sizes) + len(step.parameters) for step in steps)
+        most_patches = self.width + sum(len(step.sizes) for step in steps)
         self._table = allocate((patches_at + most_patches * t.PATCH_WORDS) * t.WORD, "the plan").view(
             np.int64
         )
@@ -91,7 +91,7 @@ class Layout:
         for number, step in enumerate(steps):
             row = steps_at + number * t.STEP_WORDS
             words[row : row + t.STEP_WORDS] = self._row(number, step, origin + arguments_at * t.WORD)
-            for array, size in zip(step.arrays, step.sizes, strict=True):
+            for array, size in step.sizes.items():
                 if array in self.executable.addresses:
                     words[arguments_at] = self.executable.addresses[array]
                 else:
@@ -111,7 +111,8 @@ class Layout:
 
     def _row(self, number: int, step: Step, arguments: int) -> list[int]:
         row = [0] * t.STEP_WORDS
-        row[t.FUNCTION], row[t.ARGUMENTS] = step.function.address, arguments
+        row[t.FUNCTION] = 0 if step.call else self.executable.functions[step.key].address
+        row[t.ARGUMENTS] = arguments
         row[t.TILES], row[t.BATCH] = self._tiles[number], self._batches[number]
         row[t.STEP_WIDTH], row[t.CAN_FAIL] = self._widths[number], bool(step.complaints)
         first, _, words = self.records[number]
@@ -135,16 +136,17 @@ def _batch(tiles: int, width: int, time_ns: float) -> int:
     return max(per_thread, 4 if width > 1 else 1) * width
 
 
-def _plan_arena(executable: Executable, values: Mapping[Dim, int]) -> tuple[MemoryPlan, dict[Array, int]]:
+def plan_arena(executable: Executable, values: Mapping[Dim, int]) -> tuple[MemoryPlan, dict[Array, int]]:
     steps = executable.steps
-    last = {array: number for number, step in enumerate(steps) for array in step.arrays}
+    last = {array: number for number, step in enumerate(steps) for array in step.sizes}
     numbers: dict[Array, int] = {}
     blocks = []
     for first, step in enumerate(steps):
-        if (array := step.arrays[0]) not in executable.external:
-            reusable = tuple(numbers[old] for old in step.overwrites if old in numbers)
-            size = max(values[step.sizes[0]], 0)
-            numbers[array] = len(blocks)
-            blocks.append(Block(array.name, size, first, last[array], step.stages[0].nodes, reusable))
+        for stage in step.results:
+            if (array := stage.array) not in executable.external:
+                reusable = tuple(numbers[old] for old in step.overwrites if old in numbers)
+                size = max(values[step.sizes[array]], 0)
+                numbers[array] = len(blocks)
+                blocks.append(Block(array.name, size, first, last[array], stage.nodes, reusable))
     plan = plan_memory(blocks, [step.name for step in steps])
     return plan, dict(zip(numbers, plan.offsets, strict=True))

@@ -3,22 +3,17 @@
 from __future__ import annotations
 
 import ctypes
-import hashlib
 import os
 import sys
 import threading
 from collections.abc import Callable
 from functools import cache
-from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
-from ynncore.codegen.cache import function_for
 from ynncore.errors import UnsupportedError
 from ynncore.runtime import tables as t
-from ynncore.target.cpu import host
+from ynncore.runtime.driver_build import driver
 
-_ENTRY = "drive"
 _WORDS = t.SEATS + t.MAX_THREADS * t.LINE
 
 
@@ -30,25 +25,12 @@ def _python(name: str, *parameters: Any) -> Any:
     return ctypes.PYFUNCTYPE(ctypes.c_int64, *parameters)((name, ctypes.pythonapi))
 
 
-def _driver_text() -> str:
-    from ynncore.runtime.driver import llvm_text
-
-    return llvm_text(_ENTRY)
-
-
-def _driver_key() -> str:
-    sources = (Path(__file__).with_name(f"{name}.py") for name in ("driver", "intrinsics", "tables"))
-    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
-    return f"driver {version('numba')} {t.DATA_FIELD} {digest.hexdigest()}"
-
-
 class Pool:
     """Workers start when a plan first needs them, and then stay in native code, asleep when idle."""
 
     def __init__(self) -> None:
-        self._function = function_for(_driver_key(), _ENTRY, host(), _driver_text)
         # With no declared parameters, ctypes converts nothing, which halves the cost of a call.
-        self.drive: Callable[[Any, int], int] = ctypes.CFUNCTYPE(ctypes.c_int)(self._function.address)
+        self.drive: Callable[[Any, int], int] = ctypes.CFUNCTYPE(ctypes.c_int)(driver().address)
         # Never freed: workers may still read it while the interpreter shuts down.
         memory = _python("PyMem_RawCalloc", ctypes.c_size_t, ctypes.c_size_t)(_WORDS + t.LINE, t.WORD)
         self.address: int = memory + -memory % (t.LINE * t.WORD)
@@ -94,7 +76,7 @@ class Pool:
                 except RuntimeError as error:
                     self._words[t.WORKERS] = number - 1
                     raise UnsupportedError(
-                        f"the system refused thread {number + 1} of {workers + 1}: {error}. Use fewer threads."
+                        f"the system refused thread {number + 1} of {workers + 1}: {error}. Use fewer."
                     ) from None
 
 

@@ -67,3 +67,5 @@ class Profile:
     total: Spread
     kernels: tuple[KernelTime, ...]
     timeline: tuple[TimeSlice, ...]
+    samples_ns: tuple[float, ...] = ()
+    """Each run's total, in order."""

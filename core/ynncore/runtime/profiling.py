@@ -11,9 +11,9 @@ from ynncore.ir.types import Data
 from ynncore.runtime import tables as t
 from ynncore.runtime.allocation import address_of, allocate
 from ynncore.runtime.binding import Binding
-from ynncore.runtime.executable import Step
 from ynncore.runtime.layout import Layout
 from ynncore.runtime.profile import KernelTime, Profile, Spread, StageTime, TimeSlice
+from ynncore.runtime.steps import Step
 from ynncore.schedule.counts import flops
 
 MAX_RUNS = 100_000
@@ -49,7 +49,14 @@ def measure(binding: Binding, threads: int, runs: int | None) -> Profile:
         ]
     graph = layout.executable.graph
     return Profile(
-        graph, dict(layout.sizes), threads, runs, Spread.of(totals), tuple(kernels), tuple(timeline)
+        graph,
+        dict(layout.sizes),
+        threads,
+        runs,
+        Spread.of(totals),
+        tuple(kernels),
+        tuple(timeline),
+        tuple(map(float, totals)),
     )
 
 
@@ -80,5 +87,5 @@ def _kernel_time(layout: Layout, step: Step, stamps: Data) -> KernelTime:
         StageTime(stage.name, stage.nodes, Spread.of(shares[:, number]), resolve(flops(stage), layout.sizes))
         for number, stage in enumerate(step.stages)
     ]
-    moved = sum(layout.values[size] for size in step.sizes)
+    moved = sum(layout.values[size] for size in step.sizes.values())
     return KernelTime(step.name, Spread.of(ends - starts), tuple(reversed(stages)), moved)

@@ -12,13 +12,14 @@ import numpy as np
 
 from ynncore.errors import ArgumentError, ShapeError
 from ynncore.graph.feeds import as_inputs, check_input_names
+from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data
 from ynncore.runtime import tables as t
 from ynncore.runtime.allocation import Recycler
 from ynncore.runtime.binding import Binding
 from ynncore.runtime.call import Call
 from ynncore.runtime.executable import Executable
-from ynncore.runtime.layout import Layout
+from ynncore.runtime.layout import Layout, plan_arena
 from ynncore.runtime.memory import MemoryPlan
 from ynncore.runtime.profile import Profile
 from ynncore.runtime.profiling import MAX_RUNS, measure
@@ -72,6 +73,7 @@ class Runtime:
     ) -> None:
         self.executable, self.schedule, self.graph = executable, executable.schedule, executable.graph
         self.threads = thread_count(threads)
+        self._shared = workspace
         self.workspace = Workspace() if workspace is None else workspace
         self.binding: Binding | None = None
         self._recent: dict[Shapes, _Reshaped] = {}
@@ -93,9 +95,15 @@ class Runtime:
             )
         return self._current.layout.memory_plan
 
+    def memory_for(self, sizes: Mapping[str, int]) -> MemoryPlan:
+        """The plan at these values of the symbols, with nothing allocated or rebound."""
+        inputs = self.executable.inputs.items()
+        shapes = {name: tuple(resolve(size, sizes) for size in array.shape) for name, array in inputs}
+        return plan_arena(self.executable, self.executable.measure(shapes, self.threads)[1])[0]
+
     def with_threads(self, threads: int | None) -> Runtime:
-        """Another runtime on the same code, weights and workspace."""
-        return Runtime(self.executable, threads, self.workspace)
+        """Another runtime on the same code and weights, with nothing bound."""
+        return Runtime(self.executable, threads, self._shared)
 
     def reshape(self, shapes: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
         """Plan for these input shapes, and give the outputs' shapes. Inputs left out keep theirs."""
@@ -181,7 +189,7 @@ class Runtime:
             return measure(binding, self.threads, count)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Runtime, (self.executable, self.threads, self.workspace)
+        return Runtime, (self.executable, self.threads, self._shared)
 
 
 def _run(call: _Reshaped, arrays: list[Data]) -> dict[str, Data]:

@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from ynncore.graph.limits import within_memory
 from ynncore.ir.stage import Array, Constant
 from ynncore.ir.types import Data
 from ynncore.runtime.allocation import allocate, check_limit, typed
@@ -52,8 +53,9 @@ class WeightsCache:
         check_limit(sum(sizes.values()), "the packed weights")
         for array, size in sizes.items():
             memory = allocate(size, f"weights '{array.name}'")
-            _fill(array, typed(memory, _shape(array), array.dtype.numpy))
-            ready[array] = self._share(memory)
+            with within_memory(f"packing '{array.name}'"):
+                _fill(array, typed(memory, _shape(array), array.dtype.numpy))
+                ready[array] = self._share(memory)
         return ready
 
     def _share(self, memory: Data) -> Data:
