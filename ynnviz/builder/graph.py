@@ -25,6 +25,7 @@ from ynnviz.builder.tensor import Tensor
 from ynnviz.formats import load as formats
 
 if TYPE_CHECKING:
+    from ynnviz.builder.registry import Registry
     from ynnviz.views.picture import Picture
 
 _SUFFIXES = (".svg", ".png", ".pdf", ".dot", ".html", ".onnx")
@@ -124,6 +125,9 @@ class Graph(Compiling, Scheduling, Optimizing, Compressing, Debugging, Exploring
         return f"<Graph: {count:,} operator{'s' * (count != 1)}, {inputs} -> {outputs}>"
 
 
-def load(source: formats.Source) -> Graph:
-    """The graph in an ONNX or TFLite file, in such a file's bytes, or in an `onnx.ModelProto`."""
-    return Graph.of(formats.load(source))
+def load(source: formats.Source, registry: Registry | None = None) -> Graph:
+    """The graph in an ONNX or TFLite file, in such a file's bytes, or in an `onnx.ModelProto`.
+
+    A `registry` supplies the operators that ynnviz does not know.
+    """
+    return Graph.of(formats.load(source, registry))

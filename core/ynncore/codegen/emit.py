@@ -176,8 +176,32 @@ class _Emitter:
         elif count.literal is not None and (loop.kind == "unrolled" or count.literal == 1):
             for position in range(count.literal):
                 iteration(Index(position))
+        elif loop.kind == "unrolled":
+            self._unroll_up_to(loop, count)
         else:
             self._repeat(literal(0, "i64"), count, loop.body, lambda i: iteration(Index(parts=((i, 1),))))
+
+    def _unroll_up_to(self, loop: loops.For, count: Operand) -> None:
+        """Copies past the extent are skipped or, where they only fill registers, repeat the last one."""
+        code, scope = self.code, self.scope
+        written = (e.source for s in loops.statements_in(loop.body) for e in loops.elements_written(s))
+        speculates = all(
+            isinstance(buffer, loops.Buffer) and buffer.scope == "register" for buffer in written
+        )
+        last = code.binary("sub", count, literal(1, "i64"))
+        for position in range(loop.lanes):
+            scope.indices[loop.variable] = Index(position)
+            if not speculates:
+                inside = code.binary("icmp sgt", count, literal(position, "i64"))
+                self._branch(inside, (), partial(self.block, loop.body))
+                continue
+            if position:
+                scope.indices[loop.variable] = Index(
+                    parts=((code.intrinsic("smin", last, literal(position, "i64")), 1),)
+                )
+            scope.copies[loop.variable] = Index(position)
+            self.block(loop.body)
+        scope.copies.pop(loop.variable, None)
 
     def _repeat(
         self, start: Operand, stop: Operand, body: Block, emit_body: Callable[[Operand], None]

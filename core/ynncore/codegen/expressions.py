@@ -38,6 +38,8 @@ class Expressions:
     def __init__(self, code: Assembler, interface: Interface, target: Target) -> None:
         self.code, self.interface, self.target = code, interface, target
         self.indices: dict[Expr, Index] = {}
+        self.copies: dict[Expr, Index] = {}
+        """For an unrolled loop's variable that is clamped in addresses, which copy of the body this is."""
         self.pointers: dict[Array, Operand] = {}
         self.registers: dict[tuple[Array, int], Operand] = {}
         self.lanes = 1
@@ -137,7 +139,10 @@ class Expressions:
         assert isinstance(element.source, Buffer)
         if element.source.scope != "register":
             return None
+        clamped = {variable: self.indices[variable] for variable in self.copies}
+        self.indices.update(self.copies)
         index = self.index(flat_index(element))
+        self.indices.update(clamped)
         assert not index.parts, element
         return (element.source, index.offset), index.stride != 0
 

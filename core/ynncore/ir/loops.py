@@ -13,6 +13,9 @@ from ynncore.ir.stage import Array
 LoopKind: TypeAlias = Literal["serial", "parallel", "vector", "unrolled"]
 Scope: TypeAlias = Literal["argument", "padded", "scratch", "register"]
 
+MOST_CLAMPED_ROWS = 8
+"""The copies that an unrolled loop of varying extent may have. Each needs an address register of its own."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Buffer(Array):
@@ -37,7 +40,10 @@ def flat_index(element: Read) -> Expr:
 
 @dataclass(frozen=True)
 class For:
-    """`variable` counts from 0 to its extent. A vector loop masks the lanes beyond that."""
+    """`variable` counts from 0 to its extent. A vector loop masks the lanes beyond that.
+
+    An unrolled loop whose extent is not constant has `lanes` copies of its body.
+    """
 
     variable: Var
     kind: LoopKind
@@ -109,6 +115,12 @@ def statements_in(block: Block) -> Iterator[Statement]:
         yield statement
         if isinstance(statement, For | If | Produce):
             yield from statements_in(statement.body)
+
+
+def elements_written(statement: Statement) -> Sequence[Read]:
+    if isinstance(statement, Store):
+        return (statement.element,)
+    return statement.elements if isinstance(statement, Accumulate) else ()
 
 
 def expressions_of(statement: Statement) -> Sequence[Expr]:

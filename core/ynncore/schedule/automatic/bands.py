@@ -12,17 +12,25 @@ from ynncore.schedule.stored import Stored
 
 @dataclass(frozen=True)
 class Band:
-    """Cell p of the root's axis needs cells slope·p + `low` to slope·p + `high` of `axis`."""
+    """Cell p of the root's axis needs cells slope·p + `low` to slope·p + `high` of `axis`.
+
+    If its readers slide, and so only compute their newest cells, they need those from slope·p + `back`.
+    """
 
     axis: Var
     slope: int = 1
     low: int = 0
     high: int = 0
+    back: int = 0
 
     @property
     def halo(self) -> int:
         """The cells that neighbouring bands both need."""
         return max(self.high - self.low + 1 - self.slope, 0)
+
+    def cells(self, height: int, slides: bool) -> int:
+        """How many cells are alive for a band of the root that is `height` high."""
+        return self.slope * height + (max(self.high - self.back + 1 - self.slope, 0) if slides else self.halo)
 
     @property
     def is_aligned(self) -> bool:
@@ -37,10 +45,13 @@ def follow(producer: Stored, readers: Iterable[tuple[Stored, Band | None]]) -> B
             step = None if band is None else _through(producer, read, band)
             if step is None or (found is not None and (found.axis, found.slope) != (step.axis, step.slope)):
                 return None
-            found = (
-                step
-                if found is None
-                else Band(step.axis, step.slope, min(found.low, step.low), max(found.high, step.high))
+            seen = found or step
+            found = Band(
+                step.axis,
+                step.slope,
+                min(seen.low, step.low),
+                max(seen.high, step.high),
+                min(seen.back, step.back),
             )
     return found
 
@@ -56,5 +67,7 @@ def _through(producer: Stored, read: Read, band: Band) -> Band | None:
     axis, index = moving[0]
     match algebra.linear_in(index, band.axis):
         case Const(slope), Expr(limits=(low, high)) if slope > 0 and high - low < 1 << 20:
-            return Band(axis, band.slope * slope, band.low * slope + int(low), band.high * slope + int(high))
+            newest = band.high + 1 - band.slope
+            ends = (band.low * slope + int(low), band.high * slope + int(high), newest * slope + int(low))
+            return Band(axis, band.slope * slope, *ends)
     return None

@@ -87,6 +87,7 @@ def _packed_inputs(layout: Layout, layouts: Layouts) -> Iterator[Option]:
     """A copy pays where many results read an operand that is scattered along the axis best for vectors."""
     workload, stage = layout.workload, layout.workload.stage
     width = workload.lanes * (4 if workload.target.registers > 16 else 2)
+    last = next((axis for axis in stage.axes[::-1] if axis.size != 1), None)
     for stream, access in zip(workload.streams, stage.accesses, strict=True):
         reuse = math.prod(workload.extents[axis] for axis in stage.axes if axis not in stream.strides)
         if isinstance(stream.source, Constant) or not stream.within or reuse < _LEAST_REUSE:
@@ -98,7 +99,12 @@ def _packed_inputs(layout: Layout, layouts: Layouts) -> Iterator[Option]:
             for axis in other.strides
         }
         own = [axis for axis in stage.axes if axis in stream.strides and axis not in others]
-        if not own or stream.strides[own[-1]] == 1 or any(other.is_packable for other in workload.streams):
+        if (
+            not own
+            or own[-1] is not last
+            or stream.strides[last] == 1
+            or any(other.is_packable for other in workload.streams)
+        ):
             continue
         lines = [algebra.linear_in(index, own[-1]) for index in access.read.indices if own[-1] in index.free]
         if len(lines) != 1 or lines[0] is None or lines[0][0] is not build.const(1):

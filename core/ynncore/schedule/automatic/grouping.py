@@ -86,7 +86,7 @@ class Grouping:
             if len(members) > 1:
                 for height in self._heights(members):
                     yield from self._prefixes(members, height, False)
-                    if height <= 4 and any(member.band.halo for member in members):
+                    if height <= 16 and any(member.band.halo for member in members):
                         yield from self._prefixes(members, height, True)
 
     def _may_join(self, array: Array) -> bool:
@@ -131,9 +131,11 @@ class Grouping:
         if root.band.axis is root.layout.axis:
             wished = [workload.lanes * count for count in (1, 2, 3, 4)]
         elif tiling.down[-1:] == (root.band.axis,):
-            wished = [1, *(tiling.height * count for count in (1, 2, 4, 8))]
+            wished = [1, 4, 6, 8, *(tiling.height * count for count in (1, 2, 4))]
         else:
             wished = [1, 2, 4, *(count for count in (3, 7, 8) if extent % count == 0)]
+        if any(member.band.axis is member.layout.axis for member in members[1:]):
+            wished += [workload.lanes * count for count in (1, 2, 4)]
         return [height for height in dict.fromkeys(wished) if height < extent]
 
     def _prefixes(self, members: Sequence[Member], height: int, slides: bool) -> Iterator[Group]:
@@ -149,8 +151,10 @@ class Grouping:
         alone = fused = footprint = traffic = reread = 0.0
         for count, member in enumerate(members, 1):
             own, band = member.layout.workload, member.band
+            if band.axis is member.layout.axis and (band.slope * height % own.lanes or not band.is_aligned):
+                return  # it would split the stage's vectors
             tilings.append(self._tiling(member, root, height, slides))
-            cells = min(band.slope * height + band.halo, own.extents[band.axis])
+            cells = min(band.cells(height, slides), own.extents[band.axis])
             computed = min(band.slope * extent, own.extents[band.axis]) + band.halo * (blocks - 1)
             per_cell = tilings[-1].cycles / (min(band.slope * height, cells) if slides else cells)
             fused += outer * (per_cell * computed + bands * _BAND_CYCLES)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from ynncore.ir.loops import MOST_CLAMPED_ROWS
 from ynncore.target.costs import LATENCY, PIPES
 from ynncore.target.cpu import Target
 
@@ -42,18 +43,30 @@ class TileWork(NamedTuple):
 
 
 class Extent(NamedTuple):
-    """A number of rows or vectors, which is only a typical one unless it `is_known`."""
+    """A number of rows or vectors: an "exact" one, the "usual" one, or only a "typical" one."""
 
     count: int
-    is_known: bool
+    certainty: Literal["exact", "usual", "typical"] = "exact"
 
-    def pieces(self, step: int) -> list[tuple[int, float]]:
-        """(size, how many) for whole tiles and for the tail."""
-        if self.is_known or step == 1:
-            found = [(step, float(self.count // step)), (self.count % step, 1.0)]
+    def pieces(self, step: int, rounds_up: bool = False) -> list[tuple[int, float]]:
+        """(size, how many) for whole tiles and the tail. One of unknown size is done unit by unit or in full."""
+        left: float = self.count % step
+        if self.certainty == "typical":
+            left = (left + min((step - 1) / 2, self.count)) / 2
+        whole = (self.count - left) / step
+        if self.certainty == "exact":
+            found = [(step, whole), (int(left), 1.0)]
+        elif rounds_up:
+            spare = -self.count % step
+            found = [
+                (
+                    step,
+                    (self.count + (spare if self.certainty == "usual" else (spare + (step - 1) / 2) / 2))
+                    / step,
+                )
+            ]
         else:
-            left = min((step - 1) / 2, self.count)
-            found = [(step, (self.count - left) / step), (1, left)]
+            found = [(step, whole), (1, left)]
         return [(size, count) for size, count in found if size and count]
 
 
@@ -69,14 +82,16 @@ def best_tile(work: TileWork, height: Extent, width: Extent, target: Target) -> 
     best, best_score = RegisterTile(0, 1, 1), float("inf")
     shares = work.inner_loads.row > 0 and work.inner_loads.column > 0
     most = (target.registers if shares else target.registers // 2) if work.steps > 1 else 4
+    rounds_up = height.certainty != "exact" and work.window == 1
+    tallest = MOST_CLAMPED_ROWS if rounds_up else _MOST_ROWS
     for vectors in range(1, min(width.count, _MOST_VECTORS) + 1):
         columns = width.pieces(vectors)
-        for rows in range(1, min(height.count, _MOST_ROWS) + 1):
+        for rows in range(1, min(height.count, tallest) + 1):
             spare = vectors * work.window + 1 if rows > 1 and work.steps > 1 else 0
             if rows * vectors * work.components + spare > most and rows * vectors > 1:
                 break
             cycles = code = 0.0
-            for tall, down in height.pieces(rows):
+            for tall, down in height.pieces(rows, rounds_up):
                 for wide, across in columns:
                     cycles += down * across * _tile_cycles(work, tall, wide, target)
                     code += 15 + tall * wide * (work.window + 2 + work.outer_instructions)

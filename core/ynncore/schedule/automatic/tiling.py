@@ -109,11 +109,11 @@ def choose_tiling(
     )  # type: ignore[union-attr]
     rows = [each for each in others if region.extents[each] > 1 and workload.stage.reductions and fixed]
     sharing = [each for each in rows if region.shares(each, axis)]
-    choices = dict.fromkeys([(), *((each,) for each in sharing[-2:] or rows[-1:])])
-    choices |= dict.fromkeys(region.fused(each, is_vector=False) for each in sharing[-1:])
+    choices = dict.fromkeys([(), *(region.fused(each, is_vector=False) for each in sharing[-1:])])
+    choices |= dict.fromkeys((each,) for each in sharing[:-3:-1] or rows[-1:])
     return min(
         (region.tiling(across, down) for down in choices if set(across).isdisjoint(down)),
-        key=lambda t: t.cycles,
+        key=lambda t: t.cycles * (1.08 if t.down and t.down[-1] is not rows[-1] else 1),
     )
 
 
@@ -158,11 +158,21 @@ class _Region:
         return None
 
     def _extent(self, axes: Sequence[Var], unit: int) -> Extent:
-        known = all(
-            isinstance(self.workload.stage.interior.get(a, a.size), int) and a not in self.varying
+        count = -(-math.prod(self.extents[axis] for axis in axes) // unit)
+        if any(
+            a not in self.parts and not isinstance(self.workload.stage.interior.get(a, a.size), int)
             for a in axes
+        ):
+            return Extent(count, "typical")
+        return Extent(
+            count,
+            "usual"
+            if any(
+                axis in self.varying or (axis in self.parts and not isinstance(axis.size, int))
+                for axis in axes
+            )
+            else "exact",
         )
-        return Extent(-(-math.prod(self.extents[axis] for axis in axes) // unit), known)
 
     def _results(self, without: Collection[Var] = ()) -> int:
         return math.prod(self.extents[axis] for axis in self.order if axis not in without)
@@ -183,7 +193,7 @@ class _Region:
         """One result at a time: with vectors along a reduction's axis, or with none."""
         workload = self.workload
         inner, outer = workload.instructions
-        vectors = self._extent([axis], workload.lanes) if axis is not None else Extent(1, True)
+        vectors = self._extent([axis], workload.lanes) if axis is not None else Extent(1)
         share = 1 if axis is None else vectors.count / self.extents[axis]
         loads = sum(
             workload.times(s.within) * self._slots(s, axis) * (share if s.within else 1)
@@ -232,7 +242,7 @@ class _Region:
             stride,
         )
         width = self._extent(across, workload.lanes)
-        single = Extent(1, True)
+        single = Extent(1)
         tile = best_tile(work, self._extent(down, 1), single if workload.cases else width, workload.target)
         cycles = tile.cycles * self._results((*across, *down)) * (width.count if workload.cases else 1)
         if tile.rows == 1:
