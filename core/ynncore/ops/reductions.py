@@ -82,7 +82,7 @@ class MinMax(Composite):
 
 
 @cache
-def _extreme_reducer(op: Op, dtype: DType, last: bool) -> Reducer:
+def extreme_reducer(op: Op, dtype: DType, last: bool) -> Reducer:
     """Keeps the best (value, position). NaN beats every number, and positions break ties."""
 
     def combine(left: Sequence[Expr], right: Sequence[Expr]) -> list[Expr]:
@@ -119,7 +119,7 @@ class ArgReduction(Primitive):
         axes = sorted(normalize_axes(self.axes, x.rank))
         sizes = [x.shape[axis] for axis in axes]
         require(build.product(sizes) > 0, f"{show_shape(x.shape)} has no elements along axes {self.axes}.")
-        reducer = _extreme_reducer(self.op, x.dtype.arithmetic, self.last)
+        reducer = extreme_reducer(self.op, x.dtype.arithmetic, self.last)
 
         def sources(at: Sequence[Expr]) -> list[Expr]:
             place = places[0][at] if places else flat_index([at[axis] for axis in axes], sizes)

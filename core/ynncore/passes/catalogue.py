@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ynncore.passes.functions import inline_function
 from ynncore.passes.rule import Rule
 from ynncore.passes.rules import (
     arithmetic,
@@ -16,6 +17,7 @@ from ynncore.passes.rules import (
 )
 
 RULES: tuple[Rule, ...] = (
+    inline_function,
     qdq.bind_dequantize,
     constants.fold_constants,
     layout.drop_copy,

@@ -13,6 +13,7 @@ from ynncore.errors import UnsupportedError
 from ynncore.ir import algebra, build
 from ynncore.ir import expr as ir
 from ynncore.ir.expr import Dim, Expr, Op, Var
+from ynncore.ir.opaque import Opaque
 from ynncore.ir.stage import Array, Constant, stages_of
 from ynncore.ir.traverse import substitute, walk
 from ynncore.ir.types import DType
@@ -25,6 +26,8 @@ from ynnviz.formats.export.wires import Wire, cast, constant, right_aligned
 def translate_arrays(outputs: Sequence[Array], known: Mapping[Array, Wire]) -> list[Wire]:
     wires = dict(known)
     for stage in stages_of(outputs):
+        if isinstance(stage, Opaque):
+            raise UnsupportedError("it is a Python function. Define it with yv.compute to save it.")
         guarded = any(isinstance(expr, ir.Guard) for expr in walk(stage.body))
         grid = _Grid({axis: axis.size for axis in stage.axes}, wires, guarded, {})
         wires[stage] = shapes.broadcast(grid.wire(stage.body), stage.shape)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -17,12 +17,13 @@ from ynncore.graph.node import Node, TensorType, Value, constant
 from ynncore.graph.operator import Unknown
 from ynncore.ir.types import DType
 from ynncore.ops.bundle import as_one_node
+from ynncore.ops.user.registry import Kernel
 from ynnviz.formats.onnx.call import Call
 from ynnviz.formats.onnx.converters import CONVERTERS
 from ynnviz.formats.onnx.folding import Folder
 from ynnviz.formats.onnx.steps import Step, inline_functions, needed_steps
 from ynnviz.formats.onnx.tensors import element_type, read_tensor
-from ynnviz.formats.onnx.unknown import declared_shape, guess_output_types
+from ynnviz.formats.onnx.unknown import declared_shape, guess_output_types, stand_in, supplied
 
 
 def parse_onnx(content: bytes) -> ModelProto:
@@ -43,20 +44,25 @@ def parse_onnx(content: bytes) -> ModelProto:
     )
 
 
-def import_onnx(model: ModelProto, path: Path | None = None) -> Graph:
+def import_onnx(
+    model: ModelProto, path: Path | None = None, kernels: Mapping[str, Kernel] | None = None
+) -> Graph:
     """The model's graph. External weights are looked for beside `path`."""
     if not model.graph.output:
         raise FormatError("the model has no graph, or its graph has no outputs.")
-    importer = _Importer(model, path, trust_guesses=True)
+    importer = _Importer(model, path, kernels or {}, trust_guesses=True)
     graph = importer.graph()
     if importer.stand_ins.issubset(graph.nodes):
         return graph
     # Only the type of some node that cannot run was used, so the graph would run on a guess.
-    return _Importer(model, path, trust_guesses=False).graph()
+    return _Importer(model, path, kernels or {}, trust_guesses=False).graph()
 
 
 class _Importer:
-    def __init__(self, model: ModelProto, path: Path | None, trust_guesses: bool) -> None:
+    def __init__(
+        self, model: ModelProto, path: Path | None, kernels: Mapping[str, Kernel], trust_guesses: bool
+    ) -> None:
+        self.kernels = kernels
         self.model = model
         self.path = path
         self.trust_guesses = trust_guesses
@@ -102,6 +108,13 @@ class _Importer:
         guessed = not self.guessed.isdisjoint(step.inputs)
         if guessed:
             self.guessed.update(filter(None, step.outputs))
+        try:
+            if (results := supplied(step, self.values, self.kernels, self.path)) is not None:
+                return results
+        except Error as error:
+            if not guessed:
+                raise
+            return self._unknown(step, f"it follows a node that cannot run, and {error}")
         if step.domain or step.kind not in CONVERTERS:
             domain = f" of domain '{step.domain}'" if step.domain else ""
             return self._unknown(step, f"the ONNX operator {step.kind}{domain} is not supported.")
@@ -137,8 +150,7 @@ class _Importer:
     def _unknown(self, step: Step, reason: str) -> Sequence[Value]:
         names = [name for name in step.outputs if name]
         self.guessed.update(names)
-        types = zip(step.outputs, guess_output_types(step, self.values, self._declared), strict=True)
-        operator = Unknown(step.kind, tuple(type_ for name, type_ in types if name), reason)
+        operator = stand_in(step, guess_output_types(step, self.values, self._declared), reason, self.path)
         inputs = tuple(self.values[name] for name in step.inputs + step.captured if name)
         node = Node(operator, inputs, step.name or None, names)
         self.stand_ins.add(node)

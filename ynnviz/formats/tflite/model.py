@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ynncore.errors import DTypeError, Error, FormatError, UnsupportedError
@@ -144,7 +144,9 @@ class _Importer:
         except (Error, ValueError, IndexError, TypeError, ArithmeticError) as error:
             cause = getattr(error, "cause", str(error))
             if isinstance(error, UnsupportedError | DTypeError):
-                return self._unknown(step.kind, given, step.outputs, cause)
+                options = {"options": step.custom_options} if step.custom_options else step.options
+                present = tuple(value is not None for value in stored)
+                return self._unknown(step.kind, given, step.outputs, cause, options, present)
             if is_guess:
                 reason = f"it follows a node that cannot run, and {cause}"
                 return self._unknown(step.kind, given, step.outputs, reason)
@@ -190,7 +192,13 @@ class _Importer:
         return [self.model.assigned.get(name) or self.model.state[name]]
 
     def _unknown(
-        self, kind: str, inputs: tuple[Value, ...], outputs: Sequence[int], reason: str
+        self,
+        kind: str,
+        inputs: tuple[Value, ...],
+        outputs: Sequence[int],
+        reason: str,
+        settings: Mapping[str, object] | None = None,
+        present: tuple[bool, ...] = (),
     ) -> Sequence[Value]:
         """A node that draws but cannot run, with the types that the file declares for its results."""
 
@@ -208,6 +216,8 @@ class _Importer:
             return replace(declared, shape=tuple(shape))
 
         names = [self.names[index] for index in outputs]
-        node = Node(Unknown(kind, tuple(map(guess, outputs)), reason), inputs, names[0], names)
+        node = Node(
+            Unknown(kind, tuple(map(guess, outputs)), reason, settings, present), inputs, names[0], names
+        )
         self.model.guessed.update(node.outputs)
         return node.outputs

@@ -9,12 +9,12 @@ from functools import cache
 from ynncore.ir import build
 from ynncore.ir.expr import Expr, Op, Reducer
 from ynncore.ir.types import DType
-from ynncore.ops.reductions import _extreme_reducer
+from ynncore.ops.reductions import extreme_reducer
 
 
 def extreme(op: Op, dtype: DType) -> Reducer:
     """(value, position) of the first `MIN` or `MAX`"""
-    return _extreme_reducer(op, dtype, False)
+    return extreme_reducer(op, dtype, False)
 
 
 @cache
