@@ -48,8 +48,8 @@ class Runtime:
     ) -> dict[str, Data]:
         """Bind arrays for `invoke`, and give the outputs that it will write: yours, or else new ones.
 
-        Each `invoke` reads the inputs' present contents. An input that is not a contiguous array of the
-        right type is copied now, and `inputs` holds the copy.
+        Each `invoke` reads the input arrays' present contents: in place if they are contiguous and of
+        the input's type, and otherwise through a copy.
 
         >>> runtime = yv.Graph(y=yv.input("x", (2,)) + 1).compile()
         >>> x = np.zeros(2, np.float32)

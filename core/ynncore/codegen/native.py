@@ -44,7 +44,7 @@ class Function:
 
 @contextmanager
 def _llvm() -> Iterator[Any]:
-    """llvmlite, with interrupts put off: one in its wrappers could leave a lock held or free a module twice."""
+    """llvmlite, with interrupts put off: one in its wrappers could leave a lock held or free twice."""
     interrupts: list[Any] = []
     handler = (
         signal.getsignal(signal.SIGINT) if threading.current_thread() is threading.main_thread() else None

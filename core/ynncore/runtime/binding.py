@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import mmap
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ynncore.errors import ArgumentError, DTypeError, ShapeError
-from ynncore.ir.types import Data
+from ynncore.graph.feeds import as_input
+from ynncore.ir.types import Data, DType
 from ynncore.runtime.allocation import allocate, typed
 from ynncore.runtime.call import Call
 from ynncore.runtime.layout import Layout
@@ -18,17 +21,39 @@ from ynncore.runtime.workspace import Workspace
 
 
 class Binding(Call):
-    """`arrays` are private views, so nothing that the caller does to an array's shape reaches the driver."""
+    """`arrays` are private views, so nothing that the caller does to an array's shape reaches the driver.
+
+    `converted` has the `feeds` as kernels read them. Where that took a copy, every start copies again.
+    """
 
     def __init__(
-        self, layout: Layout, workspace: Workspace, inputs: Mapping[str, Data], outputs: Mapping[str, Any]
+        self,
+        layout: Layout,
+        workspace: Workspace,
+        feeds: Mapping[str, Any],
+        converted: Mapping[str, Data],
+        outputs: Mapping[str, Any],
     ) -> None:
-        self.outputs = _outputs(layout, inputs, outputs)
+        given = {name: feeds[name] for name in converted if isinstance(feeds[name], np.ndarray)}
+        self.inputs = {name: np.asarray(given.get(name, array)).view() for name, array in converted.items()}
+        self.outputs = _outputs(layout, self.inputs, outputs)
         super().__init__(layout, workspace)
-        self.inputs = {name: array.view() for name, array in inputs.items()}
-        self.arrays = [*self.inputs.values(), *(np.asarray(array).view() for array in self.outputs.values())]
-        self._pins = [pin for array in self.arrays for pin in _pins(array)]
+        self.arrays = [np.asarray(array).view() for array in (*converted.values(), *self.outputs.values())]
+        self._pins = [pin for array in (*self.arrays, *self.inputs.values()) for pin in _pins(array)]
         self.point_at(self.arrays)
+        copies = [
+            (name, self.inputs[name], array)
+            for name, array in converted.items()
+            if array.size and not np.may_share_memory(array, self.inputs[name])
+        ]
+        if copies:
+            self.start = partial(_copy_and_start, copies, self.start)
+
+
+def _copy_and_start(copies: Sequence[tuple[str, Data, Data]], start: Callable[[], int]) -> int:
+    for name, source, copy in copies:
+        copy[...] = as_input(name, source, DType.of(copy.dtype))
+    return start()
 
 
 def _pins(owner: object) -> Iterator[object]:
@@ -54,7 +79,7 @@ def _outputs(layout: Layout, inputs: Mapping[str, Data], given: Mapping[str, Any
             _check_output(title, given[name], shape, dtype, others)
             outputs[name] = others[title] = given[name]
         else:
-            memory = allocate(int(np.prod(shape)) * dtype.itemsize, title)
+            memory = allocate(math.prod(shape) * dtype.itemsize, title)
             memory.fill(0)
             outputs[name] = typed(memory, shape, dtype)
     return outputs

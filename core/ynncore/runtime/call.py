@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from time import perf_counter_ns
 
@@ -33,7 +33,7 @@ class Call:
         self.words = memoryview(table).cast("B").cast("q")
         self.words[t.PLAN], self.words[t.POOL] = layout.address, pool.address
         self.words[t.WORKSPACE] = ctypes.addressof(workspace.address)
-        self.start = partial(pool.drive, ctypes.byref(table), t.START)
+        self.start: Callable[[], int] = partial(pool.drive, ctypes.byref(table), t.START)
         """Gives 0 if the run is over, and otherwise what `finish` takes."""
         self._resume = partial(pool.drive, ctypes.byref(table), t.RESUME)
 

@@ -51,17 +51,16 @@ def _run_tiles(job: int, step: int, thread: int, first: int, stop: int) -> None:
     record = get(job, t.RECORDS)
     if record:
         record += get(step, t.RECORD_AT) + thread * get(step, t.RECORD_BYTES)
-        put(context, STAGE_TIMES, record + t.STAGE_NS * t.WORD)
         put(context, LAST_STAMP, now(get(context, CLOCK)))
         if not get(record, t.TILES_RUN):
             put(record, t.FIRST_NS, get(context, LAST_STAMP))
+    put(context, STAGE_TIMES, record + t.STAGE_NS * t.WORD if record else 0)
     call_kernel(get(step, t.FUNCTION), get(step, t.ARGUMENTS), first, stop, context)
     if record:
         end = now(get(context, CLOCK))
         put(record, t.LAST_NS, end)
         put(record, t.TILES_RUN, get(record, t.TILES_RUN) + stop - first)
         put(record, t.STAGE_NS, get(record, t.STAGE_NS) + end - get(context, LAST_STAMP))
-        put(context, STAGE_TIMES, 0)
 
 
 @_native

@@ -99,6 +99,6 @@ class Executable:
 
 
 def _runnable(target: Target) -> Target:
-    """A schedule that was made for a CPU with other instructions keeps its loops, and gets this one's code."""
+    """A schedule made for a CPU with other instructions keeps its loops, and gets this one's code."""
     here = host()
     return target if target.triple == here.triple and target.features <= here.features else here

@@ -167,7 +167,7 @@ class Runtime:
     def _bind(self, feeds: Mapping[str, Any], outputs: Mapping[str, Any]) -> tuple[_Reshaped, Binding]:
         inputs = as_inputs(self.graph, feeds)
         reshaped = self._at(tuple(array.shape for array in inputs.values()))
-        return reshaped, Binding(reshaped.layout, self.workspace, inputs, outputs)
+        return reshaped, Binding(reshaped.layout, self.workspace, feeds, inputs, outputs)
 
     def invoke(self) -> None:
         """Run in place on the arrays that `setup` bound."""
@@ -185,7 +185,7 @@ class Runtime:
     def profile(self, feeds: Mapping[str, Any], runs: int | None = None) -> Profile:
         count = None if runs is None else _count("runs", runs, MAX_RUNS)
         with self.workspace.turn:
-            self._current, binding = self._bind(feeds, {})
+            self._current, binding = self._bind(as_inputs(self.graph, feeds), {})
             return measure(binding, self.threads, count)
 
     def __reduce__(self) -> tuple[Any, ...]:
