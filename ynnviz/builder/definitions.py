@@ -8,14 +8,15 @@ from ynncore.errors import ArgumentError, ShapeError, UnsupportedError
 from ynncore.graph.checks import Check
 from ynncore.graph.graph import Names
 from ynncore.graph.node import Value
+from ynncore.interpret.margins import padding_of
 from ynncore.interpret.reach import FALSE, TRUE, Domain
 from ynncore.ir import build
-from ynncore.ir.expr import Checked, Expr, Guard, Read, Reduce, Var
+from ynncore.ir.expr import Apply, Checked, Expr, Guard, Op, Read, Reduce, Symbol, Var
 from ynncore.ir.stage import Array, topological
 from ynncore.ir.traverse import map_children, replace_reads, rewrite, substitute, walk
 from ynncore.ir.types import INDEX, DType
 from ynncore.ops.user.compute import Compute, Definition, Slot
-from ynnviz.builder.scalar import Captured, as_data, plain_name, text
+from ynnviz.builder.scalar import Captured, as_data, new_axis, plain_name, text
 
 MAX_DEPTH = 100
 _LONGEST_FORMULA = 60
@@ -36,9 +37,9 @@ class Definitions:
         self._hoisted: dict[Expr, Expr] = {}
 
     def prepare(self, axes: tuple[Var, ...], body: Expr) -> Expr:
-        """The body ready to `add`. Reductions that it would repeat become stages of their own."""
+        """The body ready to `add`. Repeated reductions, and padding inside one, become stages of their own."""
         _check_form(axes, body)
-        return self._hoist(_relax(body, Domain(axes), {}), axes, False, {})
+        return self._hoist(_relax(body, Domain(axes), {}), axes, Domain(axes), {})
 
     def add(
         self,
@@ -61,8 +62,7 @@ class Definitions:
         slots: dict[Array, Slot] = {
             source: Slot(f"input{i}", source.dtype, source.shape, i) for i, source in enumerate(captured)
         }
-        foreign = (s for _, _, body in self._stages for s in _sources(body) if isinstance(s, Earlier))
-        if next(foreign, None) is not None:
+        if any(_reads_state(body) for _, _, body in self._stages):
             raise ArgumentError("a scan's state can be read only in that scan's own update.")
         operands, definitions = tuple(slots.values()), []
         for array, axes, body in self._stages:
@@ -70,26 +70,45 @@ class Definitions:
             body = replace_reads(body, lambda read: Read(slots[read.source], read.indices))
             definitions.append(Definition(slots[array], *_with_plain_names(axes, body)))
         checks = tuple(Check(condition, complaint) for condition, complaint in self._checks.items())
+        known = {free for slot in operands for size in slot.shape for free in build.const(size).free}
+        used = (
+            e for _, _, body in self._stages for e in walk(body) if isinstance(e, Symbol) and e not in known
+        )
+        # The simplifier would drop these conditions, which are there so that the graph must give the sizes.
+        checks += tuple(
+            Check(Apply(Op.LE, (build.const(0), size)), f"{size} is a size.") for size in dict.fromkeys(used)
+        )
         short = _size(shown) <= _LONGEST_FORMULA
         formula = ", ".join(map(text, shown)) if short else "a long expression"
         operator = Compute(self.kind, operands, tuple(definitions), results, checks, formula)
         return operator, tuple(source.value for source in captured)
 
-    def _hoist(self, expr: Expr, axes: tuple[Var, ...], nested: bool, done: dict[object, Expr]) -> Expr:
-        if isinstance(expr, Guard) or not expr.reads:
+    def _hoist(self, expr: Expr, axes: tuple[Var, ...], domain: Domain, done: dict[object, Expr]) -> Expr:
+        if not expr.reads:
             return expr
-        if (expr, nested) not in done:
-            inside = nested or isinstance(expr, Reduce)
-            result = map_children(expr, lambda child: self._hoist(child, axes, inside, done))
-            if isinstance(result, Reduce) and not any(isinstance(s, Earlier) for s in _sources(result)):
+        nested = domain.axes != axes
+        if isinstance(expr, Guard):
+            return self._padded(expr, domain) if nested else expr
+        if (expr, domain) not in done:
+            result = _map_within(expr, domain, lambda child, inner: self._hoist(child, axes, inner, done))
+            if isinstance(result, Reduce) and not _reads_state(result):
                 own = tuple(axis for axis in axes if axis in result.free)
                 repeated = nested or any(axis.size != 1 for axis in axes if axis not in own)
                 if repeated and all(v in own for v in result.free if isinstance(v, Var)):
                     if result not in self._hoisted:
                         self._hoisted[result] = Read(self.add(result.reducer.name, own, result), own)
                     result = self._hoisted[result]
-            done[expr, nested] = result
-        return done[expr, nested]
+            done[expr, domain] = result
+        return done[expr, domain]
+
+    def _padded(self, guard: Guard, domain: Domain) -> Expr:
+        if guard not in self._hoisted:
+            self._hoisted[guard] = guard
+            if not _reads_state(guard) and (padding := padding_of(guard, domain)) is not None:
+                self._check(guard, domain, {})  # so that a refusal is in the author's own terms
+                axes = tuple(new_axis(f"i{place}", size) for place, size in enumerate(padding.shape))
+                self._hoisted[guard] = Read(self.add("padded", axes, padding.element(*axes)), padding.indices)
+        return self._hoisted[guard]
 
     def _check(self, expr: Expr, domain: Domain, done: dict[object, Expr]) -> Expr:
         """The expression with every index in bounds: proved now, at reshape, or by the kernel."""
@@ -186,6 +205,10 @@ def _check_form(axes: tuple[Var, ...], body: Expr) -> None:
 
 def _sources(body: Expr) -> Iterator[Array]:
     return (expr.source for expr in walk(body) if isinstance(expr, Read))
+
+
+def _reads_state(expr: Expr) -> bool:
+    return any(isinstance(source, Earlier) for source in _sources(expr))
 
 
 def _size(roots: Sequence[Expr]) -> int:

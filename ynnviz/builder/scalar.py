@@ -158,6 +158,23 @@ class Captured(Array):
         return hash(self.value)
 
 
+class State:
+    """A scan's values after the step before. Index it along the axes other than the scan's own."""
+
+    def __init__(self, array: Array) -> None:
+        self._array = array
+
+    @property
+    def shape(self) -> tuple[Dim, ...]:
+        return self._array.shape
+
+    def __getitem__(self, key: Any) -> Scalar:
+        return element(self._array, key if isinstance(key, tuple) else (key,))
+
+    def __repr__(self) -> str:
+        return f"State({self._array})"
+
+
 def new_axis(name: str, extent: Dim) -> Var:
     """An axis that differs from every other, whatever its name and extent."""
     return build.axis(f"{name}#{next(_serials)}", extent)
@@ -219,6 +236,8 @@ def element(array: Array, keys: Sequence[Any]) -> Scalar:
 def _operand(given: object) -> Expr | float:
     if isinstance(given, Scalar):
         return given.expr
+    if isinstance(given, State):
+        raise DTypeError(f"{given} is a whole state, where one element is needed. Index it.")
     if isinstance(given, TensorBase):
         if given.ndim:
             raise DTypeError(f"{given.value} is a whole tensor, where one element is needed. Index it.")

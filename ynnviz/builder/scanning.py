@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from ynncore.errors import ArgumentError, ShapeError
 from ynncore.ir import build
-from ynncore.ir.expr import Dim, Expr, Previous, Read, Var
+from ynncore.ir.expr import Expr, Previous, Read, Var
 from ynncore.ir.stage import Array
 from ynncore.ir.traverse import replace_reads, substitute
 from ynncore.ir.types import DType
@@ -20,25 +20,18 @@ from ynnviz.builder.arguments import Size
 from ynnviz.builder.callbacks import axes_for, elements_of, kind_of, reporting
 from ynnviz.builder.definitions import Definitions, Earlier
 from ynnviz.builder.operands import TensorBase, apply, as_value
-from ynnviz.builder.scalar import Captured, Scalar, as_data, defining, element, new_axis, promoted, unwrap
+from ynnviz.builder.scalar import (
+    Captured,
+    Scalar,
+    State,
+    as_data,
+    defining,
+    element,
+    new_axis,
+    promoted,
+    unwrap,
+)
 from ynnviz.builder.tensor import Tensor
-
-
-class State:
-    """A scan's values after the step before. Index it along the axes other than the scan's own."""
-
-    def __init__(self, array: Earlier) -> None:
-        self._array = array
-
-    @property
-    def shape(self) -> tuple[Dim, ...]:
-        return self._array.shape
-
-    def __getitem__(self, key: Any) -> Scalar:
-        return element(self._array, key if isinstance(key, tuple) else (key,))
-
-    def __repr__(self) -> str:
-        return f"State({self._array})"
 
 
 @dataclass(frozen=True)

@@ -106,7 +106,7 @@ def draw_combining(reducer: Reducer, rows: Sequence[Sequence[float]], parts: int
         if member.operands:
             first, second = (centres[operand] for operand in member.operands)
             centres[member] = second if member.role == "running result" else (first + second) / 2
-    tops = {member: _TOP + _ROW * member.depth for member in members}
+    tops = {m: _TOP + _ROW * m.depth + 2 * _GAP * (m.role == "parts joined") for m in members}
     lines = [
         _line(centres[operand], tops[operand] + _HEIGHT, centres[member], tops[member])
         for member in members

@@ -5,20 +5,23 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from itertools import combinations, islice
 
 import numpy as np
 
 from ynncore.interpret.arrays import evaluate_expression
 from ynncore.ir import algebra, build
-from ynncore.ir.expr import Apply, Const, Expr, Op, Symbol, Var
+from ynncore.ir.expr import Apply, Const, Expr, Op, Select, Symbol, Var
 from ynncore.ir.intervals import Interval, interval, is_size
+from ynncore.ir.traverse import rewrite, walk
 from ynncore.ir.types import INDEX, DType
 
 TRUE, FALSE = build.const(True, DType.BOOL), build.const(False, DType.BOOL)
 _MAX_POINTS = 1 << 22
 """Up to this many combinations of fixed ranges are tried one by one, where intervals are too coarse."""
 _MAX_CASES = 16
+_MAX_CHOICES = 4
 _MAX_COMBINATIONS = 40
 
 Facts = tuple[Expr, ...]
@@ -55,18 +58,23 @@ class Domain:
             return build.const(tried[0]), build.const(tried[1])
         cases = self._cases()
         facts = cases[0] if len(cases) == 1 else ()
-        low, high = (self._best_floor(side, facts) for side in (index, -index))
-        return low, None if high is None else -high
-
-    def _best_floor(self, index: Expr, facts: Facts) -> Expr | None:
-        best = None
-        for floor in self._floors(index, facts):
-            best = floor if best is None else build.maximum(best, floor)
-        return best
+        lows, highs = list(self._floors(index, facts)), [-floor for floor in self._floors(-index, facts)]
+        return reduce(build.maximum, lows) if lows else None, reduce(build.minimum, highs) if highs else None
 
     def _is_nonnegative(self, index: Expr) -> Expr:
         if algebra.is_nonnegative(index):
             return TRUE
+        verdict = self._has_nonnegative_floor(index)
+        if verdict is not TRUE and (expanded := rewrite(index, _without_remainder)) is not index:
+            verdict = verdict | self._has_nonnegative_floor(expanded)
+        choices = [(expr, choice) for expr in walk(index) if (choice := _as_choice(expr))]
+        if verdict is TRUE or not 0 < len(choices) <= _MAX_CHOICES:
+            return verdict
+        expr, (condition, then, otherwise) = choices[0]
+        first = self.where(condition)._is_nonnegative(_with(index, expr, then))
+        return verdict | (first & self.where(~condition)._is_nonnegative(_with(index, expr, otherwise)))
+
+    def _has_nonnegative_floor(self, index: Expr) -> Expr:
         verdict = TRUE
         for facts in self._cases():
             found = FALSE
@@ -110,7 +118,7 @@ class Domain:
         """The exact least and greatest value, or () if there is no point; None if there are too many."""
         limits = [Apply(Op.LT, (axis, build.const(axis.size))) for axis in self.axes]
         limits = [limit for limit in limits if not isinstance(limit.operands[1], Const)]
-        conditions = [part for whole in (*self.conditions, *limits) for part in _conjuncts(whole)]
+        conditions = [part for whole in (*self.conditions, *limits) for part in conjuncts(whole)]
         conditions = [part for part in conditions if not part.reads and not _has_symbols(part)]
         free = index.free
         for _ in conditions:
@@ -127,14 +135,36 @@ class Domain:
         return (int(values[chosen].min()), int(values[chosen].max())) if chosen.any() else ()
 
 
+def _without_remainder(expr: Expr) -> Expr:
+    """a % d -> a − d·(a // d), which may cancel against a"""
+    match expr:
+        case Apply(Op.MOD, (dividend, Const(divisor))) if expr.dtype is INDEX:
+            return dividend - divisor * (dividend // divisor)
+    return expr
+
+
+def _as_choice(expr: Expr) -> tuple[Expr, ...] | None:
+    """(condition, then, otherwise), for an index that is one of two."""
+    match expr:
+        case Select() if expr.dtype is INDEX:
+            return expr.children
+        case Apply(Op.MIN | Op.MAX as op, (a, b)) if expr.dtype is INDEX and not is_size(expr):
+            return (a <= b if op is Op.MIN else b <= a), a, b
+    return None
+
+
+def _with(root: Expr, old: Expr, new: Expr) -> Expr:
+    return rewrite(root, lambda expr: new if expr is old else expr)
+
+
 def _has_symbols(expr: Expr) -> bool:
     return any(isinstance(variable, Symbol) for variable in expr.free)
 
 
-def _conjuncts(condition: Expr) -> Iterator[Expr]:
+def conjuncts(condition: Expr) -> Iterator[Expr]:
     if isinstance(condition, Apply) and condition.op is Op.AND:
         for operand in condition.operands:
-            yield from _conjuncts(operand)
+            yield from conjuncts(operand)
     else:
         yield condition
 
