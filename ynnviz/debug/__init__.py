@@ -1,0 +1,1 @@
+"""Looking inside a run: tensors, single elements, and where two graphs part."""

@@ -1,0 +1,141 @@
+"""One graph on one set of inputs, with every tensor computed when it is asked for."""
+
+from __future__ import annotations
+
+import difflib
+import math
+from collections import Counter, OrderedDict
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from ynncore.errors import ArgumentError, RunError
+from ynncore.graph.feeds import as_inputs, bind_sizes
+from ynncore.graph.graph import Graph
+from ynncore.graph.node import Node, Value
+from ynncore.interpret.evaluate import evaluate_node
+from ynncore.ir.stage import topological
+from ynncore.ir.traverse import resolve
+from ynncore.ir.types import Data
+
+KEPT_BYTES = 256 << 20
+"""How much of the tensors computed so far a run keeps for the next question."""
+
+
+class UnknownName(ArgumentError, KeyError):
+    """A name that no tensor has."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def tensors_by_name(graph: Graph) -> dict[str, Value]:
+    """Tensors under their own names, their outputs' names and their operators' names."""
+    by_operator = {name: node.outputs[0] for node, name in graph.node_names.items() if node.outputs}
+    return by_operator | graph.outputs | {name: value for value, name in graph.value_names.items()}
+
+
+def value_named(known: Mapping[str, Value], name: object) -> Value:
+    if not isinstance(name, str):
+        raise UnknownName(f"a tensor's name must be a string, not {type(name).__name__}.")
+    if name not in known:
+        similar = difflib.get_close_matches(name, known, 5, 0.4) or list(known)[:5]
+        raise UnknownName(f"no tensor is named {name!r}. Names include: {', '.join(map(repr, similar))}.")
+    return known[name]
+
+
+def nodes_between(known: Container[Value], wanted: Iterable[Value]) -> list[Node]:
+    """The nodes that compute `wanted` from inputs, constants and `known` values, producers first."""
+    return topological(
+        [value.producer for value in wanted if value.producer],
+        lambda node: [value.producer for value in node.inputs if value.producer and value not in known],
+    )
+
+
+def run_node(graph: Graph, node: Node, inputs: Sequence[Data], sizes: Mapping[str, int]) -> list[Data]:
+    try:
+        return evaluate_node(node, inputs, sizes)
+    except RunError as error:
+        raise RunError(f"{graph.describe(node)}: {error}") from error.__cause__
+
+
+def read_only(data: Any) -> Data:
+    view = np.asarray(data).view()
+    view.flags.writeable = False
+    return view
+
+
+class Run:
+    """Holds a copy of the inputs, and the most recently used tensors up to `KEPT_BYTES`."""
+
+    def __init__(self, graph: Graph, feeds: Mapping[str, Any]) -> None:
+        graph.require_known_operators()
+        self.graph = graph
+        self.feeds = {name: read_only(data.copy()) for name, data in as_inputs(graph, feeds).items()}
+        self.sizes = bind_sizes(graph, {name: data.shape for name, data in self.feeds.items()})
+        self.names = tensors_by_name(graph)
+        self.given = {graph.inputs[name]: data for name, data in self.feeds.items()}
+        self.given |= {value: value.data for value in graph.values if value.data is not None}
+        self._kept: OrderedDict[Value, Data] = OrderedDict()
+        self.kept_bytes = 0
+
+    def has_feeds(self, feeds: Mapping[str, Any]) -> bool:
+        pairs = ((data, self.feeds[name]) for name, data in as_inputs(self.graph, feeds).items())
+        return all(new.shape == old.shape and new.tobytes() == old.tobytes() for new, old in pairs)
+
+    def derived(self, graph: Graph) -> Run:
+        """A run on the same inputs of a graph that shares values with this one, which it need not compute."""
+        run = Run(graph, self.feeds)
+        run._kept, run.kept_bytes = self._kept.copy(), self.kept_bytes
+        return run
+
+    def shape(self, value: Value) -> tuple[int, ...]:
+        return tuple(resolve(extent, self.sizes) for extent in value.shape)
+
+    def __getitem__(self, value: Value) -> Data:
+        if value in self.given:
+            return self.given[value]
+        if value in self._kept:
+            self._kept.move_to_end(value)
+            return self._kept[value]
+        return next(data for made, data in self._compute(nodes_between(self._kept, [value])) if made is value)
+
+    def results(self) -> Iterator[tuple[Value, Data]]:
+        """Every operator's outputs, in order."""
+        return self._compute(self.graph.nodes)
+
+    def look_ahead(self) -> None:
+        """Compute the whole graph now if all of it can be kept, so that later questions are quick."""
+        made = [value for node in self.graph.nodes for value in node.outputs]
+        if sum(math.prod(self.shape(value)) * value.dtype.bytes for value in made) <= KEPT_BYTES:
+            with suppress(RunError):  # It is raised again for a tensor that depends on the failure.
+                for _ in self.results():
+                    pass
+
+    def _compute(self, nodes: Sequence[Node]) -> Iterator[tuple[Value, Data]]:
+        readers = Counter(value for node in nodes for value in node.inputs)
+        made = {value for node in nodes for value in node.outputs}
+        live = {value: self[value] for value in readers if value not in made}
+        for node in nodes:
+            if all(value in self._kept for value in node.outputs):
+                results = [self._kept[value] for value in node.outputs]
+            else:
+                results = run_node(self.graph, node, [live[value] for value in node.inputs], self.sizes)
+            for value in node.inputs:
+                readers[value] -= 1
+                if not readers[value]:
+                    del live[value]
+            for value, data in zip(node.outputs, map(read_only, results), strict=True):
+                if readers[value]:
+                    live[value] = data
+                self._keep(value, data)
+                yield value, data
+
+    def _keep(self, value: Value, data: Data) -> None:
+        if value not in self._kept:
+            self._kept[value] = data
+            self.kept_bytes += data.nbytes
+        while self.kept_bytes > KEPT_BYTES and len(self._kept) > 1:
+            self.kept_bytes -= self._kept.popitem(last=False)[1].nbytes

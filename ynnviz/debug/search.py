@@ -1,0 +1,121 @@
+"""Finding few operators to keep in float so that a narrowed graph meets an error budget."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from ynncore.graph.graph import Graph
+from ynncore.graph.node import Node
+from ynncore.interpret.evaluate import evaluate
+from ynncore.ir.types import Data
+from ynnviz.debug.align import align
+from ynnviz.debug.errors import Errors
+from ynnviz.debug.findings import findings_of
+from ynnviz.debug.measure import Pass
+from ynnviz.debug.pairs import Sides
+from ynnviz.debug.report import Report
+from ynnviz.debug.storage import Storage
+
+if TYPE_CHECKING:
+    from ynnviz.views.picture import Picture
+
+G = TypeVar("G")
+_RANKING_SAMPLES = 2
+Samples = Sequence[Mapping[str, Data]]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The outputs' error with the operators in `keep` left in float, and the compiled graph's time."""
+
+    keep: tuple[str, ...]
+    error: float
+    time_ns: float | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Search(Report, Generic[G]):
+    """`graph` meets the `budget` with `keep` in float. `trials` are all that were tried, then all float."""
+
+    graph: G
+    keep: tuple[str, ...]
+    error: float
+    budget: float
+    trials: tuple[Trial, ...]
+
+    def draw(self) -> Picture:
+        from ynnviz.debug.pictures.results import draw_search
+
+        return draw_search(self)
+
+    def __repr__(self) -> str:
+        return f"<Search: error {self.error:.3g} within {self.budget:g}, keeping {list(self.keep)} in float>"
+
+
+def search(
+    graph: Graph,
+    samples: Samples,
+    budget: float,
+    narrowed: Callable[[Sequence[Node]], Graph],
+    timer: Callable[[Graph], float] | None,
+) -> Search[Graph]:
+    """Keep the most harmful layers until the budget is met, then give back each that can be spared."""
+    expected = [evaluate(graph, sample) for sample in samples]
+    tried: dict[tuple[Node, ...], tuple[Graph, float]] = {graph.nodes: (graph, 0)}
+
+    def kept(layers: Sequence[Sequence[Node]]) -> tuple[Node, ...]:
+        chosen = {node for layer in layers for node in layer}
+        return tuple(node for node in graph.nodes if node in chosen)
+
+    def meets_budget(layers: Sequence[Sequence[Node]]) -> bool:
+        if (keep := kept(layers)) not in tried:
+            other = narrowed(keep)
+            tried[keep] = other, _error(graph, expected, [evaluate(other, sample) for sample in samples])
+        return tried[keep][1] <= budget
+
+    layers: list[Sequence[Node]] = []
+    if not meets_budget(layers):
+        ranked = [*_by_harm(graph, tried[()][0], samples[:_RANKING_SAMPLES]), graph.nodes]
+        while not meets_budget(layers):
+            layers = ranked[: max(len(layers) + 1, len(layers) * 3 // 2)]
+        for layer in layers[::-1]:
+            if meets_budget(fewer := [other for other in layers if other is not layer]):
+                layers = fewer
+    trials = {
+        keep: Trial(tuple(graph.node_names[node] for node in keep), error, timer(other) if timer else None)
+        for keep, (other, error) in sorted(tried.items(), key=lambda item: len(item[0]))
+    }
+    best = trials[kept(layers)]
+    return Search(tried[kept(layers)][0], best.keep, best.error, budget, tuple(trials.values()))
+
+
+def _error(graph: Graph, expected: Samples, results: Samples) -> float:
+    errors = {name: Errors() for name in graph.outputs}
+    for ours, theirs in zip(expected, results, strict=True):
+        for name, value in graph.outputs.items():
+            errors[name].add(*map(Storage.of(graph, value).real, (ours[name], theirs[name])))
+    return max(one.relative for one in errors.values())
+
+
+def _by_harm(graph: Graph, other: Graph, samples: Samples) -> list[Sequence[Node]]:
+    """Layers by the error that reaches the outputs when each alone is narrowed, greatest first."""
+    pairs = align(graph, other, samples[0])
+    layers = {f.pair: f.nodes for f in findings_of(Sides(graph, other, samples[:1], pairs), None) if f.nodes}
+    harm = dict.fromkeys(layers, 0.0)
+    for sample in samples:
+        ours = Pass(graph, sample, list(graph.outputs.values()))
+        theirs = Pass(other, sample, [pair.second for pair in pairs])
+        clean = {pair: Storage.of(graph, pair.first).real(ours.contents[pair.first]) for pair in pairs}
+        own = theirs.again({p.second: p.as_second(clean[p], theirs.contents[p.second].shape) for p in pairs})
+        expected = {name: ours.contents[value] for name, value in graph.outputs.items()}
+        for pair in layers:
+            forced = {
+                pair.first: Storage.of(graph, pair.first).stored(
+                    pair.as_first(own[pair.second], clean[pair].shape)
+                )
+            }
+            results = ours.again(forced) | forced
+            harm[pair] += _error(graph, [expected], [{name: results[v] for name, v in graph.outputs.items()}])
+    return [layers[pair] for pair in sorted(layers, key=lambda pair: -harm[pair]) if harm[pair]]

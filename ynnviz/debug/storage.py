@@ -1,0 +1,127 @@
+"""How a tensor is stored: the real numbers behind its elements, and where its channels lie."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ynncore.graph.graph import Graph
+from ynncore.graph.node import Node, Value
+from ynncore.graph.operator import Operator
+from ynncore.graph.quantization import Quantization
+from ynncore.ir.types import Data, DType
+from ynncore.ops.elementwise import Convert
+from ynncore.ops.layout import Transpose
+from ynncore.ops.quantized.convert import Dequantize, Quantize, Requantize
+from ynncore.ops.quantized.dynamic import DequantizeLinear, QuantizeLinear
+from ynncore.ops.quantized.products import IntegerProduct, ScaledProduct
+from ynncore.ops.quantized.rounding import Relabel
+from ynncore.ops.quantized.wrapper import Quantized
+from ynncore.ops.windows import Windowed
+
+
+def core_operator(node: Node) -> Operator:
+    """The operator on real numbers that a node stands for."""
+    operator = node.operator
+    return operator.operator if isinstance(operator, Quantized | IntegerProduct | ScaledProduct) else operator
+
+
+def changes_storage(node: Node) -> bool:
+    """Whether the node gives the same real numbers, stored in another way."""
+    if isinstance(node.operator, Convert):
+        return node.operator.dtype.is_float and node.inputs[0].dtype.is_float
+    converts = Quantize | Dequantize | Requantize | QuantizeLinear | DequantizeLinear | Relabel
+    return isinstance(node.operator, converts)
+
+
+def operand_parameters(node: Node) -> Quantization | None:
+    """The constant scale and zero point that a `quantize_linear` or `dequantize_linear` reads."""
+    if not isinstance(node.operator, QuantizeLinear | DequantizeLinear):
+        return None
+    scale = node.inputs[1].data
+    zero = node.inputs[2].data if node.inputs[2:] else np.zeros((), np.int32)
+    if scale is None or zero is None or not DType.of(zero.dtype).is_integer:
+        return None
+    if scale.size == zero.size == 1:
+        return Quantization(scale.reshape(()), zero.reshape(()))
+    if node.operator.axis is None or zero.shape not in ((), scale.shape):
+        return None
+    return Quantization(scale, zero, node.operator.axis % node.inputs[0].rank, node.operator.block)
+
+
+@dataclass(frozen=True)
+class Storage:
+    dtype: DType
+    quantization: Quantization | None = None
+
+    @staticmethod
+    def of(graph: Graph, value: Value) -> Storage:
+        """Plain integers take the parameters of the QDQ node that writes or reads them."""
+        if value.type.quantization is not None or not value.dtype.is_integer:
+            return Storage(value.dtype, value.type.quantization)
+        nodes = [node for node in graph.consumers.get(value, ()) if node.inputs[0] is value]
+        if value.producer is not None and isinstance(value.producer.operator, QuantizeLinear):
+            nodes = [value.producer]
+        return Storage(value.dtype, next(filter(None, map(operand_parameters, nodes)), None))
+
+    def parameters(self, shape: tuple[int, ...]) -> tuple[Data, Data]:
+        """The scale and the zero point, shaped to broadcast against the tensor."""
+        if self.quantization is None:
+            return np.ones(()), np.zeros(())
+        scale, zero = self.quantization.scale, self.quantization.zero_point
+        axis, block = self.quantization.axis, self.quantization.block
+        if axis is None:
+            return scale, zero
+        if block is not None:
+            blocks = np.arange(shape[axis]) // block
+            return scale.take(blocks, axis), zero.take(blocks, axis)
+        lined = (-1,) + (1,) * (len(shape) - 1 - axis % len(shape))
+        return scale.reshape(lined), zero.reshape(lined)
+
+    def real(self, data: Data) -> Data:
+        """The numbers that the elements stand for, as float64."""
+        with np.errstate(invalid="ignore"):
+            numbers = np.asarray(data).astype(self.dtype.arithmetic.numpy, copy=False).astype(np.float64)
+        if self.quantization is None:
+            return numbers
+        scale, zero = self.parameters(numbers.shape)
+        return np.asarray((numbers - zero) * scale)
+
+    def stored(self, real: Data) -> Data:
+        """The nearest elements to real numbers."""
+        with np.errstate(all="ignore"):
+            if self.dtype.is_integer:
+                scale, zero = self.parameters(real.shape)
+                real = np.clip(np.rint(np.nan_to_num(real / scale)) + zero, *map(float, self.dtype.limits))
+            return np.asarray(real).astype(self.dtype.arithmetic.numpy).astype(self.dtype.numpy, copy=False)
+
+    @property
+    def range(self) -> tuple[float, float] | None:
+        """The least and the greatest real number that a quantized tensor can hold."""
+        if self.quantization is None or not self.quantization.scale.size:
+            return None
+        scale, zero = self.quantization.scale, self.quantization.zero_point.astype(np.float64)
+        least, most = self.dtype.limits
+        return float(((least - zero) * scale).min()), float(((most - zero) * scale).max())
+
+    @property
+    def step(self) -> float:
+        """The widest gap between a quantized tensor's levels, or 0."""
+        return 0 if self.quantization is None else float(self.quantization.scale.max(initial=0))
+
+
+def channel_axis(graph: Graph, value: Value) -> int:
+    """The last axis, unless the nearest convolution or pool has its channels first."""
+    pending, seen = [value], {value}
+    while pending and value.rank > 2:
+        current = pending.pop(0)
+        for node in filter(None, (current.producer, *graph.consumers.get(current, ()))):
+            operator = core_operator(node)
+            if isinstance(operator, Windowed):
+                return 1 if operator.channels_first else value.rank - 1
+            if not isinstance(operator, Transpose) and len(seen) < 64:
+                near = [v for v in (*node.inputs, *node.outputs) if v.rank == value.rank and v not in seen]
+                seen.update(near)
+                pending += near
+    return max(value.rank - 1, 0)

@@ -1,0 +1,79 @@
+"""The weights that the two sides of a layer read, set side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import permutations
+
+import numpy as np
+
+from ynncore.graph.graph import Graph
+from ynncore.graph.node import Node, Value
+from ynncore.ir.types import Data
+from ynncore.passes.stored_weights import contents, unpacking
+from ynnviz.debug.findings import Finding
+from ynnviz.debug.pairs import distance
+from ynnviz.debug.storage import Storage, changes_storage
+
+_MOST_AXES = 5
+
+
+@dataclass(frozen=True, eq=False)
+class WeightPair:
+    """The second side's `operand` is `actual`, where the first's `reader` has `wanted`, laid out alike."""
+
+    reader: Node
+    other_reader: Node
+    operand: Value
+    wanted: Data
+    actual: Data
+    differs: bool
+
+
+def weight_pairs(first: Graph, second: Graph, finding: Finding) -> list[WeightPair]:
+    """Weights of equal size pair in the order in which they are read."""
+    theirs = list(_weights(finding.other_nodes))
+    pairs = []
+    for reader, value in _weights(finding.nodes):
+        real = Storage.of(first, value).real(contents(value))
+        for other_reader, operand in theirs:
+            actual = Storage.of(second, operand).real(contents(operand))
+            if (wanted := _laid_out_like(real, actual)) is not None:
+                theirs.remove((other_reader, operand))
+                slack = _slack(first, value, real) + _slack(second, operand, actual)
+                same_storage = _stored(first, value) == _stored(second, operand)
+                with np.errstate(invalid="ignore"):
+                    close = (np.abs(wanted - actual) <= slack * (not same_storage)) | (wanted == actual)
+                pairs.append(WeightPair(reader, other_reader, operand, wanted, actual, not close.all()))
+                break
+    return pairs
+
+
+def _weights(nodes: Sequence[Node]) -> Iterator[tuple[Node, Value]]:
+    for node in nodes:
+        if not changes_storage(node):
+            yield from ((node, value) for value in node.inputs if unpacking(value))
+
+
+def _stored(graph: Graph, operand: Value) -> Storage:
+    """How the constant behind an operand is stored."""
+    return Storage.of(graph, (unpacking(operand) or (operand,))[0])
+
+
+def _slack(graph: Graph, operand: Value, real: Data) -> float:
+    """The most that rounding may have moved one weight."""
+    storage = _stored(graph, operand)
+    peak = float(np.abs(real[np.isfinite(real)]).max(initial=0))
+    return 0.75 * storage.step + peak * (1e-2 if storage.dtype.is_float and storage.dtype.bits < 32 else 1e-6)
+
+
+def _laid_out_like(ours: Data, theirs: Data) -> Data | None:
+    if ours.shape == theirs.shape and ours.ndim < 2:
+        return ours
+    ours, target = ours.squeeze(), theirs.squeeze()
+    if not ours.size or ours.ndim > _MOST_AXES or sorted(ours.shape) != sorted(target.shape):
+        return None
+    options = [ours.transpose(axes) for axes in permutations(range(ours.ndim))]
+    fitting = (option for option in options if option.shape == target.shape)
+    return min(fitting, key=lambda option: round(distance(option, target), 1)).reshape(theirs.shape)
