@@ -69,7 +69,10 @@ class _Tile:
         self.shape = [build.dim(work.spans[axis].most) for axis in self.axes]
         self.index = [axis - work.spans[axis].start for axis in self.axes]
         self.in_registers = all(
-            (loop.kind == "vector" and isinstance(work.spans[work.axis(loop.axis)].most, Const))
+            (
+                (loop.kind == "vector" or loop.name == work.clamped)
+                and isinstance(work.spans[work.axis(loop.axis)].most, Const)
+            )
             or (loop.kind == "unrolled" and isinstance(work.spans[work.axis(loop.axis)].extent, Const))
             for loop in self.loops
         )

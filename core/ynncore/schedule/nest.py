@@ -4,12 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import dropwhile
 
 from ynncore.graph.graph import Names
 from ynncore.ir import algebra, build
 from ynncore.ir.expr import Apply, Const, Expr, Guard, Op, Read, Var
 from ynncore.ir.intervals import is_size
-from ynncore.ir.loops import Accumulate, Block, Buffer, For, If, Let, Prefetch, Statement, Store
+from ynncore.ir.loops import (
+    MOST_CLAMPED_ROWS,
+    Accumulate,
+    Block,
+    Buffer,
+    For,
+    If,
+    Let,
+    Prefetch,
+    Statement,
+    Store,
+)
 from ynncore.ir.traverse import reads_in, substitute, walk
 from ynncore.ir.types import INDEX
 from ynncore.schedule.accumulators import lower_reductions, outermost_reductions
@@ -74,11 +86,16 @@ class Nest:
             return ()
         if count is build.const(1) and lanes == 1:
             return body(work.inside(axis, span.tile(build.const(0), loop.step), build.const(0)))
-        if (kind == "vector" and lanes == 1) or (kind == "unrolled" and not isinstance(count, Const)):
-            kind = "serial"
+        if kind == "vector":
+            kind, lanes = "serial" if lanes == 1 else kind, 1 << (lanes - 1).bit_length()
+        elif kind == "unrolled" and not isinstance(count, Const):
+            if loop.name == work.clamped and isinstance(span.most, Const):
+                lanes = span.most.value
+            else:
+                kind = "serial"
         counter = self.counter(loop.name, count)
         inside = body(work.inside(axis, span.tile(counter, loop.step), counter))
-        return (For(counter, kind, inside, 1 << (lanes - 1).bit_length()),) if inside else ()
+        return (For(counter, kind, inside, lanes),) if inside else ()
 
     def _peel(self, work: Work, inner: Loop) -> Block:
         """Whole register tiles, then the rest: at its exact size if that is known, else unit by unit."""
@@ -90,6 +107,8 @@ class Nest:
         extent = build.maximum(span.extent, 0)
         if sizes == set() or extent % step is build.const(0):
             return self.loop(work, Span.of(span.start, span.extent, span.most, frozenset({step})), self.lower)
+        if (sizes is None or len(sizes) > 1) and step <= MOST_CLAMPED_ROWS and self._are_rows(work, inner):
+            return self.loop(replace(work, clamped=inner.name), span, self.lower)
         tiles = extent // step
         block = self.loop(work, Span.of(span.start, tiles * step, span.most, frozenset({step})), self.lower)
         start = span.start + tiles * step
@@ -101,6 +120,16 @@ class Nest:
                 work, loops=(replace(loop, step=inner.step), *(x for x in work.loops[1:] if x != inner))
             )
         return block + self.loop(work, Span.of(start, extent % step, step), self.lower)
+
+    def _are_rows(self, work: Work, inner: Loop) -> bool:
+        """Whether a loop is the rows of a register tile, whose reductions are yet to start."""
+        if inner.kind != "unrolled" or inner.step != 1 or work.clamped or work.reducer is not None:
+            return False
+        own = {part for axis in work.spans for part in self.plan.parts(axis.name)}
+        tile = list(dropwhile(lambda loop: self.plan.parts(loop.axis)[0] in own, work.loops))
+        return inner in tile and all(
+            (loop.kind != "serial") == (self.plan.parts(loop.axis)[0] in own) for loop in tile
+        )
 
     def _pieces(self, work: Work) -> Block | None:
         """A body that depends on which box an element is in gets separate loops for each box."""
@@ -114,6 +143,8 @@ class Nest:
             isinstance(read.source, Buffer) for read in reads_in(body)
         ):
             return None  # accumulators fix the tile
+        if any(read.source is work.elements[0].source for read in reads_in(body)):
+            return None  # a scan's steps keep their order
         spans, block = dict(work.spans), list[Statement]()
         looped = {part for loop in work.loops for part in self.plan.parts(loop.axis)}
         border = work.loops if body.otherwise.free else self.simple_loops(work)

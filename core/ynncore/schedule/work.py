@@ -25,7 +25,8 @@ class Work:
     """`elements` get `values` (through `reducer`, if any) as `loops` take the axes over their `spans`.
 
     `locate` turns a read of an array into a read of the buffer that holds it. `counters` are the loops
-    already open. `exact` replaces a value that turns out not to be finite.
+    already open. `exact` replaces a value that turns out not to be finite. `clamped` names an unrolled
+    loop that keeps its full height in a tail, where the spare rows repeat the last one.
     """
 
     loops: tuple[Loop, ...]
@@ -37,6 +38,7 @@ class Work:
     counters: tuple[tuple[str, Expr], ...] = ()
     lane: Lanes | None = None
     exact: Expr | None = None
+    clamped: str | None = None
 
     @property
     def bodies(self) -> tuple[Expr, ...]:
