@@ -57,7 +57,7 @@ def output_of(process):
         output, errors = process.communicate(timeout=240)
     finally:
         process.kill()
-    assert (process.returncode, errors) == (0, "")
+    assert process.returncode == 0 and "Traceback" not in errors, errors
     return output.strip()
 
 

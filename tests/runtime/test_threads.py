@@ -103,19 +103,22 @@ def test_an_interrupt_stops_a_run_part_way_and_leaves_the_runtime_usable(threads
 def test_interrupts_anywhere_in_a_compile_leave_the_process_usable(tmp_path):
     program = """
         import signal
+        from ynncore.codegen import cache
         from ynncore.runtime.executable import Executable
         doubling().compile()
+        cache._loaded.clear()
         os.environ["YNNVIZ_CACHE_DIR"] = os.environ["EMPTY"]
         graph, interrupts = residual(), 0
         schedule = graph.schedule().engine
         signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
         sys.unraisablehook = lambda _: None
-        for delay in np.geomspace(0.001, 60, 80):
+        for delay in np.geomspace(0.0005, 0.08, 60):
             try:
                 signal.setitimer(signal.ITIMER_REAL, delay)
                 Executable(schedule)
+                # Python drops an interrupt that lands in a finalizer, so a finished compile proves nothing.
                 signal.setitimer(signal.ITIMER_REAL, 0)
-                break
+                cache._loaded.clear(), cache.trim()
             except KeyboardInterrupt:
                 interrupts += 1
         assert_right(graph, graph.compile().run(x=noise(1, 9, 9, 5)), x=noise(1, 9, 9, 5))
@@ -159,3 +162,6 @@ def test_a_profile_accounts_for_every_tile_and_stage(always_parallel):
     assert {node for k in profile.kernels for s in k.stages for node in s.nodes} == set(graph.engine.nodes)
     with pytest.raises(yv.ArgumentError, match="runs is 0"):
         runtime.profile(x=x, runs=0)
+    assert profile.subnormal_inputs == ()
+    x[0, 0, 0, 0] = 1e-40
+    assert runtime.profile(x=x, runs=1).engine.subnormal_inputs == ("x",)

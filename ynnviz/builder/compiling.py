@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from ynncore.errors import ArgumentError
 from ynncore.graph import graph as engine
-from ynncore.graph.feeds import bind_sizes
 from ynnviz.builder.base import GraphBase
 
 if TYPE_CHECKING:
@@ -46,29 +45,27 @@ class Compiling(GraphBase):
         count = runtime.thread_count(threads)
         if workspace is not None and not isinstance(workspace, Workspace):
             raise ArgumentError(f"workspace must be a yv.Workspace(), not {type(workspace).__name__}.")
-        with compile_progress() as progress, building_meanwhile():
+        with compile_progress() as progress, building_meanwhile() as wait_for_driver:
             if schedule is None:
                 chosen = _automatic(self.engine, fuse, sparse, registry)
             else:
                 chosen = _given(self.engine, schedule, not fuse or sparse is not None or registry is not None)
             executable = Executable(chosen, progress)
+            wait_for_driver(lambda: progress(len(executable.steps), len(executable.steps) + 1))
         return Runtime(runtime.Runtime(executable, count, workspace))
 
 
 def _automatic(
     graph: engine.Graph, fuse: bool, sparse: bool | None, registry: Registry | None
 ) -> scheduling.Schedule:
+    from ynncore.runtime.executable import require_runnable
     from ynncore.schedule.schedule import make_schedule
 
     if registry is not None:
         from ynnviz.builder.registry import with_kernels
 
         graph = with_kernels(graph, registry)
-    shapes = {
-        name: [size for size in value.shape if isinstance(size, int)] for name, value in graph.inputs.items()
-    }
-    if all(len(shapes[name]) == value.rank for name, value in graph.inputs.items()):
-        bind_sizes(graph, shapes)  # Refuses what cannot run before any time is spent on it.
+    require_runnable(graph)
     return make_schedule(graph, fuse, sparse)
 
 

@@ -17,7 +17,7 @@ from ynncore.runtime.memory import ALIGNMENT
 
 DEFAULT_LIMIT_GIB = 32
 _LIMIT_VARIABLE = "YNNVIZ_MEMORY_LIMIT_GIB"
-_HUGE_PAGE = 2 << 20
+HUGE_PAGE = 2 << 20
 _SPARES = 2
 """A loop such as `y = rt.run(...)` still holds one result while the next is made."""
 
@@ -49,7 +49,7 @@ def allocate(size: int, purpose: str) -> Data:
     NumPy asks for huge pages from 4 MiB up. A block that can fill one starts where one does.
     """
     check_limit(size, purpose)
-    alignment = _HUGE_PAGE if size >= _HUGE_PAGE else ALIGNMENT
+    alignment = HUGE_PAGE if size >= HUGE_PAGE else ALIGNMENT
     with within_memory(purpose):
         memory = np.empty(size + alignment + ALIGNMENT, np.uint8)
     start = -address_of(memory) % alignment

@@ -10,9 +10,9 @@ import hashlib
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache, partial
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -21,6 +21,9 @@ from ynncore.codegen.native import Function
 from ynncore.errors import UnsupportedError
 from ynncore.runtime.tables import DATA_FIELD
 from ynncore.target.cpu import host
+
+Tick = Callable[[], None]
+"""Called a few times a second during a wait."""
 
 _ENTRY = "drive"
 # numba imports SciPy wherever it finds it, which takes time and is of no use to the driver.
@@ -44,27 +47,35 @@ def _key() -> str:
     return f"driver {DATA_FIELD} {hashlib.sha256(b''.join(map(Path.read_bytes, sources))).hexdigest()}"
 
 
-def _start() -> subprocess.Popen[bytes]:
+@contextmanager
+def _child() -> Iterator[subprocess.Popen[bytes]]:
     """The user's settings for numba, such as NUMBA_DISABLE_JIT, are meant for their own code."""
     settings = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
-    command = [sys.executable, "-c", _PROGRAM, *map(str, sys.path)]
-    pipe = subprocess.PIPE
     try:
-        return subprocess.Popen(
-            command,
+        child = subprocess.Popen(
+            [sys.executable, "-c", _PROGRAM, *map(str, sys.path)],
             stdin=subprocess.DEVNULL,
-            stdout=pipe,
-            stderr=pipe,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             env=settings | {"NUMBA_CPU_NAME": "generic"},
         )
     except OSError as error:
         raise UnsupportedError(
             f"the first compile starts {sys.executable!r}, but could not: {error}."
         ) from None
+    with child:
+        try:
+            yield child
+        finally:
+            child.kill()
 
 
-def _text(child: subprocess.Popen[bytes]) -> str:
-    output, errors = child.communicate()
+def _text(child: subprocess.Popen[bytes], tick: Tick) -> str:
+    while True:
+        with suppress(subprocess.TimeoutExpired):
+            output, errors = child.communicate(timeout=0.2)
+            break
+        tick()
     match output.split(b"\0"):
         case [_, text, _]:
             return text.decode()
@@ -72,32 +83,23 @@ def _text(child: subprocess.Popen[bytes]) -> str:
     raise UnsupportedError(f"numba could not compile the driver (exit status {child.returncode}): {detail}")
 
 
-def _compile_now() -> str:
-    with _child() as child:
-        return _text(child)
-
-
 @contextmanager
-def _child() -> Iterator[subprocess.Popen[bytes]]:
-    with _start() as child:
-        try:
-            yield child
-        finally:
-            child.kill()
+def building_meanwhile() -> Iterator[Callable[[Tick], None]]:
+    """Starts numba if no cache holds the driver, and gives a function that waits for the result."""
+    with ExitStack() as stack:
+        child = None if _built or holds(_key(), host()) else stack.enter_context(_child())
 
+        def wait(tick: Tick) -> None:
+            def source() -> str:
+                return _text(child or stack.enter_context(_child()), tick)
 
-@contextmanager
-def building_meanwhile() -> Iterator[None]:
-    """Has the driver compiled while the block runs, if no cache holds it."""
-    if _built or holds(_key(), host()):
-        yield
-        return
-    with _child() as child:
-        yield
-        _built.append(function_for(_key(), _ENTRY, host(), partial(_text, child)))
+            if not _built:
+                _built.append(function_for(_key(), _ENTRY, host(), source))
+
+        yield wait
 
 
 def driver() -> Function:
-    if not _built:
-        _built.append(function_for(_key(), _ENTRY, host(), _compile_now))
+    with building_meanwhile() as wait:
+        wait(lambda: None)
     return _built[0]

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 
 from ynncore.codegen.cache import Batch
 from ynncore.codegen.native import Function
 from ynncore.errors import ShapeError
 from ynncore.graph.feeds import bind_sizes
+from ynncore.graph.graph import Graph
 from ynncore.graph.limits import MAX_COMPUTED_ELEMENTS
 from ynncore.ir import build
-from ynncore.ir.expr import Dim, Symbol
+from ynncore.ir.expr import Dim, Expr, Symbol
 from ynncore.ir.stage import Array, Constant
+from ynncore.ir.traverse import resolve
 from ynncore.runtime.allocation import address_of
 from ynncore.runtime.formulas import Formulas
 from ynncore.runtime.steps import ENTRY, Step, step_for
@@ -59,12 +61,9 @@ class Executable:
         extents = [size for array in self.external for size in array.shape]
         needed = [formula for step in steps for formula in step.formulas]
         self._formulas = Formulas([*extents, *self._conditions, *self._counts, *needed])
-        bound = {THREADS, *(size for array in self.inputs.values() for size in array.shape)}
-        if unbound := sorted(symbol.name for symbol in self._formulas.symbols if symbol not in bound):
-            raise ShapeError(
-                f"the graph uses the size {', '.join(unbound)}, but no input has it in its shape, so no run "
-                "can give it a value. Use a fixed size, or one of an input's."
-            )
+        _require_bound(
+            set(self._formulas.symbols) - {THREADS, *(s for a in self.inputs.values() for s in a.shape)}
+        )
         typical = self.evaluate(self.schedule.program.typical_sizes, 1)
         self._ns_per_work = [
             self.schedule.estimates[step.name] / max(typical[step.work], 1) for step in steps
@@ -96,6 +95,25 @@ class Executable:
 
     def __reduce__(self) -> tuple[type[Executable], tuple[Schedule]]:
         return Executable, (self.schedule,)
+
+
+def require_runnable(graph: Graph) -> None:
+    """Refuses sizes that no input gives a value, and fixed sizes that no run could take."""
+    given = {size for value in graph.inputs.values() for size in value.shape}
+    sizes = {size for value in graph.values for size in value.shape}
+    sizes |= {check.condition for node in graph.nodes for check in node.signature.checks}
+    _require_bound({symbol for size in sizes if isinstance(size, Expr) for symbol in size.free} - given)
+    if all(isinstance(size, int) for size in given):
+        shapes = {name: [resolve(size, {}) for size in value.shape] for name, value in graph.inputs.items()}
+        bind_sizes(graph, shapes)
+
+
+def _require_bound(unbound: Set[object]) -> None:
+    if unbound:
+        raise ShapeError(
+            f"the graph uses the size {', '.join(sorted(map(str, unbound)))}, but no input has it in its "
+            "shape, so no run can give it a value. Use a fixed size, or one of an input's."
+        )
 
 
 def _runnable(target: Target) -> Target:

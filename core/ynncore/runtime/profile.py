@@ -69,3 +69,5 @@ class Profile:
     timeline: tuple[TimeSlice, ...]
     samples_ns: tuple[float, ...] = ()
     """Each run's total, in order."""
+    subnormal_inputs: tuple[str, ...] = ()
+    """The inputs that hold subnormal numbers, on which some CPUs are many times slower."""

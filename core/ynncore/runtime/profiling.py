@@ -57,7 +57,14 @@ def measure(binding: Binding, threads: int, runs: int | None) -> Profile:
         tuple(kernels),
         tuple(timeline),
         tuple(map(float, totals)),
+        tuple(name for name, array in binding.inputs.items() if _has_subnormals(array)),
     )
+
+
+def _has_subnormals(array: Data) -> bool:
+    if array.dtype not in (np.float32, np.float64):
+        return False
+    return bool(((array != 0) & (abs(array) < np.finfo(array.dtype).smallest_normal)).any())
 
 
 def _timed(binding: Binding, records: int) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from typing import Any
 from weakref import WeakSet
 
 from ynncore.errors import RunError
-from ynncore.runtime.allocation import address_of, allocate
+from ynncore.runtime.allocation import HUGE_PAGE, address_of, allocate, round_up
 
 _workspaces: WeakSet[Workspace] = WeakSet()
 
@@ -54,7 +54,8 @@ class Workspace:
         with self.turn:
             self.refuse_reentry()
             if size > self.size:
-                memory = allocate(size, "the workspace")
+                whole = round_up(size, HUGE_PAGE) if size >= HUGE_PAGE // 4 else size
+                memory = allocate(whole, "the workspace")
                 self.address.value, self.memory = address_of(memory), memory
 
     def __reduce__(self) -> tuple[Any, ...]:
