@@ -2,13 +2,11 @@
 
 import numpy as np
 
-MINILM = "Xenova/all-MiniLM-L6-v2"
+from ynnviz.zoo.hub import download
 
 
 def minilm_path(file):
-    from huggingface_hub import hf_hub_download
-
-    return hf_hub_download(MINILM, f"onnx/{file}")
+    return download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}")
 
 
 def sentences(batch, length):

@@ -7,10 +7,9 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+from tests.engines import compiled, evaluated, unfused
 from tests.onnx_import.models import (
     assert_matches,
-    compiled,
-    evaluated,
     floats,
     make_model,
     node,
@@ -23,10 +22,6 @@ from ynnviz.formats.load import load
 from ynnviz.views.graph import draw_graph
 
 NAN, INF = np.nan, np.inf
-
-
-def unfused(graph):
-    return compiled(graph, fuse=False)
 
 
 @pytest.fixture(params=[evaluated, compiled, unfused])
@@ -230,10 +225,10 @@ def test_resizing_an_input(models, engine):
     np.testing.assert_allclose(both, np.concatenate((first, second)), 1e-4, 1e-6)
 
 
-def test_resizing_an_input_whose_batch_is_frozen(models):
+def test_resizing_an_input_whose_batch_is_frozen(models, engine):
     graph = load(models / "face_short_fp16.tflite")
     with pytest.raises(ShapeError, match=r"\(2, 128, 128, 3\)"):
-        evaluated(graph)(dict.fromkeys(graph.inputs, noise(2, 128, 128, 3)))
+        engine(graph)(dict.fromkeys(graph.inputs, noise(2, 128, 128, 3)))
 
 
 def test_a_batch_frozen_in_a_reshape_is_named(engine):
@@ -321,13 +316,13 @@ def test_odd_or_repeated_names_draw():
     assert set(ODD_NAMES) - {""} <= set(labels)
 
 
-def test_external_weights(models, tmp_path, monkeypatch):
+def test_external_weights(engine, models, tmp_path, monkeypatch):
     shutil.copytree(models / "mnist_external", tmp_path / "model", copy_function=shutil.copyfile)
     (tmp_path / "model").chmod(0o755)
     monkeypatch.chdir(tmp_path)
     graph = load("model/mnist.onnx")
     feeds = dict.fromkeys(graph.inputs, noise(1, 1, 28, 28))
-    assert_matches(evaluated(graph)(feeds), onnx_runtime("model/mnist.onnx")(feeds))
+    assert_matches(engine(graph)(feeds), onnx_runtime("model/mnist.onnx")(feeds))
     (tmp_path / "model/mnist.onnx.data").unlink()
     with pytest.raises(FormatError, match=r"'mnist.onnx.data', which is missing"):
         load("model/mnist.onnx")

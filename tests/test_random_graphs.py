@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import ynnviz as yv
 from tests.operator_examples import FAMILIES
 from tests.random_graphs import ALL_TYPES, assert_close, larger_feeds, random_engine_graph, random_graph
 
@@ -23,6 +24,15 @@ def test_one_compile_serves_every_size(seed):
     runtime = graph.compile(threads=2)
     for given in (feeds, larger_feeds(graph.engine, feeds, seed), feeds):
         assert_close(runtime.run(given), graph.evaluate(given))
+
+
+def test_a_new_size_needs_no_new_kernel(monkeypatch):
+    graph = yv.zoo.small_cnn(size=("H", "W"), batch="N")
+    runtime = graph.compile()
+    monkeypatch.setattr("ynncore.codegen.native._llvm", None)
+    for shape in ((1, 32, 32, 3), (3, 17, 45, 3), (2, 1, 2, 3)):
+        feeds = {"image": np.random.default_rng(0).random(shape)}
+        assert_close(runtime.run(feeds), graph.evaluate(feeds))
 
 
 def test_the_graphs_draw_on_every_type_and_on_the_builder_s_operators():

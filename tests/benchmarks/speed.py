@@ -84,8 +84,8 @@ def limit_text(workload, threads, seconds):
 
     machine = measure(threads)
     limits = {
-        "FMA": workload.flops / machine.flops_per_second,
-        "memory": workload.bytes / machine.bytes_per_second,
+        "FMA": workload.flops / machine.flops_per_s,
+        "memory": workload.bytes / machine.bytes_per_s,
     }
     name = max(limits, key=limits.get)
     return f"{limits[name] / seconds:.0%} {name}"
@@ -197,7 +197,7 @@ def describe_machine(arguments):
     print(", ".join(f"{package} {version(package)}" for package in packages) + ".")
     for threads in arguments.threads:
         machine = measure(threads)
-        peak, bandwidth = machine.flops_per_second / 1e9, machine.bytes_per_second / 1e9
+        peak, bandwidth = machine.flops_per_s / 1e9, machine.bytes_per_s / 1e9
         print(f"On {threads} thread{'s' * (threads > 1)}: {peak:.0f} GFLOP/s and {bandwidth:.1f} GB/s.")
 
 

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ynnviz.builder import tensor
+from ynnviz.builder.graph import Graph
 
 X = np.random.default_rng(0).standard_normal((3, 4, 5), np.float32)
 ROW = X[0, 0] + 3
@@ -18,8 +19,9 @@ def check(data, ours, theirs=None, symbolic=(False, True)):
     expected = np.asarray((theirs or ours)(data))
     for named in symbolic:
         shape = [f"S{axis}" for axis in range(data.ndim)] if named else data.shape
-        actual = ours(tensor.input("x", shape, data.dtype)).numpy(x=data)
-        assert_allclose(actual, expected, rtol=1e-5, atol=1e-6, strict=True)
+        y = ours(tensor.input("x", shape, data.dtype))
+        for actual in (y.numpy(x=data), Graph(y=y).compile().run(x=data)["y"]):
+            assert_allclose(actual, expected, rtol=1e-5, atol=1e-6, strict=True)
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,7 @@ def layers(request):
     return Layers(request.param == "channels first")
 
 
-@pytest.fixture(params=["evaluated", "compiled"])
-def run(request):
+@pytest.fixture
+def run(engine):
     """Runs a graph on a dict of inputs."""
-    if request.param == "evaluated":
-        return lambda g, feeds: g.evaluate(feeds)
-    return lambda g, feeds: g.compile(threads=1).run(feeds)
+    return lambda g, feeds: engine(g.engine)(feeds)

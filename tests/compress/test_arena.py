@@ -1,9 +1,12 @@
-"""The memory plans of compiled published models."""
+"""The memory of compiled graphs."""
 
 import numpy as np
 import pytest
 
 import ynnviz as yv
+from tests.passes.checking import assert_agree
+from tests.published import typical_feeds
+from tests.random_graphs import assert_close, random_graph
 
 MODELS = [
     "face_full_sparse.tflite",
@@ -30,15 +33,48 @@ MODELS = [
 def test_the_arena_is_within_a_tenth_of_the_peak(models, model):
     g = yv.load(models / model)
     runtime = g.compile(threads=1)
-    runtime.reshape(
-        {
-            name: [size if isinstance(size, int) else 64 if axis else 1 for axis, size in enumerate(x.shape)]
-            for name, x in g.inputs.items()
-        }
-    )
+    runtime.setup(typical_feeds(models / model, g))
     plan = runtime.engine.memory_plan
     live = np.zeros(len(plan.steps), int)
     for block in plan.blocks:
         live[block.first : block.last + 1] += block.size
     assert plan.peak_bytes <= live.max()
     assert plan.size <= 1.1 * plan.peak_bytes
+
+
+def assert_no_stale_read(g, feeds, **options):
+    """The results are the same over an arena of zeros as over one of NaN, or of -1 for integers."""
+    workspace, results = yv.Workspace(), []
+    runtime = g.compile(threads=2, workspace=workspace, **options)
+    outputs = runtime.setup(feeds)
+    for byte in (0, 255):
+        for array in (workspace.memory, *outputs.values()):
+            array.reshape(-1).view(np.uint8)[:] = byte
+        runtime.invoke()
+        results.append({name: array.copy() for name, array in outputs.items()})
+    assert [name for name in outputs if results[0][name].tobytes() != results[1][name].tobytes()] == []
+    return results[1]
+
+
+@pytest.mark.parametrize("fuse", [True, False])
+@pytest.mark.parametrize("seed", range(300, 312))
+def test_random_graphs_read_nothing_stale(seed, fuse):
+    g, feeds = random_graph(seed, symbolic=seed % 2 == 1, steps=16)
+    assert_close(assert_no_stale_read(g, feeds, fuse=fuse), g.evaluate(feeds))
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_published_models_read_nothing_stale_and_agree_unfused(models, model):
+    g = yv.load(models / model)
+    feeds = typical_feeds(models / model, g)
+    fused, unfused = (assert_no_stale_read(g, feeds, fuse=fuse) for fuse in (True, False))
+    is_coarse = model in ("kws_dscnn_hybrid.tflite", "micro_kws_qdq.onnx", "squeezenet_fp16.onnx")
+    assert_agree(unfused, fused, steps=1, tolerance=2e-2 if is_coarse else 1e-4)
+
+
+def test_fp16_cuts_mobilenet_v2_s_weights_and_arena_by_two_fifths():
+    g = yv.zoo.mobilenet_v2()
+    full, half = (version.compile(threads=1).engine for version in (g, g.to_fp16(force=True)))
+    assert half.memory_plan.size <= 0.6 * full.memory_plan.size
+    weights = [sum(data.nbytes for data in runtime.executable.weights.values()) for runtime in (full, half)]
+    assert weights[1] <= 0.6 * weights[0]

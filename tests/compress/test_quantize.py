@@ -196,13 +196,13 @@ def test_vww_keeps_its_answers(models, run):
     assert answer(run, g.quantize(dict.fromkeys(g.inputs, images)), images) == [1, 0]
 
 
-def test_resnet18_stays_close_and_onnx_runtime_agrees(tmp_path):
+def test_resnet18_stays_close_and_onnx_runtime_agrees(run, tmp_path):
     g = graph(logits=named(yv.zoo.resnet18(size=96), "logits").outputs[0])
     ((name, x),) = g.inputs.items()
     shape = [size if isinstance(size, int) else 1 for size in x.shape]
     sample, feeds = ({name: np.random.default_rng(seed).normal(size=shape).astype("f4")} for seed in (0, 1))
     q = g.quantize([sample])
-    (expected,), (actual,) = g.evaluate(feeds).values(), q.evaluate(feeds).values()
+    (expected,), (actual,) = run(g, feeds).values(), run(q, feeds).values()
     assert relative_error(actual, expected) < 0.1
     assert relative_error(exported(q, tmp_path, feeds)[0], actual) < 0.05
 

@@ -158,7 +158,7 @@ def test_the_published_sparse_face_detector(models):
     assert cluster.accepted
     runtime = g.compile(threads=2)
     assert labels(sparse_version(g, None)).count("sparse_conv") == 46
-    assert any("sparse_dot" in line.text for line in runtime.schedule.outline())
+    assert any("sparse_dot" in line.text for line in runtime.engine.schedule.outline())
     feeds = dict.fromkeys(g.inputs, picture(models, "grace_hopper.bmp", 192) / 127.5 - 1)
     actual, dense = runtime.run(feeds), g.evaluate(feeds)
     for name, expected in dense.items():

@@ -4,8 +4,6 @@ import numpy as np
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
-from ynncore.interpret.evaluate import evaluate
-
 node = helper.make_node
 
 
@@ -44,16 +42,6 @@ def floats(*values):
 
 def noise(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
-
-
-def evaluated(graph):
-    return lambda feeds: evaluate(graph, feeds)
-
-
-def compiled(graph, **options):
-    import ynnviz as yv
-
-    return yv.Graph.of(graph).compile(**options).run
 
 
 def onnx_runtime(model):

@@ -9,6 +9,8 @@ from PIL import Image
 
 from tests.benchmarks.onnx_networks import mobilenet_v2, resnet18
 from tests.onnx_import.models import assert_matches, noise, onnx_runtime
+from tests.published import minilm_path, sentences
+from ynncore.errors import FormatError
 from ynnviz.formats.load import load
 
 LIGHT = sorted((Path(onnx.__file__).parent / "backend/test/data/light").glob("*.onnx"))
@@ -104,17 +106,10 @@ def test_benchmark_networks(engine, network, symbolic):
 
 
 def minilm(file):
-    hub = pytest.importorskip("huggingface_hub")
     try:
-        return hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}")
-    except Exception as error:  # the client raises many kinds
-        pytest.skip(f"MiniLM could not be downloaded: {error}")
-
-
-def sentences(batch, length):
-    tokens = np.random.default_rng(length).integers(1000, 30000, (batch, length))
-    mask = (np.arange(length) < length - np.arange(batch)[:, None]).astype(np.int64)
-    return {"input_ids": tokens, "attention_mask": mask, "token_type_ids": np.zeros_like(tokens)}
+        return minilm_path(file)
+    except FormatError as error:
+        pytest.skip(str(error))
 
 
 def test_minilm_at_every_size(engine):

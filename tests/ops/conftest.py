@@ -5,13 +5,12 @@ from onnx import helper, numpy_helper
 
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, TensorType, Value
-from ynncore.interpret.evaluate import evaluate
 from ynncore.ir.expr import Symbol
 from ynncore.ir.types import DType
 
 
 @pytest.fixture
-def run():
+def run(engine):
     """An operator's outputs. The first input's `symbolic` axes get their sizes only when it runs."""
 
     def outputs(operator, *arrays, symbolic=()):
@@ -22,7 +21,7 @@ def run():
         )
         node = Node(operator, tuple(Value(type_, f"x{i}") for i, type_ in enumerate(types)))
         graph = Graph({f"y{i}": y for i, y in enumerate(node.outputs)})
-        results = list(evaluate(graph, {f"x{i}": array for i, array in enumerate(arrays)}).values())
+        results = list(engine(graph)({f"x{i}": array for i, array in enumerate(arrays)}).values())
         return results if results[1:] else results[0]
 
     return outputs

@@ -8,8 +8,9 @@ from tests.operator_reference import PAGE, reference
 from ynncore.graph.operator import Operator
 
 
-def test_every_operator_has_an_entry():
+def test_every_built_in_operator_has_an_entry():
     modules = pkgutil.walk_packages(ynncore.ops.__path__, "ynncore.ops.")
+    modules = [module for module in modules if not module.name.startswith("ynncore.ops.user")]
     defined = {
         kind
         for module in modules

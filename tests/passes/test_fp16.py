@@ -115,9 +115,9 @@ def test_mobilenet_v2_has_half_the_weight_bytes():
     assert weight_bytes(halved(graph)) == weight_bytes(graph) / 2
 
 
-def test_resnet8_keeps_its_answer(models):
+def test_resnet8_keeps_its_answer(models, engine):
     graph = halved(load(models / "resnet8_f32.tflite"))
     cat = Image.open(models / "samples/cat.bmp").convert("RGB").resize((32, 32), Image.BILINEAR)
-    (probabilities,) = evaluate(graph, dict.fromkeys(graph.inputs, np.asarray(cat)[None])).values()
+    (probabilities,) = engine(graph)(dict.fromkeys(graph.inputs, np.asarray(cat)[None])).values()
     assert probabilities.argmax() == 3
     assert probabilities.max() == pytest.approx(0.945, abs=0.01)

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import ynnviz as yv
 from tests.passes.checking import (
     assert_accounted_for,
     assert_same_results,
@@ -68,6 +69,10 @@ def also(value, reader):
     return reader(value), value
 
 
+def called(value):
+    return yv.Graph(y=yv.Tensor(relu(z))).function("f")(yv.Tensor(value)).value
+
+
 def onnx_real(levels):
     return DequantizeLinear()(levels, number(0.05), number(128, np.uint8))
 
@@ -86,6 +91,7 @@ def pool(value):
 
 # rule -> [(outputs, the operators that remain)]
 FIRES = {
+    "inline_function": [(called(x), "relu")],
     "fold_constants": [
         (add(x, exp(Transpose((1, 0))(weights(6, 4)))), "add"),
         (Quantized(Dense(), COARSE)(q, Quantize(COARSE)(weights(64, 16))), "quantized_dense"),
@@ -240,6 +246,7 @@ shared_filter = weights(4, 3, 3, 3, name="w")
 
 # rule -> [(outputs, words of the refusal; None where the pattern is simply absent)]
 HOLDS = {
+    "inline_function": [(Softmax()(x), "")],
     "fold_constants": [
         (Broadcast((500, 6))(weights(6)), "24 bytes of constants would grow to 12,000"),
         (add(weights(100, 1), weights(100)), "would grow"),

@@ -4,18 +4,18 @@ import numpy as np
 import pytest
 
 import ynnviz as yv
-from tests.tflite_import.running import run
 from ynncore.errors import ArgumentError, DTypeError, ShapeError
 from ynncore.graph.graph import Graph
 
 random = np.random.default_rng(0)
 
 
-def result(y, *arrays):
-    return run(Graph({"y": y.value}), arrays)[0]
+@pytest.fixture
+def result(run):
+    return lambda y, *arrays: run(Graph({"y": y.value}), arrays)[0]
 
 
-def test_quantize_rounds_half_to_even_and_saturates():
+def test_quantize_rounds_half_to_even_and_saturates(result):
     x = np.float32([-np.inf, -1e30, -2.5, -1.5, -0.5, 0.5, 1.5, 2.5, 1e30, np.inf, np.nan])
     y = yv.input("x", x.shape).quantize(1, 3)
     assert result(y, x).tolist() == [-128, -128, 1, 1, 3, 3, 5, 5, 127, 127, 3]
@@ -23,7 +23,7 @@ def test_quantize_rounds_half_to_even_and_saturates():
 
 @pytest.mark.parametrize("dtype", ["i2", "u2", "i4", "u4", "i8", "u8", "i16", "u16"])
 @pytest.mark.parametrize(("axis", "block", "shape"), [(None, None, ()), (0, None, (3,)), (-1, 4, (3, 3))])
-def test_quantize_and_dequantize_follow_their_formulas(dtype, axis, block, shape):
+def test_quantize_and_dequantize_follow_their_formulas(result, dtype, axis, block, shape):
     x = random.normal(0, 40, (3, 10)).astype(np.float32)
     scale, zero = random.uniform(0.2, 9, shape).astype(np.float32), random.integers(0, 2, shape)
     q = yv.input("x", x.shape).quantize(scale, zero, dtype, axis=axis, block=block)
@@ -33,13 +33,13 @@ def test_quantize_and_dequantize_follow_their_formulas(dtype, axis, block, shape
     np.testing.assert_array_equal(result(q.dequantize(), x), (expected - zero).astype(np.float32) * scale)
 
 
-def test_requantizing_between_signs_keeps_every_value():
+def test_requantizing_between_signs_keeps_every_value(result):
     x = np.arange(256, dtype=np.uint8)
     y = yv.input("x", x.shape, dtype="uint8").as_quantized(0.037, 131).quantize(0.037, 3)
     np.testing.assert_array_equal(result(y, x), x.astype(int) - 128)
 
 
-def test_dynamic_quantization_is_within_half_a_step_and_keeps_zero():
+def test_dynamic_quantization_is_within_half_a_step_and_keeps_zero(result):
     x = np.float32([random.normal(size=9), random.uniform(5, 9, 9), -random.uniform(1, 2, 9), np.zeros(9)])
     q, scale, zero = (result(part, x) for part in yv.input("x", ("N", 9)).dynamic_quantize())
     assert np.all(abs((q - zero) * scale - x) <= 0.5001 * scale)
@@ -47,7 +47,7 @@ def test_dynamic_quantization_is_within_half_a_step_and_keeps_zero():
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8])
-def test_lookup(dtype):
+def test_lookup(result, dtype):
     x, table = np.arange(256).astype(dtype), random.integers(-128, 128, 256, np.int8)
     y = yv.input("x", x.shape, dtype=dtype).lookup(table)
     np.testing.assert_array_equal(result(y, x), table[x.astype(int) - np.iinfo(dtype).min])
@@ -56,7 +56,7 @@ def test_lookup(dtype):
 @pytest.mark.parametrize("bits", [8, 4, 2])
 @pytest.mark.parametrize("symmetric", [False, True])
 @pytest.mark.parametrize("block", [None, 32])
-def test_quantized_weights_are_within_half_a_step_and_run_in_integers(bits, symmetric, block):
+def test_quantized_weights_are_within_half_a_step_and_run_in_integers(result, bits, symmetric, block):
     x, w = random.normal(size=(3, 64)).astype(np.float32), random.normal(size=(5, 64))
     w[1] = 0
     weights = yv.quantize_weights(w, bits, block=block, symmetric=symmetric)
@@ -68,7 +68,7 @@ def test_quantized_weights_are_within_half_a_step_and_run_in_integers(bits, symm
     assert closure.value.producer.operator == y.value.producer.operator
 
 
-def test_a_layer_in_integers_is_one_node_near_the_float_layer():
+def test_a_layer_in_integers_is_one_node_near_the_float_layer(result):
     def layer(x):
         return x.conv2d(weights, bias=bias, stride=2).relu()
 
@@ -79,7 +79,7 @@ def test_a_layer_in_integers_is_one_node_near_the_float_layer():
     np.testing.assert_allclose(result(y.dequantize(), x), result(layer(source), x), atol=0.02)
 
 
-def test_unlike_ranges_concatenate_under_one_scale():
+def test_unlike_ranges_concatenate_under_one_scale(result):
     boxes, scores = (
         yv.input("boxes", (2,)).quantize(2.5, -128),
         yv.input("scores", (2,)).quantize(1 / 255, -128),
@@ -88,14 +88,14 @@ def test_unlike_ranges_concatenate_under_one_scale():
     assert result(y.dequantize(), [10, 600], [0.2, 0.9]).tolist() == [10, 600, 0, 0]
 
 
-def test_several_float_steps_round_once():
+def test_several_float_steps_round_once(result):
     x = np.arange(-128, 128, dtype=np.int8)
     q = yv.input("x", x.shape, dtype="int8").as_quantized(1 / 16)
     y = q.in_integers(lambda x: x * x.sigmoid(), scale=1 / 16)
     assert abs(result(y, x) - x / (1 + np.exp(x / -16))).max() <= 0.501
 
 
-def test_arrays_are_copied():
+def test_arrays_are_copied(result):
     table = np.arange(256)
     y = yv.input("x", (1,), dtype="uint8").lookup(table)
     table[:] = 0

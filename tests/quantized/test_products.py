@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from tests.tflite_import.running import run
 from ynncore.errors import DTypeError
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import TensorType, Value, constant, nodes_of
@@ -47,8 +46,9 @@ def fed(array, quantization=None, name="x"):
     return Value(TensorType(DType.of(array.dtype), array.shape, quantization), name)
 
 
-def result(y, *arrays):
-    return run(Graph({"y": y}), arrays)[0]
+@pytest.fixture
+def result(run):
+    return lambda y, *arrays: run(Graph({"y": y}), arrays)[0]
 
 
 def exact(operator, *arrays):
@@ -61,7 +61,7 @@ def along(vector, axis, rank):
 
 @each_product
 @pytest.mark.parametrize(("dtype", "w_dtype"), [(I8, I8), (U8, U8), (I8, DType.I4), (U8, DType.U2)])
-def test_static_products_are_exact(operator, x_shape, w_shape, dtype, w_dtype):
+def test_static_products_are_exact(result, operator, x_shape, w_shape, dtype, w_dtype):
     random = np.random.default_rng(0)
     x, w, bias = (
         levels(random, dtype, x_shape),
@@ -82,7 +82,7 @@ def test_static_products_are_exact(operator, x_shape, w_shape, dtype, w_dtype):
 
 
 @each_product
-def test_zero_points_as_tensors(operator, x_shape, w_shape):
+def test_zero_points_as_tensors(result, operator, x_shape, w_shape):
     random = np.random.default_rng(1)
     arrays = x, w, x_zero, w_zero = [levels(random, U8, shape) for shape in (x_shape, w_shape, (), 6)]
     y = IntegerProduct(operator)(*(fed(array, name=f"x{i}") for i, array in enumerate(arrays)))
@@ -90,7 +90,7 @@ def test_zero_points_as_tensors(operator, x_shape, w_shape):
     np.testing.assert_array_equal(result(y, *arrays), exact(operator, x.astype(int) - x_zero, centred))
 
 
-def test_scaled_product_with_parameters_per_row():
+def test_scaled_product_with_parameters_per_row(result):
     random = np.random.default_rng(2)
     x, w, x_zero = levels(random, U8, (3, 8)), levels(random, I8, (8, 5)), levels(random, U8, 3)
     x_scale, w_scale = np.float32([1, 2, 0.5]), np.float32([1, 2, 4, 2, 1]) / 512
@@ -104,14 +104,14 @@ def test_scaled_product_with_parameters_per_row():
     ("x_dtype", "a", "b"), [(U8, 255, 127), (U8, 255, -128), (I8, -128, -128), (I8, 127, -128)]
 )
 @pytest.mark.parametrize("depth", [2, 64, 67])
-def test_a_dot_never_saturates_at_16_bits(x_dtype, a, b, depth):
+def test_a_dot_never_saturates_at_16_bits(result, x_dtype, a, b, depth):
     x = np.full((1, depth), a, x_dtype.numpy)
     y = IntegerProduct(Matmul(), (False, False))(fed(x), constant(np.full((depth, 19), b, np.int8)))
     assert result(y, x).tolist() == [[a * b * depth] * 19]
 
 
 @pytest.mark.parametrize(("operator", "x_shape", "w_shape"), PRODUCTS[:-1])
-def test_dynamic_products_are_exact_on_rows_that_quantize_exactly(operator, x_shape, w_shape):
+def test_dynamic_products_are_exact_on_rows_that_quantize_exactly(result, operator, x_shape, w_shape):
     random = np.random.default_rng(3)
     rows = int(np.prod(x_shape[:1] if isinstance(operator, Conv) else x_shape[:-1]))
     cells = random.integers(0, 256, x_shape).reshape(rows, -1)
@@ -128,7 +128,7 @@ def test_dynamic_products_are_exact_on_rows_that_quantize_exactly(operator, x_sh
 
 @pytest.mark.parametrize("w_dtype", [DType.I4, DType.U4, DType.I2, DType.U2])
 @pytest.mark.parametrize(("transposed", "depth"), [(True, 64), (False, 96), (True, 40)])
-def test_blockwise_weights_with_a_symbolic_batch(w_dtype, transposed, depth):
+def test_blockwise_weights_with_a_symbolic_batch(result, w_dtype, transposed, depth):
     random, blocks = np.random.default_rng(4), -(-depth // 32)
     x, w = levels(random, I8, (2, 3, depth)), levels(random, w_dtype, (5, depth))
     scale, zero = random.uniform(0.1, 1, (5, blocks)), levels(random, w_dtype, (5, blocks)).astype(int)

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from tests.tflite_import.running import run
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import TensorType, Value
 from ynncore.graph.quantization import Quantization
@@ -40,7 +39,7 @@ AMOUNTS = ((0, 0), (1, 2), (0, 1), (0, 0))
     ],
     ids=lambda parameter: getattr(parameter, "label", ""),
 )
-def test_results_are_those_of_the_float_operator(operator, on_integers, target):
+def test_results_are_those_of_the_float_operator(run, operator, on_integers, target):
     x = Value(TensorType(DType.I8, (2, 5, 3, 4), SOURCE), "x")
     y = Quantized(operator, target, low=-20.0)(x)
     expected = Quantize(target, low=-20.0)(operator(Dequantize()(x)))

@@ -7,10 +7,11 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 from PIL import Image
 
-from tests.tflite_import.running import run
+from tests.published import repaired
 from tests.tflite_writer import parse, run_litert, serialize
 from ynncore.errors import ShapeError
-from ynncore.interpret.evaluate import evaluate, evaluate_node
+from ynncore.graph.graph import Graph
+from ynncore.graph.node import Value
 from ynncore.ops.densify import Densify
 from ynnviz.formats.tflite import import_tflite
 
@@ -30,15 +31,6 @@ def read(models):
     return lambda name: (models / f"{name}.tflite").read_bytes()
 
 
-def repaired(content):
-    """LiteRT refuses a vector whose quantized axis is not 0."""
-    model = parse(content)
-    for tensor in model.subgraphs[0].tensors:
-        if tensor.quantization is not None and len(tensor.shape) == 1:
-            tensor.quantization.quantizedDimension = 0
-    return model
-
-
 def random_input(graph, random):
     (value,) = graph.inputs.values()
     shape = [size if isinstance(size, int) else 1 for size in value.shape]
@@ -53,7 +45,7 @@ def picture(models, name, size):
 
 
 @pytest.mark.parametrize("name", FLOAT)
-def test_float_models_match_xnnpack(read, name):
+def test_float_models_match_xnnpack(run, read, name):
     graph = import_tflite(read(name))
     x = random_input(graph, np.random.default_rng(0))
     tolerance = 2e-2 if "hybrid" in name else 1e-4
@@ -62,19 +54,19 @@ def test_float_models_match_xnnpack(read, name):
 
 
 @pytest.mark.parametrize("name", EIGHT_BIT)
-def test_whole_8_bit_models_are_as_near_to_xnnpack_as_the_reference_kernels(read, name):
+def test_whole_8_bit_models_are_as_near_to_xnnpack_as_the_reference_kernels(run, read, name):
     graph, content = import_tflite(read(name)), serialize(repaired(read(name)))
     random, ours, reference = np.random.default_rng(0), 0, 0
     for _ in range(12):
         x = random_input(graph, random)
         expected = run_litert(content, [x])[0].astype(int)
-        ours += abs(next(iter(evaluate(graph, dict.fromkeys(graph.inputs, x)).values())) - expected).sum()
+        ours += abs(run(graph, [x])[0] - expected).sum()
         reference += abs(run_litert(content, [x], "reference")[0] - expected).sum()
     assert ours <= reference
 
 
 @pytest.mark.parametrize("name", EIGHT_BIT)
-def test_each_8_bit_layer_matches_xnnpack_on_the_same_inputs(read, name, exact_rounding):
+def test_each_8_bit_layer_matches_xnnpack_on_the_same_inputs(engine, read, name, exact_rounding):
     graph, model = import_tflite(read(name)), repaired(read(name))
     main, x = model.subgraphs[0], random_input(graph, np.random.default_rng(1))
     kinds = [max(code.builtinCode, code.deprecatedBuiltinCode) for code in model.operatorCodes]
@@ -88,14 +80,15 @@ def test_each_8_bit_layer_matches_xnnpack_on_the_same_inputs(read, name, exact_r
         zip(names, (kinds[step.opcodeIndex] in products for step in main.operators), strict=True)
     )
     for node in graph.nodes:
-        inputs = [known[value.name] if value.data is None else value.data for value in node.inputs]
-        (result,) = evaluate_node(node, inputs, {"N": 1})
+        inputs = {value.name: Value(value.type, value.name) for value in node.inputs if value.data is None}
+        alone = Graph({"y": node.operator(*(inputs.get(value.name, value) for value in node.inputs))})
+        result = engine(alone)({name: known[name] for name in inputs})["y"]
         name = node.outputs[0].name
         error = abs(result.astype(int) - known.setdefault(name, result)).max()
         assert error <= (0 if is_product.get(name) and exact_rounding else 1), name
 
 
-def test_resnet8_sees_a_cat(read, models):
+def test_resnet8_sees_a_cat(run, read, models):
     cat = picture(models, "cat.bmp", 32)
     (scores,) = run(import_tflite(read("resnet8_f32")), [cat])
     assert (scores.argmax(), scores.max()) == (3, pytest.approx(0.945, abs=1e-3))
@@ -107,7 +100,7 @@ def test_resnet8_sees_a_cat(read, models):
     ("sample", "vww", "detector", "real"),
     [("person.bmp", [-93, 93], [-113, 113], (1, 0.861)), ("no_person.bmp", [98, -98], [60, -60], (0, 0.887))],
 )
-def test_wake_word_models(read, models, sample, vww, detector, real):
+def test_wake_word_models(run, read, models, sample, vww, detector, real):
     plane = np.asarray(Image.open(models / "samples" / sample)).view(np.int8)[None, :, :, None]
     colour = plane.repeat(3, -1)
     assert run(import_tflite(read("vww_int8")), [colour])[0].tolist() == [vww]
@@ -116,7 +109,7 @@ def test_wake_word_models(read, models, sample, vww, detector, real):
     assert (scores.argmax(), scores.max()) == pytest.approx(real, abs=1e-3)
 
 
-def test_mobilenet_sees_a_cat(read, models):
+def test_mobilenet_sees_a_cat(run, read, models):
     cat = picture(models, "cat.bmp", 128).astype(np.uint8)
     assert run(import_tflite(read("mobilenet_v1_025_128_uint8")), [cat])[0].argmax() == 286
 
@@ -124,27 +117,27 @@ def test_mobilenet_sees_a_cat(read, models):
 @pytest.mark.parametrize(
     ("name", "size", "score"), [("face_short_fp16", 128, 0.899), ("face_full_sparse", 192, 0.871)]
 )
-def test_face_detectors(read, models, name, size, score):
+def test_face_detectors(run, read, models, name, size, score):
     outputs = run(import_tflite(read(name)), [picture(models, "grace_hopper.bmp", size) / 127.5 - 1])
     (logits,) = (output for output in outputs if output.shape[-1] == 1)
     assert 1 / (1 + np.exp(-logits.max())) == pytest.approx(score, abs=1e-3)
 
 
-def test_selfie_segmentation(read, models):
+def test_selfie_segmentation(run, read, models):
     x = picture(models, "grace_hopper.bmp", 256) / 255
     (mask,) = run(import_tflite(read("selfie_seg_fp16")), [x])
     assert (mask > 0.5).mean() == pytest.approx(0.58, abs=0.01)
     np.testing.assert_allclose(mask, run_litert(read("selfie_seg_fp16"), [x])[0], atol=1e-4)
 
 
-def test_a_dynamic_batch_equals_separate_runs(read):
+def test_a_dynamic_batch_equals_separate_runs(run, read):
     graph = import_tflite(read("resnet8_f32"))
     x = np.random.default_rng(0).uniform(0, 255, (2, 32, 32, 3)).astype(np.float32)
     first, both, second = (run(graph, [part])[0] for part in (x[:1], x, x[1:]))
     np.testing.assert_allclose(both, np.concatenate([first, second]), atol=1e-5)
 
 
-def test_a_frozen_batch_refuses_another_size(read):
+def test_a_frozen_batch_refuses_another_size(run, read):
     with pytest.raises(ShapeError, match=r"f32\[1,128,128,3\], but got shape \(2, 128, 128, 3\)"):
         run(import_tflite(read("face_short_fp16")), [np.zeros((2, 128, 128, 3), np.float32)])
 

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from tests.tflite_import.running import run
 from tests.tflite_writer import ModelWriter
 from ynncore.errors import Error, FormatError, UnsupportedError
 from ynncore.graph.operator import Unknown
@@ -20,7 +19,7 @@ def chain(*kinds):
     return writer
 
 
-def test_shape_arithmetic_folds_into_symbols():
+def test_shape_arithmetic_folds_into_symbols(run):
     writer = ModelWriter()
     x = writer.input((-1, -1, 6, 2), name="x")
     shape, batch, height, doubled, target = (writer.tensor(dtype=np.int32) for _ in range(5))
@@ -45,7 +44,7 @@ def test_shape_arithmetic_folds_into_symbols():
         np.testing.assert_array_equal(z, array[1:])
 
 
-def test_unknown_operators_load_and_are_all_listed():
+def test_unknown_operators_load_and_are_all_listed(run):
     graph = import_tflite(chain("MyOwn", "RELU", "SEGMENT_SUM", "TANH").bytes())
     assert [isinstance(node.operator, Unknown) for node in graph.nodes] == [True, False, True, False]
     assert str(graph.outputs["t4"]) == "f32[N,4]"
@@ -65,7 +64,7 @@ def test_a_shape_from_the_data_is_unsupported():
     assert "depends on the data" in import_tflite(writer.bytes()).nodes[0].operator.reason
 
 
-def test_repeated_and_empty_names_stay_distinct():
+def test_repeated_and_empty_names_stay_distinct(run):
     writer = ModelWriter()
     a, b = writer.input((1,), name="dup"), writer.input((1,), name="dup")
     writer.operator("SUB", [a, b], [writer.output((1,), name="")])
@@ -83,7 +82,7 @@ def composite(inner):
     return writer.bytes()
 
 
-def test_a_composite_runs_its_subgraph():
+def test_a_composite_runs_its_subgraph(run):
     assert run(import_tflite(composite(1)), [[1, -2]])[0].tolist() == [-1, 2]
 
 
@@ -93,7 +92,7 @@ def test_a_composite_that_calls_itself_is_refused():
     assert len(str(caught.value)) < 200
 
 
-def test_a_variable_becomes_an_input_and_an_output():
+def test_a_variable_becomes_an_input_and_an_output(run):
     writer = ModelWriter()
     handle, old, total = writer.tensor(), writer.tensor((2,)), writer.output((2,), name="y")
     writer.operator("VAR_HANDLE", [], [handle], VarHandleOptions={"sharedName": "total"})

@@ -25,6 +25,8 @@ class Arithmetic(TensorBase):
     def _combine(
         self, operator: Operator, *operands: object, floats: bool = False, name: str | None = None
     ) -> Self:
+        if any(hasattr(operand, "wraps_expression") for operand in operands):
+            return NotImplemented  # type: ignore[no-any-return]  # an element in yv.compute takes over
         return type(self)(apply(operator, unify(operands, floats), name)[0])
 
     @reported

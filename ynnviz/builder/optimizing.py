@@ -9,6 +9,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from ynncore.errors import ArgumentError, UnsupportedError
+from ynncore.graph.operator import Unknown
 from ynncore.passes import history as engine
 from ynncore.passes.driver import optimize
 from ynncore.passes.half import to_fp16
@@ -85,7 +86,11 @@ class History(Generic[G]):
 
     @cached_property
     def _decisions(self) -> tuple[Decision, ...]:
-        return ()
+        from ynncore.schedule.schedule import make_schedule
+
+        graph = self.engine.authored
+        is_runnable = not any(isinstance(node.operator, Unknown) for node in graph.nodes)
+        return make_schedule(graph).decisions if is_runnable else ()
 
     def draw(self, step: int | None = None) -> Picture | Page:
         """Every operator's fate or, given a step's index, its nodes before and after."""

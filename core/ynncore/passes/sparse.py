@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 import numpy as np
 
 from ynncore.graph.graph import Graph
@@ -17,16 +19,24 @@ from ynncore.passes.stored_weights import contents, unpacking
 
 
 def sparsify(graph: Graph, asked: bool | None) -> Graph:
-    """The graph with sparse 1×1 convolutions, or the same object if it gets none.
+    return with_sparse_rows(graph, sparse_nodes(graph, asked))
+
+
+def sparse_nodes(graph: Graph, asked: bool | None) -> set[Node]:
+    """The 1×1 convolutions that are to run as sparse code.
 
     Sparse code treats a zero weight as absent, so 0 × NaN adds nothing. It is therefore used throughout
     accepted clusters only if `asked`, and with None just for the filters that a file stored as sparse.
     """
     allowed = {node for node in graph.nodes if asked or (asked is None and is_stored_sparse(node))}
     if not allowed:
-        return graph
+        return set()
     accepted = (cluster for cluster in find_clusters(graph).clusters if cluster.accepted)
-    chosen = allowed.intersection(item.node for cluster in accepted for item in cluster.filters)
+    return allowed.intersection(item.node for cluster in accepted for item in cluster.filters)
+
+
+def with_sparse_rows(graph: Graph, chosen: Collection[Node]) -> Graph:
+    """The graph with those convolutions made sparse, or the same object if there are none."""
     if not chosen:
         return graph
     rebuilder = Rebuilder(graph)

@@ -110,6 +110,10 @@ def integer_product(
         # Σ x would cost as much as the product itself here, so the weights are centred instead.
         centre = converted(aligned(_as_tensor(w_zero), weights, output_axis(operator, weights)), DType.I16)
         weights, w_zero = subtract(converted(weights, DType.I16), centre), 0
+    if weights.dtype is DType.U8:
+        # CPUs have dot product instructions for signed weights only.
+        weights = converted(subtract(converted(weights, DType.I16), scalar(128, DType.I16)), DType.I8)
+        w_zero = subtract(_as_tensor(w_zero), scalar(128, I32)) if isinstance(w_zero, Value) else w_zero - 128
     options: dict[str, Any] = {}
     if isinstance(operator, Conv) and not isinstance(operator, Deconv):
         if isinstance(x_zero, Value):
