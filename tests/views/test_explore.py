@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from ynnviz.widgets.profile import resized
 
 import ynnviz as yv
-from ynnviz.widgets.profile import resized
 
 
 @pytest.fixture(scope="module")

@@ -2,21 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
+from ynncore.errors import ArgumentError, UnsupportedError
 from ynncore.graph.feeds import as_inputs
 from ynncore.runtime import profile as engine
+from ynnviz.builder.exploring import open_explorer
+from ynnviz.views import charts, tables
+from ynnviz.views import profile as views
+from ynnviz.views.difference import draw_time_difference
+from ynnviz.views.figures import figure_bytes
+from ynnviz.views.findings import Finding, find
+from ynnviz.views.functions import FunctionTimes
+from ynnviz.views.measurement import Measurement
 from ynnviz.views.page import Page
-from ynnviz.views.profile import draw_profile, profile_text
+from ynnviz.views.picture import Picture, save_as
 
 if TYPE_CHECKING:
     from ynncore.runtime.runtime import Runtime
+    from ynnviz.widgets.explorer import Explorer
 
-    from ynnviz.widgets.profile import ProfileExplorer
+Chart = Literal["ranking", "timeline", "graph", "types", "spread", "roofline"]
 
 
 class Profile:
@@ -24,14 +33,23 @@ class Profile:
 
     >>> x = yv.input("x", (4, 64))
     >>> profile = yv.Graph(y=x.dense(8, name="head")).compile(threads=1).profile(x=np.ones((4, 64)))
-    >>> profile.records()[0]["operators"]
-    ['head']
+    >>> profile.records()[0]["operator"]
+    'head'
     """
 
     def __init__(self, runtime: Runtime, feeds: Mapping[str, Any], data: engine.Profile) -> None:
-        self.engine = data
-        self._runtime = runtime
-        self._feeds = {name: array.copy() for name, array in as_inputs(runtime.graph, feeds).items()}
+        copies = {name: array.copy() for name, array in as_inputs(runtime.graph, feeds).items()}
+        self.measurement = Measurement(data, runtime, copies)
+
+    @classmethod
+    def of(cls, measurement: Measurement) -> Profile:
+        profile = cls.__new__(cls)
+        profile.measurement = measurement
+        return profile
+
+    @property
+    def engine(self) -> engine.Profile:
+        return self.measurement.profile
 
     @property
     def total(self) -> engine.Spread:
@@ -48,42 +66,108 @@ class Profile:
         """What each thread did, and when, in the run closest to the median."""
         return self.engine.timeline
 
-    def records(self) -> list[dict[str, Any]]:
-        """One plain dict per stage, in running order, ready for `pandas.DataFrame`."""
-        names = self.engine.graph.node_names
-        return [
-            {
-                "kernel": kernel.name,
-                "stage": stage.name,
-                "operators": [names[node] for node in stage.nodes],
-                **vars(stage.time),
-                "flops": stage.flops,
-            }
-            for kernel in self.kernels
-            for stage in kernel.stages
-        ]
+    @property
+    def sizes(self) -> dict[str, int]:
+        return dict(self.engine.sizes)
+
+    @property
+    def threads(self) -> int:
+        return self.engine.threads
+
+    @property
+    def unmatched(self) -> dict[str, float]:
+        """The nanoseconds of each kernel that stands for no authored operator, slowest first."""
+        times: dict[str, float] = {}
+        for kernel in self.measurement.unmatched:
+            times[kernel.name] = times.get(kernel.name, 0) + kernel.time.median_ns
+        return times
+
+    @property
+    def matched_share(self) -> float:
+        """The share of the kernels' time that lies on authored operators."""
+        return self.measurement.matched_share
+
+    def records(self, by: Literal["operator", "type", "stage"] = "operator") -> list[dict[str, Any]]:
+        """Plain dicts for `pandas.DataFrame`: one per authored operator, per type or per measured stage."""
+        return tables.records(self.measurement, by)
+
+    def findings(self) -> list[Finding]:
+        """What holds the run back, in words, with the most time at stake first.
+
+        The first call for a thread count measures this machine, which takes about a second.
+        """
+        return find(self.measurement)
+
+    def functions(self) -> FunctionTimes:
+        """The time of each call of a function, and of each function in total."""
+        return FunctionTimes(self.engine)
+
+    def difference(self, baseline: Profile) -> Picture:
+        """The graph, coloured by how each operator's time differs from that of its name in `baseline`."""
+        return draw_time_difference(self.measurement, _measurement(baseline))
 
     def draw(self) -> Page:
         """The page whose `pictures` are the ranking, the timeline and the graph coloured by time."""
         return self._page
 
+    def chart(self, name: Chart) -> Picture:
+        """One picture, to show or to save."""
+        measurement, data = self.measurement, self.engine
+        makers: dict[str, Callable[[], Picture]] = {
+            "ranking": lambda: views.draw_ranking(data, measurement.statistic),
+            "timeline": lambda: views.draw_timeline(self._timed().profile),
+            "graph": lambda: views.draw_times(data),
+            "types": lambda: charts.draw_types(measurement),
+            "spread": lambda: charts.draw_spread([(measurement.label, data)]),
+            "roofline": lambda: charts.draw_roofline(data, measurement.limits),
+        }
+        if not isinstance(name, str) or name not in makers:
+            raise ArgumentError(f"there is no chart {name!r}. They are: {', '.join(map(repr, makers))}.")
+        return makers[name]()
+
     def save(self, path: str | PathLike[str]) -> None:
-        """Write every chart as one offline .html page, or the ranking as .svg, .png or .pdf."""
-        is_page = isinstance(path, str | PathLike) and Path(path).suffix.lower() == ".html"
-        (self._page if is_page else self._page.pictures[0]).save(path)
+        """Write the explorer (.html), a Chrome trace (.json), the records (.csv) or the ranking's picture."""
+        writers: dict[str, Callable[[], str | bytes]] = {
+            ".html": self._document,
+            ".json": lambda: tables.chrome_trace(self._timed()),
+            ".csv": lambda: tables.csv_text(self.records()),
+            ".svg": lambda: self.chart("ranking").svg,
+            ".png": lambda: figure_bytes(self.chart("ranking").figure(), "png"),
+            ".pdf": lambda: figure_bytes(self.chart("ranking").figure(), "pdf"),
+        }
+        save_as(path, writers)
 
-    def explore(self) -> ProfileExplorer:
-        """A live widget, in which sliders change the symbolic sizes and the threads and run it again."""
-        from ynnviz.widgets.profile import ProfileExplorer
+    def explore(self, *baselines: Profile) -> Explorer:
+        """The live explorer. Any `baselines` are listed as earlier runs, to compare with."""
+        runs = [*map(_measurement, baselines), self.measurement]
+        return open_explorer(self.engine.graph, self.measurement.feeds, self.engine.sizes, runs)
 
-        return ProfileExplorer(self._runtime, self._feeds, self.engine)
+    def _timed(self) -> Measurement:
+        if self.measurement.device and not self.timeline:
+            raise UnsupportedError(f"{self.measurement.device}'s profile has no start times, so no timeline.")
+        return self.measurement
+
+    def _document(self) -> str:
+        from ynnviz.views.explorer.content import Content
+        from ynnviz.views.explorer.page import explorer_document
+
+        return explorer_document(Content(self.engine.graph, self.engine.sizes, [self.measurement], "Profile"))
 
     @cached_property
     def _page(self) -> Page:
-        return draw_profile(self.engine)
+        return views.draw_profile(self.measurement)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"measurement": self.measurement}
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
         return {**self._page._repr_mimebundle_(), "text/plain": repr(self)}
 
     def __repr__(self) -> str:
-        return profile_text(self.engine)
+        return views.profile_text(self.measurement)
+
+
+def _measurement(baseline: object) -> Measurement:
+    if not isinstance(baseline, Profile):
+        raise ArgumentError(f"a baseline must be another Profile, not {type(baseline).__name__}.")
+    return baseline.measurement

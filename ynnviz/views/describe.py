@@ -7,13 +7,14 @@ from enum import Enum
 from weakref import WeakKeyDictionary
 
 from ynncore.graph.graph import Graph
-from ynncore.graph.instantiate import instantiate
 from ynncore.graph.node import Node, Signature, Value
 from ynncore.graph.operator import Unknown
 from ynncore.graph.quantization import Quantization
 from ynncore.ir.expr import Apply, Guard, Op, Previous, Read, Reduce
-from ynncore.ir.stage import Array, Stage, stages_of
+from ynncore.ir.opaque import Opaque
+from ynncore.ir.stage import Stage
 from ynncore.ir.traverse import walk
+from ynncore.schedule.node_work import node_stages
 from ynnviz.views import style
 
 FAMILIES = {
@@ -21,6 +22,7 @@ FAMILIES = {
     "reduction": style.GREEN,
     "elementwise": style.ORANGE,
     "data movement": style.PURPLE,
+    "Python function": style.YELLOW,
     "cannot run": style.VERMILION,
 }
 """Kinds of operator and their colours. A composite is of the first kind that any of its parts is."""
@@ -35,17 +37,14 @@ def family_of(node: Node) -> str:
         return "cannot run"
     if node.signature not in _families:
         parts = node.signature.decomposition
-        found = set(map(family_of, parts.nodes)) if parts else set(map(_stage_family, _stages(node)))
+        found = set(map(family_of, parts.nodes)) if parts else set(map(_stage_family, node_stages(node)))
         _families[node.signature] = next((name for name in FAMILIES if name in found), "data movement")
     return _families[node.signature]
 
 
-def _stages(node: Node) -> list[Stage]:
-    inputs = [Array(f"input{i}", value.dtype, value.shape) for i, value in enumerate(node.inputs)]
-    return stages_of(instantiate(node, inputs))
-
-
 def _stage_family(stage: Stage) -> str:
+    if isinstance(stage, Opaque):
+        return "Python function"
     body = stage.body
     parts = list(walk(body))
     if any(isinstance(part, Reduce | Previous) for part in parts):
@@ -113,3 +112,10 @@ def operator_list(graph: Graph, nodes: Sequence[Node], limit: int = 4) -> str:
         for node in nodes[:limit]
     ]
     return ", ".join(names) + (f" and {len(nodes) - limit} more" if len(nodes) > limit else "")
+
+
+def work_label(graph: Graph, nodes: Sequence[Node]) -> str:
+    """The operator that does the most work by its kind, and the kinds of those that run with it."""
+    main, *others = sorted(nodes, key=lambda node: list(FAMILIES).index(family_of(node)))
+    inlined = [node.operator.label for node in others] if len(others) < 3 else [f"{len(others)} more"]
+    return " + ".join((operator_list(graph, [main]), *inlined))

@@ -10,22 +10,16 @@ from ynncore.errors import ArgumentError
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
 from ynnviz.views import style
+from ynnviz.views.cards import SMALL, card_shapes, card_size, plain_fill
 from ynnviz.views.describe import FAMILIES
 from ynnviz.views.diagram import Box, Diagram
 from ynnviz.views.layout import ARROWHEAD, Plan, lay_out
 from ynnviz.views.markup import NodeIds
 from ynnviz.views.picture import Picture
 from ynnviz.views.repeats import collapsed_runs
-from ynnviz.views.scene import Curve, Group, Point, Polygon, Rectangle, Scene, Shape, Text, text_width
+from ynnviz.views.scene import Curve, Group, Point, Polygon, Scene, Shape, Text
 
 _BIG_GRAPH = 250
-_PADDING = 9
-_TITLE = 12.5
-_SMALL = 10.5
-_LINE = 13
-_STUB = 18
-_NOTE_WIDTH = 130
-_WIDEST_HEADING = 205
 
 
 def draw_graph(
@@ -56,7 +50,7 @@ def draw_graph(
     box_notes = [_note(box, notes or {}) for box in diagram.boxes]
     layout = lay_out(
         Plan(
-            tuple(map(_size, diagram.boxes, box_notes)),
+            tuple(map(card_size, diagram.boxes, box_notes)),
             tuple(diagram.arrows),
             tuple(box.frame for box in diagram.boxes),
             tuple(frame.parent for frame in diagram.frames),
@@ -67,11 +61,13 @@ def draw_graph(
     for frame, place in zip(diagram.frames, layout.frames, strict=True):
         outline = replace(place, stroke=style.MUTED, radius=8, dashed=True)
         words = style.shorten(frame.title, max(int(place.width / 7), 8))
-        label = Text(place.x + 8, place.y + 15, words, _SMALL, bold=True)
+        label = Text(place.x + 8, place.y + 15, words, SMALL, bold=True)
         groups.append(Group([outline, label], ids([frame.node]), frame.title, "frame"))
     for box, note, place in zip(diagram.boxes, box_notes, layout.boxes, strict=True):
         tooltip = f"{box.tooltip}\n{note}".strip()
-        groups.append(Group(_card(box, note, place, _fill(box, fills)), ids(box.nodes), tooltip, box.role))
+        groups.append(
+            Group(card_shapes(box, note, place, _fill(box, fills)), ids(box.nodes), tooltip, box.role)
+        )
     if fills is None:
         families = {box.family for box in diagram.boxes}
         legend = [(name, style.tint(colour, 0.6)) for name, colour in FAMILIES.items() if name in families]
@@ -97,59 +93,11 @@ def _note(box: Box, notes: Mapping[Node, str]) -> str:
 
 
 def _fill(box: Box, fills: Mapping[Node, str] | None) -> str:
-    if box.role in ("input", "output"):
-        return style.PAPER
-    if fills is None:
-        return style.tint(FAMILIES[box.family]) if box.family else style.NEUTRAL
+    if fills is None or box.role in ("input", "output"):
+        return plain_fill(box)
     return min(
         (fills[node] for node in box.nodes if node in fills), key=style.luminance, default=style.NEUTRAL
     )
-
-
-def _heading_width(box: Box) -> float:
-    return text_width(box.title, _TITLE, bold=True) + (text_width(box.name, _SMALL) + 12) * bool(box.name)
-
-
-def _name_rows(box: Box) -> tuple[str, ...]:
-    """A name that is too long to stand beside the operator has a row of its own."""
-    return (box.name,) if box.name and _heading_width(box) > _WIDEST_HEADING else ()
-
-
-def _size(box: Box, note: str) -> Point:
-    rows = (*_name_rows(box), *box.details, *box.results)
-    widths = [text_width(box.title, _TITLE, bold=True) if _name_rows(box) else _heading_width(box), 50]
-    widths += [text_width(row, _SMALL) for row in rows] + [_stub_width(stub) for stub in box.stubs]
-    if note:
-        widths += [text_width(note, _SMALL, bold=True), _NOTE_WIDTH]
-    height = 23 + _LINE * (len(rows) + bool(note)) + _STUB * len(box.stubs)
-    return math.ceil(max(widths)) + 2 * _PADDING, height
-
-
-def _stub_width(stub: str) -> float:
-    return text_width(stub, _SMALL) + 14
-
-
-def _card(box: Box, note: str, place: Rectangle, fill: str) -> list[Shape]:
-    ink = style.ink_on(fill)
-    faint = style.mix(ink, fill, 0.28 if style.luminance(fill) > 0.5 else 0.05)
-    left, top = place.x + _PADDING, place.y
-    unknown = box.family == "cannot run"
-    stroke = style.VERMILION if unknown else style.mix(fill, "#000000", 0.35)
-    outline = replace(place, fill=fill, stroke=stroke, radius=13 if box.role in ("input", "output") else 5)
-    shapes: list[Shape] = [replace(outline, x=place.x + 4, y=top + 4)] if box.role == "run" else []
-    shapes.append(replace(outline, dashed=unknown))
-    for stub in box.stubs:
-        shapes.append(Rectangle(left, top + 4, _stub_width(stub), 15, style.PAPER, style.MUTED, 7.5, True))
-        shapes.append(Text(left + 7, top + 15, stub, _SMALL, style.ink_on(style.PAPER)))
-        top += _STUB
-    shapes.append(Text(left, top + 16, box.title, _TITLE, ink, bold=True))
-    if box.name and not _name_rows(box):
-        shapes.append(Text(place.x + place.width - _PADDING, top + 16, box.name, _SMALL, faint, anchor="end"))
-    rows = [(row, faint, False) for row in (*_name_rows(box), *box.details)]
-    rows += [(row, ink, False) for row in box.results] + [(note, ink, True)] * bool(note)
-    for line, (row, colour, bold) in enumerate(rows, start=1):
-        shapes.append(Text(left, top + 16.5 + _LINE * line, row, _SMALL, colour, bold))
-    return shapes
 
 
 def _arrow(points: Sequence[Point]) -> tuple[Shape, Shape]:

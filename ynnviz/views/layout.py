@@ -23,26 +23,31 @@ ARROWHEAD = 6
 
 @dataclass(frozen=True)
 class Plan:
-    """All that a layout depends on: sizes, arrows, and which frame holds each box and each frame."""
+    """All that a layout depends on: sizes, arrows, and which frame holds each box and each frame.
+
+    A tall drawing is folded into columns as far as `page_width` allows.
+    """
 
     sizes: tuple[Point, ...]
     arrows: tuple[tuple[int, int], ...]
     box_frames: tuple[int | None, ...]
     frame_parents: tuple[int | None, ...]
+    page_width: float = _PAGE_WIDTH
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Each arrow is a Bézier curve's points, followed by the tip of its head."""
+    """Each arrow is a Bézier curve's points, followed by the tip of its head. `gutters` part columns."""
 
     width: float
     height: float
     boxes: Sequence[Rectangle]
     frames: Sequence[Rectangle]
     arrows: Sequence[Sequence[Point]]
+    gutters: Sequence[float] = ()
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=64)
 def lay_out(plan: Plan) -> Layout:
     """Cached, so that drawing a graph again in other colours costs no second layout."""
     return _in_columns(_ranked(plan), plan)
@@ -119,7 +124,7 @@ def _in_columns(layout: Layout, plan: Plan) -> Layout:
     for count in range(most, 1, -1):
         targets = (layout.height * column / count for column in range(1, count))
         folded = _folded(layout, sorted({min(cuts, key=lambda cut: abs(cut - y)) for y in targets}))
-        if folded.width <= _PAGE_WIDTH and folded.height < 0.8 * layout.height:
+        if folded.width <= plan.page_width and folded.height < 0.8 * layout.height:
             return folded
     return _folded(layout, [])
 
@@ -155,7 +160,9 @@ def _folded(layout: Layout, cuts: Sequence[float]) -> Layout:
 
     boxes, frames = list(map(placed, layout.boxes)), list(map(placed, layout.frames))
     height = max((box.y + box.height for box in (*boxes, *frames)), default=0) + _MARGIN + 8 * bool(cuts)
-    return Layout(left - _GUTTER + _MARGIN, height, boxes, frames, list(map(routed, layout.arrows)))
+    return Layout(
+        left - _GUTTER + _MARGIN, height, boxes, frames, list(map(routed, layout.arrows)), gutters[:-1]
+    )
 
 
 def _rounded(corners: Sequence[Point]) -> list[Point]:

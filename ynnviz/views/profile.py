@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ynncore.graph.node import Node
-from ynncore.runtime.profile import KernelTime, Profile, Spread, StageTime
+from ynncore.ops.user.calls import Call
+from ynncore.runtime.profile import Profile, Spread, StageTime
 from ynnviz.views import style
-from ynnviz.views.describe import FAMILIES, family_of, operator_list
+from ynnviz.views.describe import operator_list, work_label
 from ynnviz.views.figures import Tag, new_figure
+from ynnviz.views.functions import draw_functions
 from ynnviz.views.graph import draw_graph
 from ynnviz.views.markup import NodeIds
+from ynnviz.views.measurement import Measurement, kernel_total, nodes_in, operator_times, stages_in
 from ynnviz.views.page import Page
 from ynnviz.views.picture import Picture
 
@@ -20,28 +22,43 @@ _WIDTH = 10
 _SHARING = "operators inlined into one stage share its time"
 
 
-def draw_profile(profile: Profile) -> Page:
+def draw_profile(measurement: Measurement) -> Page:
     """The ranking, the timeline and the coloured graph, under the headline figures."""
-    flops = sum(stage.flops for kernel in profile.kernels for stage in kernel.stages)
-    facts = [
-        (f"median of {style.plural(profile.runs, 'run')}", style.duration(profile.total.median_ns)),
+    profile = measurement.profile
+    charts = [draw_ranking(profile, measurement.statistic)] if profile.kernels else []
+    charts += [draw_timeline(profile)] if profile.timeline else []
+    if any(isinstance(node.operator, Call) for node in profile.graph.nodes):
+        charts.append(draw_functions(profile))
+    sizes = [(f"size {name}", str(size)) for name, size in profile.sizes.items()]
+    return Page("Profile", (*charts, draw_times(profile)), (*headlines(measurement), *sizes))
+
+
+def headlines(measurement: Measurement) -> list[tuple[str, str]]:
+    """As (label, value)."""
+    profile = measurement.profile
+    flops = sum(stage.flops for stage in stages_in(profile))
+    return [
+        (
+            f"{measurement.statistic} of {style.plural(profile.runs, 'run')}",
+            style.duration(profile.total.median_ns),
+        ),
         ("middle half of the runs", _quartiles(profile.total)),
         ("arithmetic", _rate(flops, profile.total)),
         ("kernels", str(len(profile.kernels))),
-        ("threads", str(profile.threads)),
-        *((f"size {name}", str(size)) for name, size in profile.sizes.items()),
+        (f"of {measurement.device}'s time matched", f"{measurement.matched_share:.1%}")
+        if measurement.device
+        else ("threads", str(profile.threads)),
     ]
-    charts = (draw_ranking(profile), draw_timeline(profile)) if profile.kernels else ()
-    return Page("Profile", (*charts, draw_times(profile)), tuple(facts))
 
 
-def profile_text(profile: Profile) -> str:
+def profile_text(measurement: Measurement) -> str:
     """The total, and a table of the slowest stages."""
-    stages, whole = _ranked(profile), _kernel_total(profile)
+    profile = measurement.profile
+    stages, whole = _ranked(profile), kernel_total(profile)
     sizes = "".join(f", {style.printable(name)} = {size}" for name, size in profile.sizes.items())
     lines = [
         f"{style.duration(profile.total.median_ns)} ({_quartiles(profile.total)}) over "
-        f"{style.plural(profile.runs, 'run')}, {style.plural(profile.threads, 'thread')}{sizes}"
+        f"{style.plural(profile.runs, 'run')}, {measurement.device or style.plural(profile.threads, 'thread')}{sizes}"
     ]
     for stage in stages[:_MOST_BARS]:
         time = stage.time.median_ns
@@ -49,16 +66,23 @@ def profile_text(profile: Profile) -> str:
     if rest := stages[_MOST_BARS:]:
         time = sum(stage.time.median_ns for stage in rest)
         lines.append(f"{style.duration(time):>10} {style.percent(time / whole):>5}  {_others(rest)}")
+    if measurement.device and (unmatched := measurement.unmatched):
+        names = ", ".join(style.shorten(kernel.name, 40) for kernel in unmatched[:5]) + ", …" * (
+            len(unmatched) > 5
+        )
+        lines.append(
+            f"{style.percent(1 - measurement.matched_share)} of the time matches no operator: {names}"
+        )
     return "\n".join(lines)
 
 
-def draw_ranking(profile: Profile) -> Picture:
+def draw_ranking(profile: Profile, statistic: str = "median") -> Picture:
     """A bar for each of the slowest stages, at its median, with a whisker between its quartiles."""
-    stages, whole, ids = _ranked(profile), _kernel_total(profile), NodeIds(profile.graph)
+    stages, whole, ids = _ranked(profile), kernel_total(profile), NodeIds(profile.graph)
     shown, rest = stages[:_MOST_BARS], stages[_MOST_BARS:]
     longest = max((stage.time.median_ns for stage in shown), default=0) or 1
     reach = max((stage.time.high_ns for stage in shown), default=0) or 1
-    unit, scale = _unit(reach)
+    unit, scale = style.time_unit(reach)
     tags = {}
     with new_figure(_WIDTH, 0.55 + 0.23 * max(len(shown), 1)) as figure:
         axes = figure.subplots()
@@ -76,7 +100,7 @@ def draw_ranking(profile: Profile) -> Picture:
         axes.set_yticks(range(len(shown)), [style.shorten(_label(profile, stage), 68) for stage in shown])
         axes.tick_params(axis="y", length=0)
         axes.set(xlim=(0, 1.36 * reach / scale), ylim=(len(shown) - 0.4, -0.6))
-        axes.set_xlabel(f"median time ({unit}), with a whisker over the middle half of the runs")
+        axes.set_xlabel(f"{statistic} time ({unit}), with a whisker over the middle half of the runs")
     caption = _SHARING
     if rest:
         share = sum(stage.time.median_ns for stage in rest) / whole
@@ -90,7 +114,7 @@ def draw_timeline(profile: Profile) -> Picture:
 
     ids = NodeIds(profile.graph)
     end = max((piece.end_ns for piece in profile.timeline), default=0) or 1
-    unit, scale = _unit(end)
+    unit, scale = style.time_unit(end)
     longest = max((kernel.time.median_ns for kernel in profile.kernels), default=0) or 1
     boxes, busy = defaultdict(list), [0] * profile.threads
     for piece in profile.timeline:
@@ -104,9 +128,9 @@ def draw_timeline(profile: Profile) -> Picture:
             kernel, gid = profile.kernels[index], f"kernel{index}"
             colour = style.heat(kernel.time.median_ns / longest)
             axes.add_collection(PolyCollection(corners, fc=colour, ec=style.MUTED, lw=0.5, gid=gid))
-            operators = operator_list(profile.graph, _nodes(kernel), 12)
+            operators = operator_list(profile.graph, nodes_in(kernel), 12)
             cost = f"{style.duration(kernel.time.median_ns)}, moving {style.byte_size(kernel.bytes_moved)}"
-            tags[gid] = Tag(ids(_nodes(kernel)), f"{kernel.name}\n{operators}\n{cost}")
+            tags[gid] = Tag(ids(nodes_in(kernel)), f"{kernel.name}\n{operators}\n{cost}")
         labels = [f"thread {thread} · {time / end:.0%} busy" for thread, time in enumerate(busy)]
         axes.set_yticks(range(profile.threads), labels)
         axes.tick_params(axis="y", length=0)
@@ -117,47 +141,30 @@ def draw_timeline(profile: Profile) -> Picture:
 
 
 def draw_times(profile: Profile) -> Picture:
-    """The authored graph, each operator coloured by the time of the stages that it is part of."""
-    times: dict[Node, float] = defaultdict(float)
-    shared: set[Node] = set()
-    for stage in _ranked(profile):
-        for node in stage.nodes:
-            times[node] += stage.time.median_ns
-        shared.update(stage.nodes if len(stage.nodes) > 1 else ())
-    longest, whole = max(times.values(), default=0) or 1, _kernel_total(profile)
+    """The authored graph, each operator coloured by its time."""
+    operators = operator_times(profile)
+    times = {node: own.time.median_ns for node, own in operators.items()}
+    longest, whole = max(times.values(), default=0) or 1, kernel_total(profile)
     notes = dict.fromkeys(profile.graph.nodes, "no time of its own")
     for node, time in times.items():
-        notes[node] = f"{style.duration(time)} · {style.percent(time / whole)}{' shared' * (node in shared)}"
+        sign = "≈ " * (not operators[node].measured)
+        notes[node] = f"{sign}{style.duration(time)} · {style.percent(time / whole)}"
     return draw_graph(
         profile.graph,
         fills={node: style.heat(time / longest) for node, time in times.items()},
         notes=notes,
         title="Time by operator",
-        caption=f"{_SHARING}, and each shows all of it",
+        caption="≈ marks a time apportioned by FLOPs among the operators of one stage",
         legend=[(style.duration(longest * step / 4), style.heat(step / 4)) for step in range(5) if times],
     )
 
 
 def _ranked(profile: Profile) -> list[StageTime]:
-    stages = (stage for kernel in profile.kernels for stage in kernel.stages)
-    return sorted(stages, key=lambda stage: -stage.time.median_ns)
-
-
-def _kernel_total(profile: Profile) -> float:
-    return sum(kernel.time.median_ns for kernel in profile.kernels) or 1
-
-
-def _nodes(kernel: KernelTime) -> tuple[Node, ...]:
-    return tuple(dict.fromkeys(node for stage in kernel.stages for node in stage.nodes))
+    return sorted(stages_in(profile), key=lambda stage: -stage.time.median_ns)
 
 
 def _label(profile: Profile, stage: StageTime) -> str:
-    """The operator that does the most work by its kind, and the kinds of those inlined with it."""
-    if not stage.nodes:
-        return style.printable(stage.name)
-    main, *others = sorted(stage.nodes, key=lambda node: list(FAMILIES).index(family_of(node)))
-    inlined = [node.operator.label for node in others] if len(others) < 3 else [f"{len(others)} more"]
-    return " + ".join((operator_list(profile.graph, [main]), *inlined))
+    return work_label(profile.graph, stage.nodes) if stage.nodes else style.printable(stage.name)
 
 
 def _others(stages: Sequence[StageTime]) -> str:
@@ -170,7 +177,3 @@ def _quartiles(time: Spread) -> str:
 
 def _rate(flops: int, time: Spread) -> str:
     return style.quantity(flops * 1e9 / (time.median_ns or 1), "FLOP/s")
-
-
-def _unit(ns: float) -> tuple[str, float]:
-    return ("s", 1e9) if ns >= 1e9 else ("ms", 1e6) if ns >= 1e6 else ("µs", 1e3)

@@ -30,10 +30,23 @@ class Run:
 def collapsed_runs(nodes: Sequence[Node], keep: Collection[Node]) -> list[Run]:
     """Repeats of a block, and plain runs if that leaves too many boxes. Unknown nodes stay in view."""
     allowed = np.array([node not in keep and not isinstance(node.operator, Unknown) for node in nodes], bool)
+    runs = repeats_in([node.operator.label for node in nodes], allowed)
+    if len(nodes) - sum(run.stop - run.start - 1 for run in runs) <= _MOST_BOXES:
+        return runs
+    step = max(len(nodes) // 50, _SHORTEST_RUN)
+    return [
+        Run(first, min(first + step, stop))
+        for start, stop in _stretches(allowed, _SHORTEST_RUN)
+        for first in range(start, stop - 1, step)
+    ]
+
+
+def repeats_in(labels: Sequence[str], allowed: np.typing.NDArray[np.bool_]) -> list[Run]:
+    """The longest stretches that repeat what comes just before them. No two overlap."""
     free = allowed.copy()
-    _, kinds = np.unique([node.operator.label for node in nodes], return_inverse=True)
+    _, kinds = np.unique(labels, return_inverse=True)
     candidates = []
-    for period in range(1, min(len(nodes) // 2, _LONGEST_BLOCK) + 1):
+    for period in range(1, min(len(labels) // 2, _LONGEST_BLOCK) + 1):
         for start, stop in _stretches((kinds[period:] == kinds[:-period]) & free[period:], period):
             length = (stop - start) // period * period
             if length >= _SHORTEST_RUN:
@@ -43,14 +56,7 @@ def collapsed_runs(nodes: Sequence[Node], keep: Collection[Node]) -> list[Run]:
         if free[run.start - run.period : run.stop].all():
             free[run.start - run.period : run.stop] = False
             runs.append(run)
-    if len(nodes) - sum(run.stop - run.start - 1 for run in runs) <= _MOST_BOXES:
-        return runs
-    step = max(len(nodes) // 50, _SHORTEST_RUN)
-    return [
-        Run(first, min(first + step, stop))
-        for start, stop in _stretches(allowed, _SHORTEST_RUN)
-        for first in range(start, stop - 1, step)
-    ]
+    return runs
 
 
 def _stretches(flags: np.typing.NDArray[np.bool_], shortest: int) -> list[list[int]]:

@@ -27,7 +27,7 @@ class Rectangle:
 
 @dataclass(frozen=True)
 class Text:
-    """One line, whose baseline is at `y`."""
+    """One line, whose baseline is at `y`. A script finds it by its `key`."""
 
     x: float
     y: float
@@ -37,6 +37,7 @@ class Text:
     bold: bool = False
     anchor: Literal["start", "middle", "end"] = "start"
     monospace: bool = False
+    key: str = ""
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class Scene:
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
             f'viewBox="0 0 {width} {height}" '
             f'font-family="{",".join(style.FONTS)},sans-serif" xml:space="preserve" style="{root}">'
-            f"{''.join(map(_group, self.groups))}</svg>"
+            f"{''.join(map(group_svg, self.groups))}</svg>"
         )
 
 
@@ -110,7 +111,7 @@ def text_width(text: str, size: float, bold: bool = False) -> float:
     return ems * size * (1.1 if bold else 1.01)
 
 
-def _group(group: Group) -> str:
+def group_svg(group: Group) -> str:
     title = f"<title>{escape(group.tooltip)}</title>" if group.tooltip else ""
     shapes = "".join(map(_shape, group.shapes))
     return f'<g class="yv-{group.role}"{node_attribute(group.nodes)}>{title}{shapes}</g>\n'
@@ -132,9 +133,10 @@ def _shape(shape: Shape) -> str:
                 f'<rect x="{x:.1f}" y="{y:.1f}" width="{width:.1f}" height="{height:.1f}" rx="{radius:g}" '
                 f'fill="{fill}" stroke="{_paint(stroke)}"{dashes}/>'
             )
-        case Text(x, y, text, size, colour, bold, anchor, monospace):
+        case Text(x, y, text, size, colour, bold, anchor, monospace, key):
             options = ' font-weight="bold"' * bold + f' text-anchor="{anchor}"' * (anchor != "start")
             options += f' font-family="{",".join(style.MONOSPACE)},monospace"' * monospace
+            options += f' data-key="{escape(key)}"' * bool(key)
             return (
                 f'<text x="{x:.1f}" y="{y:.1f}" font-size="{size:g}" fill="{_paint(colour)}"{options}>'
                 f"{escape(text)}</text>"

@@ -56,6 +56,11 @@ def heat(fraction: float) -> str:
     return mix(_HEAT[step], _HEAT[step + 1], position - step)
 
 
+def diverging(fraction: float) -> str:
+    """Blue at −1, pale grey at 0 and vermilion at 1."""
+    return mix(NEUTRAL, VERMILION if fraction > 0 else BLUE, min(abs(fraction), 1) ** 0.6)
+
+
 def luminance(colour: str) -> float:
     red, green, blue = ((channel / 255) ** 2.2 for channel in _channels(colour))
     return float(0.2126 * red + 0.7152 * green + 0.0722 * blue)
@@ -80,6 +85,11 @@ def duration(ns: float) -> str:
     ('1.23 ms', '1 µs')
     """
     return _scaled(ns, ("ns", "µs", "ms", "s"), 1000)
+
+
+def time_unit(ns: float) -> tuple[str, float]:
+    """The unit for an axis that reaches this far, and its nanoseconds."""
+    return ("s", 1e9) if ns >= 1e9 else ("ms", 1e6) if ns >= 1e6 else ("µs", 1e3)
 
 
 def byte_size(size: float) -> str:

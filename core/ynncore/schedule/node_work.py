@@ -1,0 +1,55 @@
+"""The work that one operator's definition asks for, before any scheduling."""
+
+from __future__ import annotations
+
+from weakref import WeakKeyDictionary
+
+from ynncore.graph.graph import Graph
+from ynncore.graph.instantiate import instantiate
+from ynncore.graph.node import Node, Signature, Value
+from ynncore.graph.operator import Unknown
+from ynncore.ir import build
+from ynncore.ir.expr import Dim, Symbol
+from ynncore.ir.stage import Array, Stage, stages_of
+from ynncore.schedule.counts import flops
+from ynncore.schedule.stored import Stored
+
+_flops: WeakKeyDictionary[Signature, Dim] = WeakKeyDictionary()
+
+
+def node_stages(node: Node) -> list[Stage]:
+    inputs = [Array(f"input{i}", value.dtype, value.shape) for i, value in enumerate(node.inputs)]
+    return stages_of(instantiate(node, inputs))
+
+
+def node_flops(node: Node) -> Dim:
+    """Arithmetic operations, with a multiply-add as two."""
+    if isinstance(node.operator, Unknown):
+        return 0
+    if node.signature not in _flops:
+        parts = node.signature.decomposition
+        if parts is None:
+            counts = [flops(Stored(stage, stage.axes, stage.body, ())) for stage in node_stages(node)]
+        else:
+            counts = list(map(node_flops, parts.nodes))
+        _flops[node.signature] = build.dim(sum(counts))
+    return _flops[node.signature]
+
+
+def value_bytes(value: Value) -> Dim:
+    return build.ceil_div(build.product((*value.shape, value.dtype.bits)), 8)
+
+
+def node_bytes(node: Node) -> Dim:
+    """The size of the operands and the results, each counted whole and once."""
+    return build.dim(sum(map(value_bytes, dict.fromkeys((*node.inputs, *node.outputs)))))
+
+
+def usual_sizes(graph: Graph) -> dict[str, int]:
+    """A value for each symbol: 1 on a first axis, else 224 in a rank-4 input, else 128."""
+    sizes: dict[str, int] = {}
+    for value in graph.inputs.values():
+        for axis, extent in enumerate(value.shape):
+            if isinstance(extent, Symbol):
+                sizes.setdefault(extent.name, 1 if axis == 0 else 224 if value.rank == 4 else 128)
+    return sizes

@@ -1,0 +1,1 @@
+"""Whatever times real runs to inform a schedule."""

@@ -1,0 +1,27 @@
+"""Show where compiled kernels are kept and how much room they take, or delete them."""
+
+from __future__ import annotations
+
+import argparse
+
+from ynnviz.views import style
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--clear", action="store_true", help="delete them; they are compiled again when needed"
+    )
+
+
+def run(options: argparse.Namespace) -> int:
+    from ynncore.codegen import cache
+
+    if options.clear:
+        print(f"Freed {style.byte_size(cache.trim())} in {cache.folder()}")
+        return 0
+    sizes = [size for _, size in cache.entries()]
+    limit = style.byte_size(cache.MAX_DISK_BYTES)
+    print(
+        f"{cache.folder()}\n{style.plural(len(sizes), 'kernel')}, {style.byte_size(sum(sizes))} of at most {limit}"
+    )
+    return 0

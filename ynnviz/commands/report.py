@@ -1,0 +1,79 @@
+"""Run a model on made-up inputs, and write the explorer as one page that needs no network."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+import ynnviz
+from ynncore.errors import ArgumentError, FormatError, UnsupportedError
+from ynnviz import zoo
+from ynnviz.builder.graph import Graph
+from ynnviz.formats.files import write_file
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    models = f"an .onnx or .tflite file, or one of {', '.join(zoo.__all__)} (default: %(default)s)"
+    parser.add_argument("model", nargs="?", default="mobilenet_v2", metavar="MODEL", help=models)
+    parser.add_argument(
+        "-o", "--output", type=Path, default="report.html", metavar="FILE.html", help="default: %(default)s"
+    )
+    parser.add_argument("--threads", type=int, help="default: the cores that this process may use")
+    parser.add_argument(
+        "--size",
+        type=_size,
+        action="append",
+        default=[],
+        metavar="NAME=N",
+        help="a symbolic size (default: 1 on a first axis, else 224 in a rank-4 input, else 128)",
+    )
+    parser.add_argument(
+        "--profile",
+        type=Path,
+        metavar="FILE",
+        help="run nothing, and show this profile from ONNX Runtime or LiteRT's benchmark_model",
+    )
+
+
+def _size(text: str) -> tuple[str, int]:
+    name, _, number = text.rpartition("=")
+    if not name or not number.isdecimal() or int(number) >= 2**31:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a name and a size below 2³¹, such as batch=4")
+    return name, int(number)
+
+
+def run(options: argparse.Namespace) -> int:
+    from ynncore.schedule.node_work import usual_sizes
+    from ynnviz.views.explorer.content import Content
+    from ynnviz.views.explorer.page import explorer_document
+    from ynnviz.widgets.what_if import checked_sizes, made_up_feeds
+
+    output, title = options.output.expanduser(), Path(options.model).name
+    if output.suffix.lower() != ".html" or not output.parent.is_dir():
+        raise FormatError(f"cannot write '{output}'. Name an .html file in a folder that exists.")
+    graph = _model(options.model)
+    sizes = checked_sizes(graph.engine, dict(options.size))
+    if options.profile:
+        profile = graph.load_profile(options.profile, sizes)
+    else:
+        try:
+            graph.engine.require_known_operators()
+        except UnsupportedError as error:
+            content = Content(graph.engine, usual_sizes(graph.engine) | sizes, (), title)
+            write_file(output, explorer_document(content).encode())
+            raise UnsupportedError(f"wrote only the graph to '{output}', because {error}") from None
+        feeds = made_up_feeds(graph.engine, sizes)
+        profile = graph.compile(threads=options.threads).profile(feeds)
+    content = Content(graph.engine, profile.sizes, [profile.measurement], title)
+    write_file(output, explorer_document(content).encode())
+    print(f"{profile}\nWrote {output}")
+    return 0
+
+
+def _model(name: str) -> Graph:
+    if name in zoo.__all__:
+        graph: Graph = getattr(zoo, name)()
+        return graph
+    if not Path(name).suffix and not Path(name).exists():
+        raise ArgumentError(f"'{name}' is no file, and no zoo model: those are {', '.join(zoo.__all__)}.")
+    return ynnviz.load(name)

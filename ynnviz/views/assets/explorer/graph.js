@@ -1,0 +1,160 @@
+// The graph: pan, zoom, groups that open and close, and the keys that walk it.
+function graphView(ui) {
+  const hint = "Graph. Arrow keys walk it, Enter opens a group, Backspace closes one, and +, − and 0 zoom.";
+  const canvas = make("div", { className: "yv-stage", tabIndex: 0, role: "application", "aria-label": hint });
+  canvas.innerHTML = '<svg xml:space="preserve"><g></g></svg>';
+  const sheet = canvas.querySelector("g");
+  const opened = new Map();
+  let [form, open, drawing, ticket, drag, fitted] = [null, new Set(), { width: 1, height: 1 }, 0, null, false];
+  let view = { x: 0, y: 0, scale: 1 };
+
+  function move(x, y, scale = view.scale) {
+    const within = (at, length, room) => Math.min(Math.max(at, 60 - length * scale), room - 60);
+    view = { x: within(x, drawing.width, canvas.clientWidth), y: within(y, drawing.height, canvas.clientHeight), scale };
+    sheet.setAttribute("transform", `translate(${view.x},${view.y}) scale(${scale})`);
+  }
+
+  const wholeScale = () => Math.min(canvas.clientWidth / drawing.width, canvas.clientHeight / drawing.height, 1.1);
+
+  function fit(least = 0) {
+    if (!canvas.clientWidth) return;
+    const scale = Math.max(wholeScale(), least);
+    const [x, y] = [canvas.clientWidth - drawing.width * scale, canvas.clientHeight - drawing.height * scale];
+    move(Math.max(x / 2, 0), Math.max(y / 2, 0), scale);
+    fitted = true;
+  }
+
+  // At first the text stays legible, even if not everything then fits.
+  const start = () => fit(Math.max(Math.min(canvas.clientWidth / drawing.width, 0.85), 0.68));
+
+  function zoom(factor, x = canvas.clientWidth / 2, y = canvas.clientHeight / 2) {
+    const scale = Math.min(Math.max(view.scale * factor, wholeScale() / 2), 4);
+    move(x - ((x - view.x) * scale) / view.scale, y - ((y - view.y) * scale) / view.scale, scale);
+  }
+
+  function bringIn(element) {
+    if (!element) return;
+    const [inner, outer] = [element.getBoundingClientRect(), canvas.getBoundingClientRect()];
+    const shift = (low, high) => (inner[low] >= outer[low] && inner[high] <= outer[high] ? 0
+      : Math.max((outer[low] + outer[high] - inner[low] - inner[high]) / 2, outer[low] + 12 - inner[low]));
+    move(view.x + shift("left", "right"), view.y + shift("top", "bottom"));
+  }
+
+  function retype() {
+    const { typeText } = solve(form, ui.get("sizes"));
+    for (const text of sheet.querySelectorAll('[data-key]:not([data-key="note"])')) text.textContent = typeText(text.dataset.key);
+  }
+
+  async function draw() {
+    const [mine, name] = [++ticket, ui.get("form")];
+    const next = await ui.part("form", name);
+    if (!opened.has(name)) opened.set(name, new Set(next.open));
+    const wanted = opened.get(name);
+    const levels = await Promise.all([...wanted].map(async (index) => [index, await ui.part("level", name, index)]));
+    if (mine !== ticket) return;
+    const isNew = form !== next;
+    [form, open, drawing] = [next, wanted, nested(new Map(levels), 0)];
+    sheet.innerHTML = drawing.svg;
+    retype();
+    if (isNew) start();
+    ui.emit("drawn");
+  }
+
+  async function toggle(group) {
+    const element = () => sheet.querySelector(`[data-group="${group}"]`);
+    const before = element().getBoundingClientRect();
+    if (!open.delete(group)) open.add(group);
+    await draw();
+    const after = element()?.getBoundingClientRect() ?? before;
+    move(view.x + (before.left + before.right - after.left - after.right) / 2, view.y + before.top - after.top);
+    bringIn(element());
+  }
+
+  function ancestors(group) {
+    return group ? [group, ...ancestors(form.parents[group])] : [];
+  }
+
+  // Opens the groups around a node of this form, and pans to it.
+  async function reveal(node) {
+    const closed = ancestors(node?.group).filter((group) => !open.has(group));
+    for (const group of closed) open.add(group);
+    if (closed.length) await draw();
+    bringIn(sheet.querySelector(".yv-node.yv-selected") ?? sheet.querySelector(".yv-selected"));
+  }
+
+  const firstSelected = () => form?.nodes.find((node) => node.ids.some((id) => ui.selected.has(id)));
+
+  function walk(key) {
+    const [ids, nodes] = [[...ui.selected], ui.work.nodes];
+    if (!nodes.length) return;
+    const outside = (list) => list.filter((id) => !ui.selected.has(id));
+    const choices = {
+      ArrowUp: () => outside(ids.flatMap((id) => nodes[id].producers)).at(-1),
+      ArrowDown: () => outside(ids.flatMap((id) => ui.consumers[id]))[0],
+      ArrowLeft: () => Math.max(ids[0] - 1, 0),
+      ArrowRight: () => Math.min(ids.at(-1) + 1, nodes.length - 1),
+    };
+    const next = ids.length ? choices[key]() : 0;
+    if (next !== undefined) ui.select([next]);
+  }
+
+  const zooms = { "+": () => zoom(1.3), "=": () => zoom(1.3), "-": () => zoom(1 / 1.3), 0: () => fit() };
+  const pans = { ArrowUp: [0, 80], ArrowDown: [0, -80], ArrowLeft: [80, 0], ArrowRight: [-80, 0] };
+  canvas.onkeydown = ui.guarded(async (event) => {
+    const { key } = event;
+    if (event.ctrlKey || event.metaKey || !(key in zooms || key in pans || key === "Enter" || key === "Backspace")) return;
+    event.preventDefault();
+    if (key in zooms) return zooms[key]();
+    if (key in pans) return event.shiftKey ? move(view.x + pans[key][0], view.y + pans[key][1]) : walk(key);
+    const around = ancestors(firstSelected()?.group).reverse();
+    const shut = around.findIndex((group) => !open.has(group));
+    const group = key === "Enter" ? around[shut] : around[(shut < 0 ? around.length : shut) - 1];
+    if (group) await toggle(group);
+  });
+  canvas.onpointerdown = (event) => (drag = { x: event.clientX, y: event.clientY, from: view, far: false });
+  canvas.onpointermove = (event) => {
+    if (!drag || event.buttons !== 1) return;
+    const [dx, dy] = [event.clientX - drag.x, event.clientY - drag.y];
+    drag.far ||= Math.abs(dx) + Math.abs(dy) > 4;
+    if (!drag.far) return;
+    canvas.setPointerCapture(event.pointerId);
+    move(drag.from.x + dx, drag.from.y + dy);
+  };
+  canvas.onclick = ui.guarded(async (event) => {
+    const [handle, dragged] = [event.target.closest("[data-toggle]"), drag?.far];
+    drag = null;
+    if (handle && !dragged) await toggle(Number(handle.dataset.toggle));
+    else if (!dragged) ui.select(idsOf(event.target.closest("[data-nodes]")), canvas);
+  });
+  canvas.ondblclick = ui.guarded(async (event) => {
+    const group = event.target.closest(".yv-run")?.parentNode.dataset.group;
+    if (group) await toggle(Number(group));
+  });
+  // Until the graph is clicked, a plain wheel scrolls the page past it.
+  canvas.addEventListener("wheel", (event) => {
+    const [box, zooming] = [canvas.getBoundingClientRect(), event.ctrlKey || event.metaKey];
+    if (!zooming && !canvas.matches(":focus")) return;
+    event.preventDefault();
+    if (zooming) zoom(Math.exp(-event.deltaY / 300), event.clientX - box.x, event.clientY - box.y);
+    else move(view.x - event.deltaX, view.y - event.deltaY);
+  }, { passive: false });
+  new ResizeObserver(() => form && !fitted && start()).observe(canvas);
+
+  ui.watch("form", async () => {
+    await draw();
+    await reveal(firstSelected());
+  });
+  ui.watch("sizes", () => form && retype());
+  ui.on("selection", async (source) => source !== canvas && form && ui.selected.size && reveal(source?.node ?? firstSelected()));
+  const tools = [
+    button("+", "Zoom in", () => zoom(1.3)),
+    button("−", "Zoom out", () => zoom(1 / 1.3)),
+    button("Fit", "Show the whole graph", () => fit()),
+    button("Close groups", "Close every group", ui.guarded(async () => {
+      opened.set(ui.get("form"), new Set([0]));
+      await draw();
+      start();
+    })),
+  ];
+  return { canvas, tools, form: () => form, draw: async () => (await draw(), ui.selected.size && reveal(firstSelected())) };
+}

@@ -1,0 +1,2 @@
+// The anywidget module of widgets/explorer.py.
+export default { render: ({ model, el }) => explorer(el, model) };

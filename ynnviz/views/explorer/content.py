@@ -1,0 +1,209 @@
+"""Everything that one explorer can show, as parts that are made when they are first asked for."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from ynncore.errors import ArgumentError, Error
+from ynncore.graph.graph import Graph
+from ynncore.graph.node import Node
+from ynncore.passes.driver import optimize
+from ynncore.passes.history import History
+from ynncore.schedule.node_work import node_bytes, node_flops
+from ynnviz.views import style
+from ynnviz.views.charts import draw_roofline, draw_spread
+from ynnviz.views.explorer import colourings, forms
+from ynnviz.views.explorer.details import node_html, rewrites_by_node
+from ynnviz.views.explorer.formulas import Formulas
+from ynnviz.views.explorer.levels import Levels
+from ynnviz.views.explorer.panes import Panes, note
+from ynnviz.views.findings import find
+from ynnviz.views.graph import summary
+from ynnviz.views.markup import NodeIds
+from ynnviz.views.measurement import Measurement
+from ynnviz.views.memory import draw_memory
+from ynnviz.views.schedule import draw_schedule
+
+if TYPE_CHECKING:
+    from ynncore.schedule.schedule import Schedule
+
+Key = Sequence[Any]
+"""A part's kind and its arguments, such as ["level", "authored", 3]."""
+
+_STEPS = 32
+_PANES = ("timeline", "findings", "roofline", "unmatched", "loops", "memory", "error")
+_BUILT_IN = {
+    "operator type": colourings.by_family,
+    "element type": colourings.by_element_type,
+    "sparsity": colourings.by_sparsity,
+}
+
+
+class Content:
+    """`measurements` are of `graph` or of graphs derived from it. `overlays` are further colourings.
+
+    `errors` gives the colouring by error, for a measurement at another precision.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        sizes: Mapping[str, int],
+        measurements: Sequence[Measurement] = (),
+        title: str = "",
+    ) -> None:
+        self.graph, self.sizes, self.title = graph, dict(sizes), title or "Explorer"
+        self.measurements = list(measurements)
+        self.overlays: dict[str, colourings.Colouring] = {}
+        self.errors: Callable[[Measurement], colourings.Colouring] | None = None
+        self.largest = {name: max(4 * size, 8) for name, size in sizes.items()}
+        self._levels: dict[str, Levels] = {}
+
+    def overview(self) -> dict[str, Any]:
+        """What the script needs before anything else, and which never changes."""
+        heat = [style.heat(step / _STEPS) for step in range(_STEPS + 1)]
+        diverging = [style.diverging(2 * step / _STEPS - 1) for step in range(_STEPS + 1)]
+        ramps = {"heat": heat, "diverging": diverging, "none": [style.NEUTRAL]}
+        first = [("level", "authored", index) for index in self._form("authored").first_open()]
+        return {
+            "caption": summary(self.graph),
+            "largest": self.largest,
+            "ramps": {name: [(fill, style.ink_on(fill)) for fill in fills] for name, fills in ramps.items()},
+            "work": self._work(),
+            "parts": self._parts([("form", "authored"), ("colouring", "operator type"), *first]),
+        }
+
+    def run(self, measurement: Measurement) -> dict[str, Any]:
+        return Panes(self.graph, measurement).summary()
+
+    def colour_names(self) -> list[str]:
+        timed = ["time"] * bool(self.measurements) + ["change in time"] * (len(self.measurements) > 1)
+        errors = ["error"] * any(run.precision for run in self.measurements)
+        return list(dict.fromkeys((*timed, "FLOPs", "bytes", *_BUILT_IN, *errors, *self.overlays)))
+
+    def every_part(self) -> dict[str, Any]:
+        """All parts, for a page that has no kernel to ask."""
+        keys: list[Key] = [("details", index) for index in range(len(self.graph.nodes))]
+        keys += [("colouring", name) for name in _BUILT_IN]
+        for name in forms.FORMS:
+            keys.append(("form", name))
+            keys += [("level", name, index) for index in range(len(self._form(name).groups))]
+        for run in range(len(self.measurements)):
+            keys += [(kind, run) for kind in _PANES]
+        keys += [("spread", len(self.measurements))] if self.measurements else [("loops", None)]
+        return self._parts(keys)
+
+    def _parts(self, keys: Sequence[Key]) -> dict[str, Any]:
+        return {json.dumps(key, separators=(",", ":")): self.answer(key) for key in keys}
+
+    def answer(self, key: Key) -> dict[str, Any]:
+        """The part as {"value": ...}, or why there is none as {"error": ...}."""
+        try:
+            return {"value": self._part(key)}
+        except Error as error:
+            return {"error": str(error)}
+
+    def _part(self, key: Key) -> Any:
+        match key:
+            case ["form", str(name)] if name in forms.FORMS:
+                return self._form(name).index()
+            case ["level", str(name), int(index)] if name in forms.FORMS:
+                return self._form(name).draw(index)
+            case ["details", int(index)]:
+                node = self.graph.nodes[index]
+                return node_html(self.graph, node, self._rewrites[node])
+            case ["colouring", str(name)] if name in _BUILT_IN:
+                return _BUILT_IN[name](self.graph)
+            case ["spread", int(count)]:
+                runs = enumerate(self.measurements[:count], 1)
+                return draw_spread([(f"{number}. {run.label}", run.profile) for number, run in runs]).html
+            case ["loops", None]:
+                return draw_schedule(self._schedule).html
+            case [str(kind), int(run), *sizes] if kind in _PANES:
+                return self._pane(kind, self.measurements[run], sizes[0] if sizes else None)
+        raise ArgumentError(f"the explorer has no part {key!r}.")
+
+    def _pane(self, kind: str, measurement: Measurement, sizes: Mapping[str, int] | None) -> Any:
+        panes, runtime, profile = Panes(self.graph, measurement), measurement.runtime, measurement.profile
+        if kind == "timeline":
+            return panes.timeline()
+        if kind == "unmatched":
+            return panes.unmatched()
+        if kind == "findings":
+            return panes.findings(find(measurement))
+        if kind == "error":
+            errors = self.errors if measurement.precision else None
+            return errors(measurement) if errors else colourings.by_number(self.graph, {})
+        if runtime is None:
+            return note(f"{measurement.device} wrote this profile, and it holds only times.")
+        if kind == "loops":
+            return panes.relinked(draw_schedule(runtime.schedule).html)
+        if kind == "memory":
+            plan = runtime.memory_for(sizes or profile.sizes)
+            return panes.relinked(draw_memory(plan, profile.graph).html)
+        return panes.relinked(draw_roofline(profile, measurement.limits).html)
+
+    def _form(self, name: str) -> Levels:
+        if name not in self._levels:
+            if name == "optimized":
+                form = forms.optimized_form(self._history)
+            else:
+                form = (forms.authored_form if name == "authored" else forms.decomposed_form)(self.graph)
+            self._levels[name] = Levels(form, self.graph, self.largest)
+        return self._levels[name]
+
+    def _work(self) -> dict[str, Any]:
+        """The authored nodes with their work, the conditions on the sizes, and each computed value's life."""
+        graph, formulas, ids = self.graph, Formulas(), NodeIds(self.graph)
+        nodes = [
+            {
+                "name": style.printable(name),
+                "label": style.printable(node.operator.label),
+                "type": formulas.type_index(node.outputs[0].type),
+                "flops": formulas(node_flops(node)),
+                "bytes": formulas(node_bytes(node)),
+                "producers": sorted(set(ids(value.producer for value in node.inputs if value.producer))),
+            }
+            for node, name in graph.node_names.items()
+        ]
+        checks = {
+            check.condition: style.printable(f"{graph.describe(node)}: {check.complaint}")
+            for node in reversed(graph.nodes)
+            for check in node.signature.checks
+        }
+        outputs, end = set(graph.outputs.values()), len(nodes) - 1
+        lives = [
+            [
+                formulas.type_index(value.type),
+                max(ids([value.producer] if value.producer else []), default=0),
+                end if value in outputs else max(ids(graph.consumers[value]), default=0),
+            ]
+            for value in graph.values
+            if value.data is None
+        ]
+        conditions = [[formulas(condition), text] for condition, text in reversed(checks.items())]
+        return {
+            "nodes": nodes,
+            "checks": conditions,
+            "lives": lives,
+            "rows": formulas.rows,
+            "types": formulas.types,
+        }
+
+    @cached_property
+    def _history(self) -> History:
+        made = (run.schedule.history for run in self.measurements if run.schedule)
+        return next((h for h in made if h.authored is self.graph and h.fuse), None) or optimize(self.graph)
+
+    @cached_property
+    def _rewrites(self) -> dict[Node, list[str]]:
+        return rewrites_by_node(self._history)
+
+    @cached_property
+    def _schedule(self) -> Schedule:
+        from ynncore.schedule.schedule import make_schedule
+
+        return make_schedule(self.graph)

@@ -1,0 +1,94 @@
+"""One measurement as the explorer shows it, with ids that are places in the explored graph."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from ynncore.graph.graph import Graph
+from ynncore.graph.node import Node
+from ynnviz.views import style
+from ynnviz.views.findings import Finding
+from ynnviz.views.markup import NodeIds, escape, node_attribute
+from ynnviz.views.measurement import Measurement, counterparts, kernel_total, nodes_in, stages_in, times_on
+from ynnviz.views.profile import headlines
+
+_MOST_FINDINGS = 40
+
+
+class Panes:
+    def __init__(self, graph: Graph, measurement: Measurement) -> None:
+        self._graph, self._measurement, self._profile = graph, measurement, measurement.profile
+        self._twins, self._ids = counterparts(graph, measurement.profile.graph), NodeIds(graph)
+
+    def ids(self, nodes: Sequence[Node]) -> list[int]:
+        return sorted(set(self._ids(self._twins[node] for node in nodes if node in self._twins)))
+
+    def relinked(self, html: str) -> str:
+        """A drawing of the measured graph, linked to the explored one. Escaped text holds no quotes."""
+        nodes = self._profile.graph.nodes
+        return re.sub(
+            r' data-nodes="([\d ]+)"',
+            lambda match: node_attribute(self.ids([nodes[int(place)] for place in match[1].split()])),
+            html,
+        )
+
+    def summary(self) -> dict[str, Any]:
+        """`times` has [median, low, high] for each node, and `shared` the nodes of each shared stage."""
+        measurement, times = self._measurement, times_on(self._graph, self._measurement)
+        shared = [ids for stage in stages_in(self._profile) if len(ids := self.ids(stage.nodes)) > 1]
+        return {
+            "label": measurement.label,
+            "facts": headlines(measurement),
+            "sizes": self._profile.sizes,
+            "total": list(vars(self._profile.total).values()),
+            "kernelTotal": kernel_total(self._profile),
+            "times": [list(vars(times[n].time).values()) if n in times else None for n in self._graph.nodes],
+            "shared": shared,
+            "device": measurement.device,
+        }
+
+    def timeline(self) -> dict[str, Any]:
+        profile = self._profile
+        longest = max((kernel.time.median_ns for kernel in profile.kernels), default=0) or 1
+        fills = [style.heat(kernel.time.median_ns / longest) for kernel in profile.kernels]
+        kernels = [
+            {
+                "name": style.printable(kernel.name),
+                "ids": self.ids(nodes_in(kernel)),
+                "fill": fill,
+                "ink": style.ink_on(fill),
+            }
+            for kernel, fill in zip(profile.kernels, fills, strict=True)
+        ]
+        slices = [[s.kernel, s.thread, s.tiles, s.start_ns, s.end_ns] for s in profile.timeline]
+        return {"threads": profile.threads, "kernels": kernels, "slices": slices}
+
+    def findings(self, findings: Sequence[Finding]) -> str:
+        rows = [self._row(f.stake_ns, f.kind, f.text, f.nodes) for f in findings[:_MOST_FINDINGS]]
+        if not rows:
+            return note("Nothing stands out: no cause that is looked for costs 0.5% of the time.")
+        more = f" {style.plural(len(findings) - len(rows), 'smaller one')} not shown." * (
+            len(findings) > len(rows)
+        )
+        return note(f"Ranked by an estimate of the time at stake. Findings may overlap.{more}") + "".join(
+            rows
+        )
+
+    def unmatched(self) -> str:
+        kernels = self._measurement.unmatched
+        text = f"{self._measurement.matched_share:.1%} of the kernel time lies on authored operators."
+        rows = [self._row(kernel.time.median_ns, "", kernel.name, ()) for kernel in kernels]
+        return note(text + " These kernels match none:" * bool(rows)) + "".join(rows)
+
+    def _row(self, ns: float, kind: str, text: str, nodes: Sequence[Node]) -> str:
+        time = f"{style.duration(ns)} · {style.percent(ns / kernel_total(self._profile))}"
+        return (
+            f'<div class="yv-finding" tabindex="0"{node_attribute(self.ids(nodes))}><span>{time}</span>'
+            f"<p><b>{escape(kind)}</b> {escape(text)}</p></div>"
+        )
+
+
+def note(text: str) -> str:
+    return f'<p class="yv-note">{escape(text)}</p>'

@@ -1,0 +1,130 @@
+"""A profile with what is known of the code behind it, and its time shared out among operators."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ynncore.errors import UnsupportedError
+from ynncore.graph.graph import Graph
+from ynncore.graph.node import Node
+from ynncore.ir.traverse import resolve
+from ynncore.ir.types import Data
+from ynncore.runtime.profile import KernelTime, Profile, Spread, StageTime
+from ynncore.schedule.node_work import node_flops
+from ynnviz.views import style
+
+if TYPE_CHECKING:
+    from ynncore.runtime.runtime import Runtime
+    from ynncore.schedule.schedule import Schedule
+    from ynncore.tuning.machine import Limits
+
+
+@dataclass(frozen=True)
+class OperatorTime:
+    """`measured` is false where some of the time was apportioned from a stage that others share."""
+
+    time: Spread
+    measured: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    """`device` names the runtime that wrote an imported profile, which has no `runtime` or `feeds` here."""
+
+    profile: Profile
+    runtime: Runtime | None = None
+    feeds: Mapping[str, Data] = field(default_factory=dict)
+    device: str | None = None
+    statistic: str = "median"
+    precision: str | None = None
+
+    @property
+    def schedule(self) -> Schedule | None:
+        return self.runtime.schedule if self.runtime else None
+
+    @property
+    def label(self) -> str:
+        """The settings, such as "N = 4, 2 threads, unfused"."""
+        words = [f"{name} = {size}" for name, size in self.profile.sizes.items()]
+        words.append(self.device or style.plural(self.profile.threads, "thread"))
+        words += [self.precision] if self.precision else []
+        words += ["unfused"] if self.schedule and not self.schedule.history.fuse else []
+        return style.printable(", ".join(words))
+
+    @cached_property
+    def operators(self) -> dict[Node, OperatorTime]:
+        return operator_times(self.profile)
+
+    @property
+    def limits(self) -> Limits:
+        """This machine's peak and bandwidth on as many threads, measured when first asked for."""
+        from ynncore.tuning.machine import measure
+
+        if self.device:
+            raise UnsupportedError(
+                f"{self.device} wrote this profile, maybe on another machine, so it has no roofline."
+            )
+        return measure(self.profile.threads)
+
+    @property
+    def unmatched(self) -> list[KernelTime]:
+        """The kernels that stand for no authored node, slowest first."""
+        kernels = (kernel for kernel in self.profile.kernels if not nodes_in(kernel))
+        return sorted(kernels, key=lambda kernel: -kernel.time.median_ns)
+
+    @property
+    def matched_share(self) -> float:
+        return 1 - sum(kernel.time.median_ns for kernel in self.unmatched) / kernel_total(self.profile)
+
+
+def nodes_in(kernel: KernelTime) -> tuple[Node, ...]:
+    return tuple(dict.fromkeys(node for stage in kernel.stages for node in stage.nodes))
+
+
+def stages_in(profile: Profile) -> list[StageTime]:
+    return [stage for kernel in profile.kernels for stage in kernel.stages]
+
+
+def kernel_total(profile: Profile) -> float:
+    """The time of all kernels, or 1 ns, since shares are divided by it."""
+    return sum(kernel.time.median_ns for kernel in profile.kernels) or 1
+
+
+def operator_times(profile: Profile) -> dict[Node, OperatorTime]:
+    """Operators that share a stage divide its time as their FLOPs do, so the times add up to the stages'."""
+    sums: dict[Node, Data] = {}
+    shared: set[Node] = set()
+    for stage in stages_in(profile):
+        weights = [1 + resolve(node_flops(node), profile.sizes) for node in stage.nodes]
+        time = np.array([stage.time.median_ns, stage.time.low_ns, stage.time.high_ns]) / max(sum(weights), 1)
+        for node, weight in zip(stage.nodes, weights, strict=True):
+            sums[node] = sums.get(node, 0) + time * weight
+        shared.update(stage.nodes if len(stage.nodes) > 1 else ())
+    return {node: OperatorTime(Spread(*time.tolist()), node not in shared) for node, time in sums.items()}
+
+
+def counterparts(graph: Graph, other: Graph) -> dict[Node, Node]:
+    """For each node of `other` that has one, the node of `graph` with its name or its origin."""
+    named = {name: node for node, name in graph.node_names.items()}
+    related = {origin: node for node in graph.nodes for origin in (*node.authored, node)}
+    found = {}
+    for node, name in other.node_names.items():
+        if twin := named.get(name) or related.get(node.authored[0]):
+            found[node] = twin
+    return found
+
+
+def times_on(graph: Graph, measurement: Measurement) -> dict[Node, OperatorTime]:
+    """The operators' times on the nodes of `graph`, which the measured graph is or was derived from."""
+    twins, times = counterparts(graph, measurement.profile.graph), dict[Node, OperatorTime]()
+    for node, own in measurement.operators.items():
+        if node in twins:
+            old = times.get(twins[node], OperatorTime(Spread(0, 0, 0), True))
+            pairs = zip(vars(old.time).values(), vars(own.time).values(), strict=True)
+            times[twins[node]] = OperatorTime(Spread(*map(sum, pairs)), old.measured and own.measured)
+    return times
