@@ -19,10 +19,12 @@ from ynncore.schedule.bounds import Region, Window, infer_regions
 from ynncore.schedule.kernel import Kernel
 from ynncore.schedule.nest import Nest, conditional
 from ynncore.schedule.packing import Packed, pack_weights
-from ynncore.schedule.plan import Level, Plan, enclosing, is_within
+from ynncore.schedule.plan import Level, Plan, is_within, most_trips, root_of
 from ynncore.schedule.spans import Span
 from ynncore.schedule.stored import Stored
 from ynncore.schedule.work import Work
+
+_SLACK_BYTES = 64
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ def groups_of(stages: Mapping[str, Stored], plans: Mapping[str, Plan]) -> list[l
     groups: dict[str, list[Stored]] = {name: [] for name in stages if plans[name].compute_at is None}
     first_results: dict[PythonCall, str] = {}
     for name, stage in stages.items():
-        root = [name, *(level.stage for level in enclosing(plans, name))][-1]
+        root = root_of(plans, name)
         if isinstance(stage.array, Opaque):
             root = first_results.setdefault(stage.array.call, name)
         groups[root].append(stage)
@@ -105,13 +107,22 @@ class _Group:
                 )
             shape = stored_shape(array.shape, order, alignment)
             buffer = Buffer(
-                array.name, array.dtype, shape, "padded" if isinstance(array, Packed) else "argument"
+                array.name, array.dtype, shape, "padded" if self._has_slack(array) else "argument"
             )
             self.arguments[buffer] = array
             self.storage[array] = Storage(buffer, order, (build.const(0),) * array.rank)
         element = self.storage[array].element(read.indices)
         self.elements[element] = read
         return element
+
+    def _has_slack(self, array: Array) -> bool:
+        """Whether the bytes that follow packed weights cover a whole vector of whichever stage reads them."""
+        if not isinstance(array, Packed):
+            return False
+        reader = next(member for member in self.members if array in member.reads_of)
+        plan = self.plans[reader.name]
+        lanes = most_trips(self.stages[reader.name], plan, len(plan.loops) - 1) if plan.vector else 1
+        return lanes is not None and lanes * reader.word * array.dtype.bytes <= _SLACK_BYTES
 
     def produce(self, stage: Stored, spans: dict[Var, Span]) -> Block:
         levels = (
@@ -122,7 +133,7 @@ class _Group:
         anchors = {
             level.loop: partial(self._anchored, level)
             for level in levels
-            if level and level.stage == stage.name
+            if level and level.stage == stage.name and level.loop is not None
         }
         nest = Nest(self.plans[stage.name], self.names, dict(anchors))
         work = Work(
@@ -133,7 +144,12 @@ class _Group:
             self.locate,
             exact=stage.exact,
         )
-        return (Produce(len(self.members) - 1 - self.members.index(stage), nest.lower(work)),)
+        top = Level(stage.name, None)
+        if any(self.plans[member.name].store_at == top for member in self.members):
+            body = self._level(top, nest, work, self._regions(top, work), {})
+        else:
+            body = nest.lower(work)
+        return (Produce(len(self.members) - 1 - self.members.index(stage), body),)
 
     def _inside(self, level: Level) -> list[Stored]:
         return [m for m in self.members if m.name != level.stage and is_within(self.plans, m.name, level)]
@@ -206,6 +222,7 @@ class _Group:
             origin.append(build.const(0) if whole else part.low)
             extents.append(axis.size if whole or part.reach is None else build.dim(part.reach + 1))
         if ring is not None:
+            ring = replace(ring, size=ring.size + ring.step * plan.double_buffer)
             extents[ring.axis] = ring.size
         order = storage_order(member, plan)
         side = (counter % 2,) if plan.double_buffer and ring is None else ()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -25,10 +26,13 @@ class Loop:
 
 @dataclass(frozen=True)
 class Level:
-    """The inside of one loop of one stage."""
+    """The inside of one loop of one stage or, with no `loop`, the place just outside all of them."""
 
     stage: str
-    loop: str
+    loop: str | None
+
+    def __str__(self) -> str:
+        return f"the top of '{self.stage}'" if self.loop is None else f"loop '{self.loop}' of '{self.stage}'"
 
 
 @dataclass(frozen=True)
@@ -58,8 +62,12 @@ class Plan:
     pack_weights: bool = False
     prefetch: tuple[str, int] | None = None
 
-    def position(self, loop: str) -> int:
-        return [each.name for each in self.loops].index(loop)
+    @property
+    def names(self) -> list[str]:
+        return [loop.name for loop in self.loops]
+
+    def position(self, loop: str | None) -> int:
+        return -1 if loop is None else self.names.index(loop)
 
     def parts(self, axis: str) -> tuple[str, ...]:
         """The stage's own axes that a possibly fused axis covers."""
@@ -75,7 +83,32 @@ class Plan:
 
 def plain_loops(stage: Stored) -> tuple[Loop, ...]:
     """One serial loop per axis, in the order of the definition."""
-    return tuple(Loop(axis.name, axis.name) for axis in stage.axes + stage.reduction_axes)
+    return tuple(dict.fromkeys(Loop(axis.name, axis.name) for axis in stage.axes + stage.reduction_axes))
+
+
+def plain_plan(stage: Stored) -> Plan:
+    return Plan(plain_loops(stage), tuple(axis.name for axis in stage.axes))
+
+
+def most_cells(stage: Stored, plan: Plan, position: int, axis: str) -> int | None:
+    """The most cells of an axis that the loops before `position` leave, if a constant bounds them."""
+    bounds: list[float] = [
+        loop.step for loop in plan.loops[:position] if loop.axis == axis and isinstance(loop.step, int)
+    ]
+    if fusion := next((each for each in plan.fusions if each.name == axis), None):
+        outer, inner = (most_cells(stage, plan, position, part) for part in (fusion.outer, fusion.inner))
+        bounds.append(math.inf if outer is None or inner is None else outer * inner)
+    else:
+        sizes = [each.size for each in stage.axes + stage.reduction_axes if each.name == axis]
+        bounds.append(max(size if isinstance(size, int) else math.inf for size in sizes))
+    return None if min(bounds) == math.inf else int(min(bounds))
+
+
+def most_trips(stage: Stored, plan: Plan, position: int) -> int | None:
+    """The most iterations of a loop, if a constant bounds them."""
+    loop = plan.loops[position]
+    cells = most_cells(stage, plan, position, loop.axis)
+    return None if cells is None or not isinstance(loop.step, int) else -(-cells // loop.step)
 
 
 def enclosing(plans: Mapping[str, Plan], stage: str) -> Iterator[Level]:
@@ -83,6 +116,11 @@ def enclosing(plans: Mapping[str, Plan], stage: str) -> Iterator[Level]:
     while (level := plans[stage].compute_at) is not None:
         yield level
         stage = level.stage
+
+
+def root_of(plans: Mapping[str, Plan], stage: str) -> str:
+    """The stage whose kernel a stage runs in."""
+    return [stage, *(level.stage for level in enclosing(plans, stage))][-1]
 
 
 def is_within(plans: Mapping[str, Plan], stage: str, level: Level) -> bool:

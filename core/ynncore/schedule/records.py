@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Literal
+import re
+from dataclasses import astuple, dataclass
+from typing import Any, Literal
 
 from ynncore.graph.node import Node
+from ynncore.ir.expr import Expr
+from ynncore.schedule.size_text import size_text
 
 LineKind = Literal[
     "kernel", "stage", "allocate", "serial", "parallel", "vector", "unrolled", "branch", "store", "other"
@@ -35,3 +38,23 @@ class Decision:
     text: str
     fused: bool | None = None
     cost_ns: float | None = None
+
+
+@dataclass(frozen=True)
+class Directive:
+    """One call that derives a schedule from another. It prints as Python."""
+
+    name: str
+    arguments: tuple[Any, ...]
+
+    @staticmethod
+    def of(algorithm: Any) -> Directive:
+        """An algorithm's directive has its class's name in snake case, and its fields as arguments."""
+        return Directive(re.sub("(?<!^)(?=[A-Z])", "_", type(algorithm).__name__).lower(), astuple(algorithm))
+
+    def __repr__(self) -> str:
+        arguments = list(self.arguments)
+        while arguments and arguments[-1] is None:
+            arguments.pop()
+        texts = (repr(size_text(each) if isinstance(each, Expr) else each) for each in arguments)
+        return f"{self.name}({', '.join(texts)})"

@@ -2,43 +2,60 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from ynncore.graph.graph import Graph
-from ynncore.ir.loop_printer import lines_of
-from ynncore.passes.driver import optimize
 from ynncore.passes.history import History
-from ynncore.passes.sparse import sparsify
-from ynncore.schedule.algorithms import Algorithm, apply_algorithms
-from ynncore.schedule.automatic import choose_algorithms, plan_stages
-from ynncore.schedule.inlining import inline_stages
+from ynncore.schedule.algorithms import Algorithm
 from ynncore.schedule.kernel import Kernel
 from ynncore.schedule.lower import groups_of, lower_group
+from ynncore.schedule.pipeline import Pipeline, Preset, Recipe
 from ynncore.schedule.plan import Plan
-from ynncore.schedule.program import Program, flatten
-from ynncore.schedule.records import Decision, Line
+from ynncore.schedule.program import Program
+from ynncore.schedule.records import Decision, Directive, Line
 from ynncore.schedule.stored import Stored
 from ynncore.target.cpu import Target, host
 
+_KEPT_KERNELS = 4
+"""How many lowerings a root stage remembers, for the schedules that share it."""
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Schedule:
-    """`stages` lists producers first, after inlining and `algorithms`. `costs_ns` estimates each one's time."""
+    """`chosen` names the fields of each stage's plan that `directives` set. The rest are the preset's."""
 
-    history: History
-    program: Program
-    target: Target
-    algorithms: tuple[Algorithm, ...]
-    stages: Mapping[str, Stored]
+    pipeline: Pipeline
     plans: Mapping[str, Plan]
-    decisions: tuple[Decision, ...]
-    costs_ns: Mapping[str, float]
+    chosen: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    directives: tuple[Directive, ...] = ()
+
+    @property
+    def history(self) -> History:
+        return self.pipeline.history
 
     @property
     def graph(self) -> Graph:
         return self.history.authored
+
+    @property
+    def program(self) -> Program:
+        return self.pipeline.program
+
+    @property
+    def target(self) -> Target:
+        return self.pipeline.recipe.target
+
+    @property
+    def algorithms(self) -> tuple[Algorithm, ...]:
+        return self.pipeline.algorithms
+
+    @property
+    def stages(self) -> Mapping[str, Stored]:
+        """Producers first, after inlining and `algorithms`."""
+        return self.pipeline.stages
 
     @cached_property
     def groups(self) -> list[list[Stored]]:
@@ -46,35 +63,81 @@ class Schedule:
 
     @cached_property
     def kernels(self) -> tuple[Kernel, ...]:
-        return tuple(lower_group(members, self.stages, self.plans) for members in self.groups)
+        return tuple(map(self.kernel_of, self.groups))
+
+    def kernel_of(self, members: Sequence[Stored]) -> Kernel:
+        """One of `groups`, lowered only if no related schedule has it with the same plans and operands."""
+        plans, producers = self.plans, self.pipeline.producers
+        sources = (plans[source] for member in members for source in producers[member.name])
+        key = (*members, *(plans[m.name] for m in members), *((p.order, p.alignment) for p in sources))
+        known: dict[object, Kernel] = vars(members[-1]).setdefault("kernels", {})
+        kernel = known[key] = known.pop(key, None) or lower_group(members, self.stages, plans)
+        for stale in list(known)[:-_KEPT_KERNELS]:
+            known.pop(stale, None)
+        return kernel
+
+    @cached_property
+    def costs_ns(self) -> dict[str, float]:
+        """Each stage's estimated time at typical sizes. Without its vectors, a stage takes a step per lane."""
+        costs = dict(self.pipeline.planning.costs_ns)
+        if self.chosen or self.pipeline.recipe.preset == "plain":
+            for name, stage in self.stages.items():
+                layout = self.pipeline.layouts.chosen[stage.array]
+                if layout.axis is not None and self.plans[name].vector is None:
+                    costs[name] *= layout.workload.lanes
+        return costs
 
     @cached_property
     def estimates(self) -> dict[str, float]:
         """Each kernel's estimated time in nanoseconds, at typical sizes."""
         return {members[-1].name: sum(self.costs_ns[m.name] for m in members) for members in self.groups}
 
+    @cached_property
+    def decisions(self) -> tuple[Decision, ...]:
+        """The preset's reasons for the choices that still stand, and what directives did to the others."""
+        pipeline = self.pipeline
+        changed = [name for name, plan in self.plans.items() if plan != pipeline.plans[name]]
+        replaced = set(changed)
+        standing = (decision for decision in pipeline.planning.decisions if decision.stage not in replaced)
+        asked = (
+            Decision(self.stages[each.stage].nodes, each.stage, f"a directive asks for {Directive.of(each)}")
+            for each in pipeline.recipe.algorithms
+        )
+        edits = (decision for name in changed for decision in self._edits(name))
+        return (*pipeline.inlined.decisions, *pipeline.offered.values(), *asked, *standing, *edits)
+
+    def _edits(self, name: str) -> Iterator[Decision]:
+        plan, nodes, chosen = self.plans[name], self.stages[name].nodes, self.chosen.get(name, frozenset())
+        if plan.compute_at is not None:
+            kept = f", and stored in {plan.store_at}" * (plan.store_at is not None)
+            asked = ", as a directive asks" * ("compute_at" in chosen)
+            yield Decision(nodes, name, f"'{name}' is computed in {plan.compute_at}{kept}{asked}", True)
+        elif "compute_at" in chosen:
+            yield Decision(nodes, name, f"'{name}' runs at root, as a directive asks", False)
+        elif (old := self.pipeline.plans[name].compute_at) is not None:
+            yield Decision(nodes, name, f"'{name}' runs at root, because directives rule out {old}", False)
+        if settings := sorted(chosen - {"compute_at", "store_at"}):
+            yield Decision(nodes, name, f"directives set its {', '.join(settings).replace('_', ' ')}")
+
     def outline(self) -> list[Line]:
-        lines = []
-        for kernel in self.kernels:
-            nodes = tuple(dict.fromkeys(node for stage in kernel.stages[::-1] for node in stage.nodes))
-            lines.append(Line(0, "kernel", f"kernel {kernel.name}", "", nodes))
-            lines += [Line(line.depth + 1, line.kind, line.text, "", nodes) for line in lines_of(kernel.body)]
-        return lines
+        from ynncore.schedule.outline import outline
+
+        return outline(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self.graph, self.pipeline.recipe, self.plans, self.chosen, self.directives)
+
+
+def _restore(graph: Graph, recipe: Recipe, *rest: Any) -> Schedule:
+    return Schedule(Pipeline.of(graph, recipe), *rest)
 
 
 def make_schedule(
-    graph: Graph, fuse: bool = True, sparse: bool | None = None, target: Target | None = None
+    graph: Graph,
+    fuse: bool = True,
+    sparse: bool | None = None,
+    target: Target | None = None,
+    preset: Preset = "automatic",
 ) -> Schedule:
-    graph.require_known_operators()
-    target = target or host()
-    history = optimize(graph, fuse)
-    program = flatten(sparsify(history.graph, sparse), graph.node_names)
-    stored, inlining = inline_stages(program, fuse, {})
-    stages = {stage.name: stage for stage in stored}
-    chosen = choose_algorithms(program, stages, target)
-    stages = apply_algorithms(stages, chosen, target)
-    planning = plan_stages(program, stages, target, fuse)
-    decisions = (*inlining, *chosen.values(), *planning.decisions)
-    return Schedule(
-        history, program, target, tuple(chosen), stages, planning.plans, decisions, planning.costs_ns
-    )
+    pipeline = Pipeline.of(graph, Recipe(target or host(), fuse and preset != "root", sparse, preset))
+    return Schedule(pipeline, pipeline.plans)

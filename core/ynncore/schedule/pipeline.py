@@ -1,0 +1,220 @@
+"""Which stages a schedule stores, and by which algorithms: everything that comes before its loops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+from ynncore.graph.graph import Graph
+from ynncore.graph.node import Node
+from ynncore.passes.driver import optimize
+from ynncore.passes.history import History
+from ynncore.passes.sparse import sparse_nodes, with_sparse_rows
+from ynncore.schedule.algorithms import Algorithm, apply_algorithms
+from ynncore.schedule.algorithms.winograd import Winograd
+from ynncore.schedule.automatic import Planning, choose_algorithms, plan_stages
+from ynncore.schedule.automatic.layouts import Layouts
+from ynncore.schedule.automatic.nesting import shared_plan
+from ynncore.schedule.inlining import inline_stages
+from ynncore.schedule.plan import Plan, plain_plan
+from ynncore.schedule.program import Program, flatten
+from ynncore.schedule.records import Decision
+from ynncore.schedule.stored import Stored
+from ynncore.schedule.ynnpack import aliased_copies, ynnpack_planning
+from ynncore.target.cpu import Target
+
+Preset: TypeAlias = Literal["automatic", "root", "ynnpack", "plain"]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that a pipeline is made from, besides the graph.
+
+    `preset` chooses whatever the rest leaves open. `inlining` says of some stages whether they are inlined,
+    and `sparse_rows` of some optimized operators whether they are sparse. The stages in `manual` get no
+    algorithm but the `algorithms` given here.
+    """
+
+    target: Target
+    fuse: bool = True
+    sparse: bool | None = None
+    preset: Preset = "automatic"
+    inlining: Mapping[str, bool] = field(default_factory=dict)
+    sparse_rows: Mapping[str, bool] = field(default_factory=dict)
+    algorithms: tuple[Algorithm, ...] = ()
+    manual: frozenset[str] = frozenset()
+
+    @property
+    def groups_stages(self) -> bool:
+        return self.fuse and self.preset == "automatic"
+
+
+@dataclass(frozen=True, eq=False)
+class Inlined:
+    """The stored stages before any algorithm, producers first."""
+
+    program: Program
+    target: Target
+    stages: dict[str, Stored]
+    decisions: tuple[Decision, ...]
+
+    @cached_property
+    def worthwhile(self) -> dict[Algorithm, Decision]:
+        return choose_algorithms(self.program, self.stages, self.target)
+
+    @cached_property
+    def hosts(self) -> dict[str, list[str]]:
+        """For each inlined stage, the stored ones that it is part of."""
+        hosts: dict[str, list[str]] = {}
+        for name, stage in self.stages.items():
+            for guest in stage.inlined:
+                hosts.setdefault(guest, []).append(name)
+        return hosts
+
+
+def sparse_operators(history: History, recipe: Recipe) -> list[Node]:
+    """The nodes of the optimized graph that run on compressed rows."""
+    graph = history.graph
+    found = sparse_nodes(graph, recipe.sparse)
+    return [node for node in graph.nodes if recipe.sparse_rows.get(graph.node_names[node], node in found)]
+
+
+def _program(history: History, recipe: Recipe) -> Program:
+    graph = with_sparse_rows(history.graph, set(sparse_operators(history, recipe)))
+    return flatten(graph, history.authored.node_names)
+
+
+def _inline(program: Program, recipe: Recipe, earlier: Mapping[str, Stored]) -> Inlined:
+    """A stage that comes out as it was in `earlier` stays the same object, with all that is known of it."""
+    chosen: dict[str, bool] = {}
+    if recipe.preset == "plain":
+        chosen = {stage.name: False for stage in program.stages}
+    elif recipe.preset == "ynnpack":
+        chosen = dict.fromkeys(aliased_copies(program), True)
+    stored, decisions = inline_stages(program, recipe.groups_stages, {**chosen, **recipe.inlining})
+
+    def kept(new: Stored) -> Stored:
+        old = earlier.get(new.name, new)
+        return old if (old.axes, old.body, old.inlined) == (new.axes, new.body, new.inlined) else new
+
+    return Inlined(program, recipe.target, {stage.name: kept(stage) for stage in stored}, tuple(decisions))
+
+
+@dataclass(frozen=True)
+class _Remembered(Algorithm):
+    """An algorithm that gives the same objects each time that it rewrites a stage."""
+
+    algorithm: Algorithm
+
+    def rewrite(self, stage: Stored, name: Callable[[str], str], target: Target) -> list[Stored]:
+        known: dict[Algorithm, tuple[list[str], list[Stored]]] = vars(stage).setdefault("rewrites", {})
+        if self.algorithm in known:
+            parts, made = known[self.algorithm]
+            for part in parts:
+                name(part)
+            return made
+        parts = []
+
+        def noting(part: str) -> str:
+            parts.append(part)
+            return name(part)
+
+        known[self.algorithm] = parts, self.algorithm.rewrite(stage, noting, target)
+        return known[self.algorithm][1]
+
+
+@dataclass(frozen=True, eq=False)
+class Pipeline:
+    """Schedules that differ only in their loops and storage share one. Its parts are made on demand."""
+
+    history: History
+    recipe: Recipe
+    inlined: Inlined
+
+    @staticmethod
+    def of(graph: Graph, recipe: Recipe) -> Pipeline:
+        graph.require_known_operators()
+        history = optimize(graph, recipe.fuse)
+        return Pipeline(history, recipe, _inline(_program(history, recipe), recipe, {}))
+
+    def following(self, recipe: Recipe) -> Pipeline:
+        """The pipeline for other choices of inlining and algorithms."""
+        if recipe.sparse_rows != self.recipe.sparse_rows:
+            return Pipeline(self.history, recipe, _inline(_program(self.history, recipe), recipe, {}))
+        if recipe.inlining == self.recipe.inlining:
+            return replace(self, recipe=recipe)
+        return Pipeline(self.history, recipe, _inline(self.program, recipe, self.inlined.stages))
+
+    @property
+    def program(self) -> Program:
+        return self.inlined.program
+
+    @cached_property
+    def offered(self) -> dict[Algorithm, Decision]:
+        """The preset's own algorithms that stand. YNNPACK packs its operands, and has no Winograd."""
+        recipe = self.recipe
+        return {
+            algorithm: decision
+            for algorithm, decision in ({} if recipe.preset == "plain" else self.inlined.worthwhile).items()
+            if algorithm.stage not in recipe.manual
+            and not (recipe.preset == "ynnpack" and isinstance(algorithm, Winograd))
+        }
+
+    @property
+    def algorithms(self) -> tuple[Algorithm, ...]:
+        return (*self.offered, *self.recipe.algorithms)
+
+    @cached_property
+    def stages(self) -> dict[str, Stored]:
+        """Producers first."""
+        algorithms = [_Remembered(algorithm.stage, algorithm) for algorithm in self.algorithms]
+        return apply_algorithms(self.inlined.stages, algorithms, self.recipe.target)
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.stages)}
+
+    @cached_property
+    def producers(self) -> dict[str, list[str]]:
+        names = {stage.array: name for name, stage in self.stages.items()}
+        return {name: [names[s] for s in stage.sources if s in names] for name, stage in self.stages.items()}
+
+    @cached_property
+    def readers(self) -> dict[str, list[str]]:
+        readers: dict[str, list[str]] = {name: [] for name in self.stages}
+        for name, producers in self.producers.items():
+            for producer in producers:
+                readers[producer].append(name)
+        return readers
+
+    @cached_property
+    def layouts(self) -> Layouts:
+        layouts = Layouts(self.program, self.recipe.target)
+        for stage in self.stages.values():
+            layouts.add(stage)
+        return layouts
+
+    @cached_property
+    def planning(self) -> Planning:
+        """The preset's plans, reasons and costs. The plain preset takes only the costs."""
+        recipe = self.recipe
+        planning = plan_stages(self.program, self.stages, recipe.target, recipe.groups_stages)
+        if recipe.preset == "ynnpack":
+            return replace(ynnpack_planning(self.layouts, self.readers), costs_ns=planning.costs_ns)
+        return replace(planning, plans=self.plans, decisions=()) if recipe.preset == "plain" else planning
+
+    @cached_property
+    def plans(self) -> dict[str, Plan]:
+        """What the preset gives each stage."""
+        if self.recipe.preset == "plain":
+            return {name: plain_plan(stage) for name, stage in self.stages.items()}
+        return self.planning.plans
+
+    def root_plan(self, name: str) -> Plan:
+        """What the preset gives a stage that must be a kernel of its own."""
+        stage = self.stages[name]
+        if self.recipe.preset == "plain":
+            return plain_plan(stage)
+        return shared_plan(self.layouts.chosen[stage.array])
