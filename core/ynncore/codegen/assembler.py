@@ -125,11 +125,13 @@ class Assembler:
         return self.pure(f"extractelement {vector}, i32 {position}", vector.element, 1, vector)
 
     def gather_lanes(self, values: Sequence[Operand]) -> Operand:
+        if len(values) == 1:
+            return values[0]
         vector = Operand("poison", values[0].element, len(values))
         for position, value in enumerate(values):
             text = f"insertelement {vector}, {value}, i32 {position}"
             vector = self.pure(text, value.element, len(values), vector, value)
-        return vector if len(values) > 1 else values[0]
+        return vector
 
     def splat(self, value: Operand, lanes: int) -> Operand:
         if value.lanes == lanes:

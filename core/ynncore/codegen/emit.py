@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import assert_never
 
 from ynncore.codegen import memory
@@ -15,6 +15,7 @@ from ynncore.codegen.words import add_words
 from ynncore.ir import build, loops
 from ynncore.ir.expr import Apply, Expr, Op, Read, Reducer
 from ynncore.ir.loops import Block
+from ynncore.ir.traverse import reads_in
 from ynncore.ir.types import DType
 from ynncore.schedule.kernel import Kernel
 from ynncore.target.cpu import Target
@@ -61,6 +62,13 @@ def emit(kernel: Kernel, interface: Interface, target: Target, name: str = ENTRY
             _STAMP if len(kernel.stages) > 1 else "",
             f'attributes #0 = {{ nounwind "prefer-vector-width"="{width}" "min-legal-vector-width"="{width}" }}',
         )
+    )
+
+
+@lru_cache(maxsize=16)
+def _is_epilogue(store: loops.Store) -> bool:
+    return any(
+        isinstance(r.source, loops.Buffer) and r.source.scope == "register" for r in reads_in(store.value)
     )
 
 
@@ -126,6 +134,8 @@ class _Emitter:
                     pass
                 case loops.Store(element, value):
                     self._store(element, self._value(value))
+                    if self.scope.registers and _is_epilogue(statement):
+                        self.scope.forget_loads()  # loading a bias again is cheaper than spilling a sum
                 case loops.Accumulate():
                     self._accumulate(statement)
                 case loops.Prefetch(element):

@@ -17,6 +17,7 @@ from ynncore.ir.expr import Expr, Op
 from ynncore.ir.loops import Buffer, flat_index
 from ynncore.ir.stage import Array
 from ynncore.ir.types import INDEX, DType
+from ynncore.schedule.proving import PROVEN
 from ynncore.target.cpu import Target
 
 _expand = lru_cache(maxsize=1024)(expand)
@@ -171,6 +172,11 @@ class Expressions:
                     a, b = values[0].literal, values[1].literal
                     return literal({Op.EQ: a == b, Op.NE: a != b, Op.LT: a < b, Op.LE: a <= b}[op], "i1")
                 return arithmetic.apply(code, op, operands[0].dtype, values, self.target)
+            case ir.Cast(value, DType.I32) if arithmetic.fits_in_int32(value):
+                is_rounded = isinstance(value, ir.Apply) and value.op is Op.ROUND
+                return arithmetic.to_int32(
+                    code, self.value(value.children[0] if is_rounded else value), is_rounded, self.target
+                )
             case ir.Cast(value, dtype) if arithmetic.has_conversion(value.dtype, dtype, self.target):
                 return arithmetic.convert(code, self.value(value), value.dtype, dtype, self.target)
             case ir.Bitcast(value, dtype):
@@ -188,8 +194,8 @@ class Expressions:
                     return code.select(chosen, self.value(then), self.value(otherwise))
                 refused = code.binary("xor", chosen, literal(True, "i1"))
                 return code.select(chosen, self._value_if(chosen, then), self._value_if(refused, otherwise))
-            case ir.Checked():
-                return self._checked(expr)
+            case ir.Checked(index, _, complaint):
+                return self.value(index) if complaint == PROVEN else self._checked(expr)
         if (function := library_function(expr)) is not None:
             arguments = code.alike(*map(self.value, expr.children))
             lanes = [

@@ -26,6 +26,7 @@ from ynncore.ir.loops import (
 )
 from ynncore.ir.types import INDEX
 from ynncore.schedule.kernel import Kernel
+from ynncore.schedule.proving import PROVEN
 
 SCRATCH, STATUS, CLOCK, STAGE_TIMES, LAST_STAMP = range(5)
 """Slots of the context. `STAGE_TIMES` is 0 unless the run is being profiled."""
@@ -96,6 +97,8 @@ class _Digest:
                 return self.buffer(buffer), buffer.scope, self.number(flat_index(expr))
             case Sum(terms, offset):
                 return offset, [(list(map(self.number, factors)), c) for factors, c in terms]
+            case Checked(index, _, complaint) if complaint == PROVEN:
+                return (self.number(index),)
             case Checked(index, extent, complaint):
                 return (
                     self.number(index),

@@ -36,27 +36,30 @@ def compress_rows(matrix: Data, name: str) -> tuple[Value, Value, Value, Value]:
 
 @dataclass(frozen=True)
 class SparseDot(Primitive):
-    """y[n, position, c] = Σ values[start[c] + j]·x[n, position, columns[start[c] + j]] for j < count[c]
+    """y[n, ..., c] = Σ values[start[c] + j]·x[n, ..., columns[start[c] + j]] for j < count[c]
 
-    With channels first, the last two axes of x and y swap.
+    With channels first, c follows n in x and y.
     """
 
     channels_first: bool = False
 
     def define(self, *inputs: Array) -> Stage:
         x, values, columns, start, count = inputs
-        step = -1 if self.channels_first else 1
-        positions, channels = x.shape[1:][::step]
+        place = 1 if self.channels_first else x.rank - 1
+        channels = x.shape[place]
 
-        def element(n: Expr, *inner: Expr) -> Expr:
-            position, c = inner[::step]
+        def element(*indices: Expr) -> Expr:
+            c = indices[place]
             j = build.axis("j", build.checked(count[c], channels + 1, _MALFORMED))
             entry = build.checked(build.cast(start[c], j.dtype) + j, values.shape[0], _MALFORMED)
             column = build.checked(columns[entry], channels, _MALFORMED)
-            return build.reduce(Op.ADD, [j], values[entry] * x[(n, *(position, column)[::step])])
+            return build.reduce(
+                Op.ADD, [j], values[entry] * x[(*indices[:place], column, *indices[place + 1 :])]
+            )
 
-        shape = (x.shape[0], *(positions, count.shape[0])[::step])
-        return compute("sparse_dot", shape, element, axis_names=("n", *("position", "c")[::step]))
+        names = ["n", *(("y", "x") if x.rank == 4 else (f"p{axis}" for axis in range(x.rank - 2)))]
+        shape = (*x.shape[:place], count.shape[0], *x.shape[place + 1 :])
+        return compute("sparse_dot", shape, element, axis_names=[*names[:place], "c", *names[place:]])
 
 
 @dataclass(frozen=True)
@@ -69,15 +72,7 @@ class SparseConv(Composite):
     channels_first: bool = False
 
     def decompose(self, *inputs: Value) -> Value:
-        x, rows, bias = inputs[0], inputs[1:5], inputs[5:]
-        batch, outputs = x.shape[0], rows[-1].shape[0]
-        if self.channels_first:
-            flat = (batch, x.shape[1], build.product(x.shape[2:]))
-            shape = (batch, outputs, *x.shape[2:])
-        else:
-            flat = (batch, build.product(x.shape[1:-1]), x.shape[-1])
-            shape = (*x.shape[:-1], outputs)
-        y = SparseDot(self.channels_first)(Reshape(flat)(x), *rows)
-        for addend in bias:
-            y = Math(Op.ADD)(y, Reshape((outputs, 1))(addend) if self.channels_first else addend)
-        return Reshape(shape)(y)
+        y = SparseDot(self.channels_first)(*inputs[:5])
+        for bias in inputs[5:]:
+            y = Math(Op.ADD)(y, Reshape((-1, *(1,) * (y.rank - 2)))(bias) if self.channels_first else bias)
+        return y

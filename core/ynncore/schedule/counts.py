@@ -13,7 +13,11 @@ def flops(stage: Stored) -> Dim:
     """Arithmetic operations on data, with a multiply-add as two. A sum of data-dependent length has one term."""
     seen: set[Expr] = set()
     total: Dim = 0
-    pending: list[tuple[Expr, Dim]] = [(stage.body, build.product(stage.interior.values()))]
+    # Of formulas chosen by case, each element takes its share of the distinct operations.
+    elements = build.product(size for axis, size in stage.interior.items() if axis not in stage.cases) * (
+        len(stage.cases) or 1
+    )
+    pending: list[tuple[Expr, Dim]] = [(stage.body, elements)]
     while pending:
         expr, times = pending.pop()
         if expr in seen or expr.dtype is INDEX or not expr.reads:

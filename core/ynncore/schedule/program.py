@@ -16,6 +16,7 @@ from ynncore.ir.expr import Dim, Expr, Read, Symbol
 from ynncore.ir.opaque import Opaque
 from ynncore.ir.stage import Array, Constant, Stage, compute, topological
 from ynncore.ir.traverse import reads_in, resolve, rewrite
+from ynncore.schedule.proving import prove_indices
 
 _SMALL = 4096
 """Elements up to which a constant is folded even if that makes it larger."""
@@ -144,4 +145,4 @@ def with_constants(body: Expr, folded: dict[Array, Constant]) -> Expr:
         return expr
 
     known = any(read.source in folded or isinstance(read.source, Constant) for read in reads_in(body))
-    return rewrite(body, replace) if known else body
+    return prove_indices(rewrite(body, replace)) if known else body

@@ -8,11 +8,13 @@ from functools import cached_property
 
 from ynncore.graph.node import Node
 from ynncore.ir import algebra, build
-from ynncore.ir.expr import Apply, Const, Dim, Expr, Guard, Op, Previous, Read, Reduce, Var
+from ynncore.ir.expr import Apply, Const, Dim, Expr, Guard, Op, Previous, Read, Reduce, Select, Var
 from ynncore.ir.intervals import is_size
 from ynncore.ir.stage import Array
 from ynncore.ir.traverse import walk
 from ynncore.ir.types import INDEX
+
+_MOST_CASES = 8
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,11 @@ class Stored:
         return self.array.name
 
     @cached_property
+    def parts(self) -> tuple[Expr, ...]:
+        """Every distinct node of the body."""
+        return tuple(walk(self.body))
+
+    @cached_property
     def accesses(self) -> tuple[Access, ...]:
         return tuple(accesses_in(self.body))
 
@@ -85,21 +92,33 @@ class Stored:
 
     @cached_property
     def reductions(self) -> tuple[Reduce, ...]:
-        return tuple(expr for expr in walk(self.body) if isinstance(expr, Reduce))
+        return tuple(expr for expr in self.parts if isinstance(expr, Reduce))
 
     @cached_property
     def reduction_axes(self) -> tuple[Var, ...]:
         return tuple(dict.fromkeys(axis for reduction in self.reductions for axis in reduction.axes))
 
     @cached_property
+    def cases(self) -> tuple[Var, ...]:
+        """Short axes that choose between formulas. Unrolling them removes the choice."""
+        tested = set()
+        for node in self.parts:
+            match node:
+                case Select(Apply(Op.EQ, (Var(extent=Const(count)) as axis, Const()))) if (
+                    count <= _MOST_CASES
+                ):
+                    tested.add(axis)
+        return tuple(axis for axis in self.axes if axis in tested)[-2:]
+
+    @cached_property
     def scan_axis(self) -> Var | None:
-        return next((expr.axis for expr in walk(self.body) if isinstance(expr, Previous)), None)
+        return next((expr.axis for expr in self.parts if isinstance(expr, Previous)), None)
 
     @cached_property
     def mixed_axes(self) -> tuple[Var, ...]:
         """The axes along which a scan reads other elements of its last step than the one that it is at."""
         others = [axis for axis in self.axes if axis is not self.scan_axis]
-        steps = (zip(others, e.at, strict=False) for e in walk(self.body) if isinstance(e, Previous))
+        steps = (zip(others, e.at, strict=False) for e in self.parts if isinstance(e, Previous))
         return tuple(
             dict.fromkeys(a for step in steps for a, index in step if a is not index and a.size != 1)
         )

@@ -11,8 +11,7 @@ from ynncore.schedule.algorithms import Algorithm
 from ynncore.schedule.algorithms.copies import PackInput
 from ynncore.schedule.algorithms.winograd import Winograd, find_pattern, has_tame_weights
 from ynncore.schedule.algorithms.words import WORD, Dot4, byte_products
-from ynncore.schedule.automatic.layouts import Layouts
-from ynncore.schedule.automatic.tiling import Layout
+from ynncore.schedule.automatic.layouts import Layout, Layouts
 from ynncore.schedule.program import Program
 from ynncore.schedule.records import Decision
 from ynncore.schedule.stored import Stored
@@ -87,9 +86,9 @@ def _packed_inputs(layout: Layout, layouts: Layouts) -> Iterator[Option]:
     """A copy pays where many results read an operand that is scattered along the axis best for vectors."""
     workload, stage = layout.workload, layout.workload.stage
     width = workload.lanes * (4 if workload.target.registers > 16 else 2)
-    last = next((axis for axis in stage.axes[::-1] if axis.size != 1), None)
+    last = next((axis for axis in stage.axes[::-1] if axis.size != 1 and axis not in workload.lengths), None)
     for stream, access in zip(workload.streams, stage.accesses, strict=True):
-        reuse = math.prod(workload.extents[axis] for axis in stage.axes if axis not in stream.strides)
+        reuse = math.prod(workload.extents[axis] for axis in stage.axes if not stream.strides.get(axis))
         if isinstance(stream.source, Constant) or not stream.within or reuse < _LEAST_REUSE:
             continue
         others = {
@@ -109,7 +108,8 @@ def _packed_inputs(layout: Layout, layouts: Layouts) -> Iterator[Option]:
         lines = [algebra.linear_in(index, own[-1]) for index in access.read.indices if own[-1] in index.free]
         if len(lines) != 1 or lines[0] is None or lines[0][0] is not build.const(1):
             continue
-        narrowed = min(width, -(-workload.extents[own[-1]] // workload.lanes) * workload.lanes)
+        extent = workload.extents[last]
+        narrowed = extent if isinstance(last.size, int) and extent % width and extent < 4 * width else width
         algorithm = PackInput(stage.name, stream.source.name, own[-1].name, narrowed)
         cycles = sum(
             layouts.cycles(layouts.add(part)) for part in algorithm.rewrite(stage, str, workload.target)

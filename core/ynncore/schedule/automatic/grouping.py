@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from ynncore.ir.expr import Var
 from ynncore.ir.stage import Array
 from ynncore.schedule.automatic.bands import Band, follow
+from ynncore.schedule.automatic.layouts import Layout
 from ynncore.schedule.automatic.nesting import outer_order
-from ynncore.schedule.automatic.tiling import Layout, Tiling, choose_tiling
+from ynncore.schedule.automatic.tiling import Tiling
 from ynncore.target import costs
 from ynncore.target.cpu import Target, usable_cores
 
@@ -209,5 +210,5 @@ class Grouping:
         varying: tuple[Var, ...] = () if exact else (band.axis,)
         key = (layout.workload, *parts.items(), varying)
         if key not in self._tilings:
-            self._tilings[key] = choose_tiling(layout.workload, layout.axis, layout.order, parts, varying)
+            self._tilings[key] = layout.tiling_of(parts, varying)
         return self._tilings[key]

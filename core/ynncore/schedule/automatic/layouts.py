@@ -1,14 +1,34 @@
-"""Layouts for a program's stages, each chosen given those of its sources."""
+"""Each stage's vector axis and its storage, chosen given those of its sources."""
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from ynncore.ir.expr import Var
 from ynncore.ir.stage import Array
-from ynncore.schedule.automatic.tiling import Layout, choose_layout
-from ynncore.schedule.automatic.workload import Workload
+from ynncore.schedule.automatic.tiling import Region, Tiling
+from ynncore.schedule.automatic.workload import Arrangement, Workload
 from ynncore.schedule.program import Program
 from ynncore.schedule.stored import Stored
 from ynncore.target import costs
 from ynncore.target.cpu import Target
+
+_MOST_PADDING = 1.34
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A stage's vector axis, its axes in storage order, and its best tiling when it is computed whole."""
+
+    workload: Workload
+    axis: Var | None
+    order: tuple[Var, ...]
+    alignment: int
+    tiling: Tiling
+
+    def tiling_of(self, parts: Mapping[Var, int], varying: Collection[Var]) -> Tiling:
+        return Region(self.workload, self.order, parts, varying, self.alignment > 1).best_tiling(self.axis)
 
 
 class Layouts:
@@ -18,17 +38,19 @@ class Layouts:
         self.program, self.target = program, target
         self.kept: set[Array] = set(program.exposed)
         self.chosen: dict[Array, Layout] = {}
-        self.orders: dict[Array, tuple[int, ...]] = {}
+        self.arrangements: dict[Array, Arrangement] = {}
 
     def add(self, stage: Stored) -> Layout:
         """Choose the layout of a stage whose sources have theirs. A stage is analysed once per situation."""
-        situation = (self.program.graph, self.target, *map(self.orders.get, stage.sources))
+        situation = (self.target, *map(self.arrangements.get, stage.sources))
         known: dict[object, Layout] = vars(stage).setdefault("layouts", {})
         if situation not in known:
-            workload = Workload(stage, self.orders, self.program.typical, self.target)
-            known[situation] = choose_layout(workload, stage.is_pinned or stage.array in self.kept)
+            workload = Workload(stage, self.arrangements, self.program.typical, self.target)
+            known[situation] = _choose(workload, stage.array in self.kept)
         layout = self.chosen[stage.array] = known[situation]
-        self.orders[stage.array] = tuple(map(stage.axes.index, layout.order))
+        self.arrangements[stage.array] = Arrangement(
+            tuple(map(stage.axes.index, layout.order)), layout.alignment
+        )
         return layout
 
     def cycles(self, layout: Layout) -> float:
@@ -36,3 +58,65 @@ class Layouts:
         workload = layout.workload
         size = sum(map(workload.bytes_of, (workload.stage.array, *workload.stage.sources)))
         return layout.tiling.cycles + size * costs.cycles_per_byte(size, self.target)
+
+
+def _choose(workload: Workload, is_kept: bool) -> Layout:
+    """Unless its order is fixed, a stage keeps its vector axis innermost."""
+    is_fixed = is_kept or workload.stage.is_pinned
+    inherited = workload.stage.axes
+    if not is_fixed:
+        # Each step along an axis that sets a reduction's length is a tile of its own, which stays together.
+        inherited = tuple(sorted(_inherited_order(workload), key=lambda axis: axis not in workload.lengths))
+    layouts = []
+    for axis in _vector_candidates(workload, inherited):
+        order = inherited if is_fixed else tuple(sorted(inherited, key=lambda each: each is axis))
+        tiling = Region(workload, order).best_tiling(axis)
+        alignment = (
+            _alignment(workload, order[-1]) if not is_kept and order and tiling.across == order[-1:] else 1
+        )
+        layouts.append(Layout(workload, axis, order, alignment, tiling))
+    # A layout that only looks a little better is not worth making later stages change theirs.
+    return min(layouts, key=lambda layout: layout.tiling.cycles * (1 if layout is layouts[0] else 1.1))
+
+
+def _alignment(workload: Workload, axis: Var) -> int:
+    """Rows that start on a vector's boundary, where that takes little room: a split load costs two."""
+    size = workload.typical(axis.size)
+    for alignment in (min(workload.lanes, 1 << (size - 1).bit_length()), workload.lanes // 2):
+        if size % max(alignment, 1) == 0 and isinstance(axis.size, int):
+            break
+        if size + -size % max(alignment, 1) <= _MOST_PADDING * size:
+            return max(alignment, 1)
+    return 1
+
+
+def _inherited_order(workload: Workload) -> tuple[Var, ...]:
+    """The axes as the largest varying source stores them. Those that it lacks keep their places."""
+    axes = workload.stage.axes
+    streams = [stream for stream in workload.streams if not stream.is_packable]
+    main = max(
+        streams, key=lambda s: (len(s.depths.keys() & axes), workload.bytes_of(s.source)), default=None
+    )
+    if main is None:
+        return axes
+    moved = iter(sorted((axis for axis in axes if axis in main.depths), key=lambda axis: -main.depths[axis]))
+    return tuple(next(moved) if axis in main.depths else axis for axis in axes)
+
+
+def _vector_candidates(workload: Workload, order: Sequence[Var]) -> Iterator[Var | None]:
+    stage = workload.stage
+    taken = {stage.scan_axis, *workload.cases, *workload.lengths}
+    free = [axis for axis in order[::-1] if axis.size != 1 and axis not in taken]
+    dense = {
+        axis for stream in workload.streams for axis, stride in stream.strides.items() if stride in (1, 2)
+    }
+    panels = (axis for axis in free if _is_panel_axis(workload, axis))
+    yield from dict.fromkeys([*panels, *free[:1], *(axis for axis in free if axis in dense)])
+    if len({reduction.axes for reduction in stage.reductions}) == 1 and not workload.lengths:
+        yield from (axis for axis in stage.reduction_axes if axis in dense)
+    yield None
+
+
+def _is_panel_axis(workload: Workload, axis: Var) -> bool:
+    moving = [stream for stream in workload.streams if stream.within and axis in stream.strides]
+    return bool(moving) and all(stream.is_packable for stream in moving)

@@ -6,15 +6,14 @@ import math
 from collections.abc import Collection, Sequence
 
 from ynncore.ir.expr import Var
-from ynncore.schedule.automatic.tiling import Layout, Tiling
+from ynncore.schedule.automatic.layouts import Layout
+from ynncore.schedule.automatic.tiling import Side, Tiling
 from ynncore.schedule.automatic.workload import Workload
 from ynncore.schedule.plan import Fusion, Loop, Plan
 
 _LEAST_SHARED_CYCLES = 12_000
 _LEAST_TILE_CYCLES = 2_000
 _ENOUGH_TILES = 32
-
-Side = tuple[Var, ...]
 
 
 def outer_order(layout: Layout, tiling: Tiling) -> list[Side]:
@@ -24,18 +23,16 @@ def outer_order(layout: Layout, tiling: Tiling) -> list[Side]:
     inside = {axis for side in chains.values() for axis in side[1:]} | set(workload.cases)
     sides = [chains.get(axis, (axis,)) for axis in layout.order if axis not in inside]
     sides.sort(key=lambda side: side == tiling.across)
-    if workload.stage.mixed_axes:
-        return sorted(sides, key=lambda side: (side == tiling.across, side[0] in workload.stage.mixed_axes))
-    if layout.axis not in layout.order or layout.axis is None:
-        return sides
+    if innermost := {*workload.stage.mixed_axes, *workload.lengths}:
+        return sorted(sides, key=lambda side: side[0] in innermost)
     operands = [stream for stream in workload.streams if stream.within]
+    rows = [s for s in operands if layout.axis not in s.strides and s.strides.keys() & set(layout.order)]
     columns = [
         s
         for s in operands
         if layout.axis in s.strides and any(a.size != 1 and a not in s.strides for a in layout.order)
     ]
-    rows = [stream for stream in operands if layout.axis not in stream.strides]
-    if not columns or not rows:
+    if layout.axis not in layout.order or not columns or not rows:
         return sides
 
     def is_batch(side: Side) -> bool:
@@ -43,20 +40,10 @@ def outer_order(layout: Layout, tiling: Tiling) -> list[Side]:
 
     batches = math.prod(workload.extents[axis] for side in sides if is_batch(side) for axis in side)
     weights, activations = (
-        sum(workload.bytes_of(source) for source in {s.source for s in part}) / batches
-        for part in (columns, rows)
+        sum(map(workload.bytes_of, {s.source for s in part})) / batches for part in (columns, rows)
     )
-    by_panels = weights > 0.4 * workload.target.l2_bytes or weights > max(
-        activations, workload.target.l1_bytes / 2
-    )
-    if not any(a in s.strides for s in rows for a in tiling.down):
-        by_panels = (
-            workload.bytes_of(columns[0].source) > workload.target.l1_bytes and not columns[0].is_packable
-        )
-        return sorted(
-            sides,
-            key=lambda side: (not is_batch(side), (side == tiling.across) != (by_panels and not tiling.down)),
-        )
+    target = workload.target
+    by_panels = weights > min(0.4 * target.l2_bytes, max(activations, target.l1_bytes / 2))
     return sorted(sides, key=lambda side: (not is_batch(side), (side == tiling.across) != by_panels))
 
 
@@ -85,7 +72,13 @@ def plan_for(
         loops.append(Loop(f"{across}.lane", across, 1, "vector"))
     fusions = tuple(fusion for side in (tiling.down, tiling.across) for fusion in _fusions(side))
     packs = any(stream.is_packable for stream in workload.streams)
-    return Plan(tuple(loops), tuple(axis.name for axis in layout.order), fusions, pack_weights=packs)
+    return Plan(
+        tuple(loops),
+        tuple(axis.name for axis in layout.order),
+        fusions,
+        alignment=layout.alignment,
+        pack_weights=packs,
+    )
 
 
 def _fusions(side: Side) -> list[Fusion]:
@@ -96,13 +89,9 @@ def _fusions(side: Side) -> list[Fusion]:
 
 
 def _step(workload: Workload, tiling: Tiling, side: Side) -> int:
-    return (
-        tiling.vectors * workload.lanes
-        if side == tiling.across
-        else tiling.height
-        if side == tiling.down
-        else 1
-    )
+    if side == tiling.across:
+        return tiling.vectors * workload.lanes
+    return tiling.height if side == tiling.down else 1
 
 
 def _reduction_loops(workload: Workload, tiling: Tiling) -> list[Loop]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ynncore.schedule.automatic.grouping import Group
+from ynncore.schedule.automatic.layouts import Layout
 from ynncore.schedule.automatic.nesting import name_of
-from ynncore.schedule.automatic.tiling import Layout, Tiling
+from ynncore.schedule.automatic.tiling import Tiling
 from ynncore.schedule.records import Decision
 from ynncore.schedule.stored import Stored
 from ynncore.target.costs import CYCLE_NS

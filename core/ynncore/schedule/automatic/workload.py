@@ -6,12 +6,13 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from ynncore.ir import algebra, build
-from ynncore.ir.expr import Apply, Cast, Const, Dim, Expr, Guard, Op, Read, Reduce, Select, Var
+from ynncore.ir.expr import Apply, Cast, Const, Dim, Expr, Guard, Op, Read, Reduce, Var
 from ynncore.ir.intervals import is_size
 from ynncore.ir.stage import Array
-from ynncore.ir.traverse import substitute, walk
+from ynncore.ir.traverse import substitute
 from ynncore.ir.types import INDEX
 from ynncore.schedule.packing import packable_reads
 from ynncore.schedule.stored import Access, Stored, box_of
@@ -19,11 +20,15 @@ from ynncore.target import costs
 from ynncore.target.cpu import Target
 
 Typical = Callable[[Dim], int]
-Orders = Mapping[Array, tuple[int, ...]]
-"""Each stored array's axes as they lie in memory, outermost first. Any other array is row-major."""
 
-_MOST_CASES = 8
 _ASSUMED_LENGTH = 16
+
+
+class Arrangement(NamedTuple):
+    """An array's dimensions as they lie in memory, outermost first, and what its rows are rounded up to."""
+
+    order: tuple[int, ...]
+    alignment: int = 1
 
 
 @dataclass(frozen=True)
@@ -41,34 +46,31 @@ class Stream:
 
 
 class Workload:
-    def __init__(self, stage: Stored, orders: Orders, typical: Typical, target: Target) -> None:
+    def __init__(
+        self, stage: Stored, arrangements: Mapping[Array, Arrangement], typical: Typical, target: Target
+    ) -> None:
         self.stage, self.typical, self.target = stage, typical, target
         self.extents = {axis: typical(size) for axis, size in stage.interior.items()}
         for axis in stage.reduction_axes:
             self.extents[axis] = typical(axis.size) if is_size(build.const(axis.size)) else _ASSUMED_LENGTH
-        self._nodes = list(walk(stage.body))
-        values = (node for node in self._nodes if node.dtype is not INDEX and not isinstance(node, Const))
+        self.cases = stage.cases
+        values = (node for node in stage.parts if node.dtype is not INDEX and not isinstance(node, Const))
         self.lanes = target.vector_bytes // max((node.dtype.bytes for node in values), default=4)
         packable = set(packable_reads(stage))
-        self.streams = [self._stream(access, orders, access.read in packable) for access in stage.accesses]
+        self.streams = [
+            self._stream(access, arrangements, access.read in packable) for access in stage.accesses
+        ]
+        self.steps = max((self.times(stream.within) for stream in self.streams), default=1)
+        self.lengths = {
+            v for axis in stage.reduction_axes for v in build.const(axis.size).free if isinstance(v, Var)
+        }
+        """The axes that decide how long a reduction is. A register tile cannot span them."""
 
     def times(self, within: Sequence[Var]) -> int:
         return math.prod(self.extents[axis] for axis in within)
 
     def bytes_of(self, array: Array) -> int:
         return math.prod(map(self.typical, array.shape)) * array.dtype.bytes
-
-    @cached_property
-    def cases(self) -> tuple[Var, ...]:
-        """Short axes that choose between formulas. Unrolling them removes the choice."""
-        tested = set()
-        for node in self._nodes:
-            match node:
-                case Select(Apply(Op.EQ, (Var(extent=Const(count)) as axis, Const()))) if (
-                    count <= _MOST_CASES
-                ):
-                    tested.add(axis)
-        return tuple(axis for axis in self.stage.axes if axis in tested)
 
     @cached_property
     def is_piecewise(self) -> bool:
@@ -113,11 +115,13 @@ class Workload:
             pending += [(child, times) for child in children]
         return totals[0], totals[1] * (2 / self.times(self.cases) if self.cases else 1)
 
-    def _stream(self, access: Access, orders: Orders, is_packable: bool) -> Stream:
+    def _stream(self, access: Access, arrangements: Mapping[Array, Arrangement], is_packable: bool) -> Stream:
         source, step = access.read.source, 1
         steps = [0] * source.rank
-        for dimension in reversed(orders.get(source, range(source.rank))):
-            steps[dimension], step = step, step * self.typical(source.shape[dimension])
+        order, alignment = arrangements.get(source) or Arrangement(tuple(range(source.rank)))
+        for dimension in reversed(order):
+            size = self.typical(source.shape[dimension])
+            steps[dimension], step, alignment = step, step * (size + -size % alignment), 1
         strides: dict[Var, int | None] = {}
         depths: dict[Var, int] = {}
         for index, step in zip(access.read.indices, steps, strict=True):
@@ -132,10 +136,12 @@ class Workload:
         """How far an index moves per step of an axis, within an aligned run of one vector."""
         if index is axis:
             return 1
+        if index.reads:
+            return None
         if (line := algebra.linear_in(index, axis)) is None:
             lane = build.axis("lane", self.lanes)
             aligned = build.axis("vector", build.ceil_div(axis.size, self.lanes)) * self.lanes + lane
-            line = None if index.reads else algebra.linear_in(substitute(index, {axis: aligned}), lane)
+            line = algebra.linear_in(substitute(index, {axis: aligned}), lane)
         if line is None or not is_size(line[0]):
             return None
         return int(line[0].value) if isinstance(line[0], Const) else self.typical(line[0])
