@@ -23,7 +23,7 @@ def model_files(folder):
 def typical_feeds(path, graph, seed=0):
     """Random inputs for a published model: one picture or sound, or a sentence of 128 tokens."""
     random, feeds = np.random.default_rng(seed), {}
-    for name, value in graph.inputs.items():
+    for name, value in graph.engine.inputs.items():
         sizes = iter({"yunet_n_dynamic": (1, 320, 320), "transformer_encoder": (1, 128)}.get(path.stem, (1,)))
         shape = [size if isinstance(size, int) else next(sizes) for size in value.shape]
         numbers = random.random(shape) if value.dtype.is_float else random.integers(0, 256, shape)

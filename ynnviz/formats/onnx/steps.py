@@ -81,11 +81,13 @@ def _opsets(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
     return {_domain(entry.domain): entry.version for entry in imports}
 
 
-def _captured(node: NodeProto) -> Iterator[str]:
+def _captured(node: NodeProto, depth: int = 0) -> Iterator[str]:
     for graph in (attribute.g for attribute in node.attribute if attribute.type == AttributeProto.GRAPH):
+        if depth >= MAX_NESTING:
+            raise FormatError(f"its subgraphs are nested more than {MAX_NESTING} deep, which is the limit.")
         own = {name for inner in graph.node for name in inner.output}
         own |= {value.name for value in graph.input} | {tensor.name for tensor in graph.initializer}
-        read = [name for inner in graph.node for name in (*inner.input, *_captured(inner))]
+        read = [name for inner in graph.node for name in (*inner.input, *_captured(inner, depth + 1))]
         yield from (name for name in (*read, *(v.name for v in graph.output)) if name and name not in own)
 
 

@@ -1,0 +1,38 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ynnviz as yv
+from tests.hard_use.oversized import CASES, ONE, nested_functions
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs a memory cap, and files with holes")
+
+
+@pytest.fixture(scope="module")
+def refusals(tmp_path_factory):
+    command = [sys.executable, "-m", "tests.hard_use.oversized", tmp_path_factory.mktemp("oversized")]
+    root = Path(__file__).parents[2]
+    return json.loads(
+        subprocess.run(command, cwd=root, stdout=subprocess.PIPE, check=True, timeout=600).stdout
+    )
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_too_much_is_refused_under_a_memory_cap(refusals, name):
+    assert refusals[name].startswith("refused") and CASES[name][0] in refusals[name]
+
+
+def test_the_deepest_nesting_runs():
+    np.testing.assert_array_equal(yv.load(nested_functions(32, 1)).compile().run(x=ONE)["y"], -ONE)
+
+
+def test_a_long_chain_compiles():
+    y = yv.input("x", (3,))
+    for step in range(1500):
+        y = (y + step % 3).abs() if step % 2 else y * -1
+    graph = yv.Graph(y=y)
+    np.testing.assert_array_equal(graph.compile().run(x=[1, 2, 3])["y"], graph.evaluate(x=[1, 2, 3])["y"])
