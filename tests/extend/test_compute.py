@@ -154,6 +154,32 @@ def test_a_repeated_reduction_is_computed_once(x):
     assert [stage.slot.rank for stage in y.value.producer.operator.definitions] == [1, 1, 2]
 
 
+def test_long_chains_of_choices_stay_quick():
+    x, picks = yv.input("x", 6), yv.input("picks", 6, "int32")
+
+    def iterated(start):
+        def element(i):
+            z = start(i)
+            for _ in range(28):
+                z = E.select(z < 2, z + 0.25, z - 1)
+            return z
+
+        return yv.compute(6, element)
+
+    expected = np.array([[0, 0, 1, 2, 3, 4], [5, 4, 3, 2, 1, 0]])
+    for _ in range(28):
+        expected = np.where(expected < 2, expected + 0.25, expected - 1)
+    starts = (lambda i: E.select(i > 0, x[i - 1], 0), lambda i: x[picks[i]])
+    check(list(map(iterated, starts)), expected, x=np.arange(6), picks=np.arange(6)[::-1])
+
+
+def test_the_deepest_expressions_compile_in_a_chain():
+    y = yv.input("x", (5, 9))
+    for _ in range(3):
+        y = yv.compute(y.shape, lambda i, j, y=y: sum(y[i, j].abs() / 96 for _ in range(96)))
+    check(y, abs(A), x=A)
+
+
 def test_axes_that_look_alike_stay_distinct():
     x, first, second = yv.input("x", (5, 5)), yv.reduce_axis(5), yv.reduce_axis(5)
     y = yv.compute(5, lambda k: E.sum(x[k, first] * x[first, second], (first, second)))
@@ -207,6 +233,8 @@ def _deep(x, i, j):
         (lambda x, i, j: x * i, "a whole tensor"),
         (lambda x, i, j: None, "must return an element"),
         (_deep, "the limit is"),
+        (lambda x, i, j: E.sum(_deep(x, i, K), K), "the limit is"),
+        (lambda x, i, j: 1 if _deep(x, i, j) else 0, "a long expression"),
     ],
 )
 def test_mistakes_name_their_remedy(element, message):

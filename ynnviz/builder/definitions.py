@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
-from ynncore.errors import ArgumentError, ShapeError, UnsupportedError
+from ynncore.errors import ArgumentError, ShapeError
 from ynncore.graph.checks import Check
 from ynncore.graph.graph import Names
 from ynncore.graph.node import Value
@@ -14,13 +14,9 @@ from ynncore.ir import build
 from ynncore.ir.expr import Apply, Checked, Expr, Guard, Op, Read, Reduce, Symbol, Var
 from ynncore.ir.stage import Array, topological
 from ynncore.ir.traverse import map_children, replace_reads, rewrite, substitute, walk
-from ynncore.ir.types import INDEX, DType
+from ynncore.ir.types import DType
 from ynncore.ops.user.compute import Compute, Definition, Slot
-from ynnviz.builder.scalar import Captured, as_data, new_axis, plain_name, text
-
-MAX_DEPTH = 100
-_LONGEST_FORMULA = 60
-"""In nodes. A longer expression is not spelled out in drawings."""
+from ynnviz.builder.scalar import Captured, as_data, check_depth, new_axis, plain_name, text
 
 
 class Earlier(Array):
@@ -35,11 +31,12 @@ class Definitions:
         self._stages: list[tuple[Array, tuple[Var, ...], Expr]] = []
         self._checks: dict[Expr, str] = {}
         self._hoisted: dict[Expr, Expr] = {}
+        self._safe: dict[tuple[Expr, Domain], bool] = {}
 
     def prepare(self, axes: tuple[Var, ...], body: Expr) -> Expr:
         """The body ready to `add`. Repeated reductions, and padding inside one, become stages of their own."""
         _check_form(axes, body)
-        return self._hoist(_relax(body, Domain(axes), {}), axes, Domain(axes), {})
+        return self._hoist(self._relax(body, Domain(axes), {}), axes, Domain(axes), {})
 
     def add(
         self,
@@ -78,10 +75,44 @@ class Definitions:
         checks += tuple(
             Check(Apply(Op.LE, (build.const(0), size)), f"{size} is a size.") for size in dict.fromkeys(used)
         )
-        short = _size(shown) <= _LONGEST_FORMULA
-        formula = ", ".join(map(text, shown)) if short else "a long expression"
+        formula = ", ".join(map(text, shown))
         operator = Compute(self.kind, operands, tuple(definitions), results, checks, formula)
         return operator, tuple(source.value for source in captured)
+
+    def _relax(self, expr: Expr, domain: Domain, done: dict[object, Expr]) -> Expr:
+        """Guards become plain selects where both arms are in bounds anyway."""
+        if not expr.reads:
+            return expr
+        if (expr, domain) not in done:
+            inner = domain.along(expr.axes) if isinstance(expr, Reduce) else domain
+            result = map_children(expr, lambda child: self._relax(child, inner, done))
+            if isinstance(result, Guard) and not self._needs_guard(result, domain):
+                result = build.select(*result.children)
+            done[expr, domain] = result
+        return done[expr, domain]
+
+    def _needs_guard(self, guard: Guard, domain: Domain) -> bool:
+        """Whether an arm has a doubtful read that is not made whichever arm is chosen."""
+        condition, then, otherwise = map(_always_computed, guard.children)
+        optional = (then ^ otherwise) - condition
+        risky = (expr for expr in optional if isinstance(expr, Read | Checked | Guard | Reduce))
+        return not all(self._is_safe(expr, domain) for expr in risky)
+
+    def _is_safe(self, expr: Expr, domain: Domain) -> bool:
+        """Whether every read is in bounds at all sizes, with no check."""
+        if not expr.reads:
+            return True
+        if domain.conditions and self._is_safe(expr, Domain(domain.axes)):
+            return True
+        if (expr, domain) not in self._safe:
+            safe = not isinstance(expr, Checked)
+            for child, inner in _children_within(expr, domain):
+                safe = safe and self._is_safe(child, inner)
+            if safe and isinstance(expr, Read):
+                cells = zip(expr.indices, map(build.const, expr.source.shape), strict=True)
+                safe = all(not _depends_on_data(i) and domain.contains(i, n) is TRUE for i, n in cells)
+            self._safe[expr, domain] = safe
+        return self._safe[expr, domain]
 
     def _hoist(self, expr: Expr, axes: tuple[Var, ...], domain: Domain, done: dict[object, Expr]) -> Expr:
         if not expr.reads:
@@ -112,7 +143,7 @@ class Definitions:
 
     def _check(self, expr: Expr, domain: Domain, done: dict[object, Expr]) -> Expr:
         """The expression with every index in bounds: proved now, at reshape, or by the kernel."""
-        if not expr.reads:
+        if self._is_safe(expr, domain):
             return expr
         if (expr, domain) not in done:
             result = _map_within(expr, domain, lambda child, inner: self._check(child, inner, done))
@@ -152,49 +183,32 @@ def _depends_on_data(index: Expr) -> bool:
     return index.reads or any(map(_depends_on_data, extents))
 
 
-def _map_within(expr: Expr, domain: Domain, change: Callable[[Expr, Domain], Expr]) -> Expr:
-    """`map_children`, telling each child where it is computed."""
+def _always_computed(root: Expr) -> set[Expr]:
+    return set(topological([root], lambda expr: () if isinstance(expr, Guard | Reduce) else expr.children))
+
+
+def _children_within(expr: Expr, domain: Domain) -> list[tuple[Expr, Domain]]:
+    """Each child, with the points at which it is computed."""
     match expr:
         case Guard(condition, then, otherwise):
-            arms = change(then, domain.where(condition)), change(otherwise, domain.where(~condition))
-            return build.guard(change(condition, domain), *arms)
+            return [
+                (condition, domain),
+                (then, domain.where(condition)),
+                (otherwise, domain.where(~condition)),
+            ]
         case Reduce(_, axes, sources):
             inner = domain.along(axes)
-            return map_children(expr, lambda child: change(child, inner if child in sources else domain))
-    return map_children(expr, lambda child: change(child, domain))
+            return [(child, inner if i < len(sources) else domain) for i, child in enumerate(expr.children)]
+    return [(child, domain) for child in expr.children]
 
 
-def _relax(expr: Expr, domain: Domain, done: dict[object, Expr]) -> Expr:
-    """Guards become plain selects where both arms are in bounds anyway."""
-    if not expr.reads:
-        return expr
-    if (expr, domain) not in done:
-        inner = domain.along(expr.axes) if isinstance(expr, Reduce) else domain
-        result = map_children(expr, lambda child: _relax(child, inner, done))
-        if isinstance(result, Guard) and all(
-            _is_safe(e, domain) for e in walk(result.then, result.otherwise)
-        ):
-            result = build.select(result.condition, result.then, result.otherwise)
-        done[expr, domain] = result
-    return done[expr, domain]
-
-
-def _is_safe(expr: Expr, domain: Domain) -> bool:
-    if not isinstance(expr, Read):
-        return not isinstance(expr, Checked)
-    cells = zip(expr.indices, expr.source.shape, strict=True)
-    return all(build.all_of((index >= 0, index < extent)) is TRUE for index, extent in cells)
+def _map_within(expr: Expr, domain: Domain, change: Callable[[Expr, Domain], Expr]) -> Expr:
+    changed = iter([change(child, inner) for child, inner in _children_within(expr, domain)])
+    return map_children(expr, lambda _: next(changed))
 
 
 def _check_form(axes: tuple[Var, ...], body: Expr) -> None:
-    depths: dict[Expr, int] = {}
-    for expr in topological([body], lambda each: each.children):
-        depths[expr] = 1 + max((depths[child] for child in expr.children), default=0)
-    if depths[body] > MAX_DEPTH:
-        raise UnsupportedError(
-            f"the expression is nested {depths[body]} deep, and the limit is {MAX_DEPTH}. "
-            "Use a reducer in place of a Python loop, or split it over several calls."
-        )
+    check_depth(body)
     for variable in body.free.difference(axes):
         if isinstance(variable, Var):
             raise ArgumentError(
@@ -209,14 +223,6 @@ def _sources(body: Expr) -> Iterator[Array]:
 
 def _reads_state(expr: Expr) -> bool:
     return any(isinstance(source, Earlier) for source in _sources(expr))
-
-
-def _size(roots: Sequence[Expr]) -> int:
-    """The number of nodes when written out, with shared parts repeated."""
-    sizes: dict[Expr, int] = {}
-    for expr in topological(roots, lambda each: each.children):
-        sizes[expr] = 1 + sum(sizes[child] for child in expr.children if child.dtype is not INDEX)
-    return sum(sizes[root] for root in roots)
 
 
 def _with_plain_names(axes: tuple[Var, ...], body: Expr) -> tuple[tuple[Var, ...], Expr]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import DTypeLike
 
 from ynncore.errors import ArgumentError, DTypeError
-from ynncore.interpret.laws import check_laws
+from ynncore.interpret.laws import check_laws, with_neutral_identity
 from ynncore.ir import build
 from ynncore.ir import expr as ir
 from ynncore.ir.expr import Expr, Op, Var
@@ -20,7 +20,17 @@ from ynncore.ir.types import INDEX, DType
 from ynncore.ops.user import reducers
 from ynnviz.builder import arguments
 from ynnviz.builder.arguments import Size, reported
-from ynnviz.builder.scalar import Scalar, ScalarLike, as_data, new_axis, plain_name, promoted, text, unwrap
+from ynnviz.builder.scalar import (
+    Scalar,
+    ScalarLike,
+    as_data,
+    check_depth,
+    new_axis,
+    plain_name,
+    promoted,
+    text,
+    unwrap,
+)
 
 if TYPE_CHECKING:
     from ynnviz.views.picture import Picture
@@ -75,6 +85,8 @@ def _fold(reducer: ir.Reducer, sources: Sequence[Expr], axis: object, where: obj
     if condition.dtype is not DType.BOOL:
         raise DTypeError(f"{reducer.name}: where must be bool, but `{text(condition)}` is {condition.dtype}.")
     parts = tuple(build.guard(condition, *pair) for pair in zip(sources, reducer.identities, strict=True))
+    for part in parts:
+        check_depth(part)
     while variables:
         # An axis whose extent depends on another is a reduction inside that one's.
         needed = {free for variable in variables for free in build.const(variable.size).free}
@@ -136,11 +148,13 @@ class Reducer:
                 self.name, identities, lambda a, b: list(map(unwrap, self._results(a, b), dtypes))
             )
             for result in made.results:
+                check_depth(result)
                 if result.reads or not result.free <= {*made.left, *made.right}:
                     raise ArgumentError(
                         f"the combiner of '{self.name}' may use only its two arguments and numbers, but it "
                         f"gives `{text(result)}`. Put the rest in the values that are reduced."
                     )
+            made = with_neutral_identity(made)
             check_laws(made)
             self._typed[dtypes] = made
         return self._typed[dtypes]
@@ -201,10 +215,10 @@ def reducer(
     Schedules regroup and reorder the values, so the combiner is tried on samples, and is refused unless it
     is commutative and associative and the identity changes nothing.
 
-    >>> norm = yv.reducer(lambda a, b: yv.expr.maximum(a, b), -np.inf)
-    >>> x, k = yv.constant([3.0, -4.0]), yv.reduce_axis(2)
-    >>> yv.compute((), lambda: norm(abs(x[k]), k)).numpy()
-    array(4., dtype=float32)
+    >>> either = yv.reducer(lambda a, b: a + b - a * b, 0.0)
+    >>> chances, k = yv.constant([0.5, 0.5]), yv.reduce_axis(2)
+    >>> yv.compute((), lambda: either(chances[k], k)).numpy()
+    array(0.75, dtype=float32)
     """
     if not callable(combine):
         raise ArgumentError(f"the first argument must be a function of two values, not {brief(combine)}.")
@@ -288,4 +302,5 @@ def online_softmax(value: ScalarLike, axis: Axes, where: ScalarLike | None = Non
     """The maximum m and Σ exp(value − m), in one pass. They are −∞ and 0 if there are no values."""
     (x,) = promoted([value], floats=True)
     peak, total = _fold(reducers.online_softmax(x.dtype), [x, build.const(1, x.dtype)], axis, where)
-    return peak, total
+    undefined = (abs(peak) == math.inf) & (total > 0)  # ∞ − ∞, as in NumPy
+    return peak, Scalar(build.select(undefined.expr, math.nan, total.expr))

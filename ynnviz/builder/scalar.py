@@ -8,18 +8,18 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from reprlib import repr as brief
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ynncore.errors import DTypeError, ShapeError
+from ynncore.errors import DTypeError, ShapeError, UnsupportedError
 from ynncore.graph.node import Value
 from ynncore.ir import build, printer
 from ynncore.ir.expr import COMPARISONS, Const, Dim, Expr, Op, Read, Var
-from ynncore.ir.stage import Array
+from ynncore.ir.stage import Array, topological
 from ynncore.ir.traverse import walk
 from ynncore.ir.types import INDEX, DType
 from ynncore.ops.indexing import index_from_data
@@ -27,6 +27,8 @@ from ynnviz.builder.operands import TensorBase, float_type, real_type
 
 ScalarLike: TypeAlias = "Scalar | Expr | TensorBase | float"
 
+MAX_DEPTH = 100
+_LONGEST_TEXT = 120
 _LOGICAL = {Op.AND, Op.OR, Op.XOR, Op.NOT, Op.MIN, Op.MAX} | COMPARISONS
 _ON_FLOATS = {Op.DIV, Op.ATAN2, Op.COPYSIGN, Op.FMA, Op.SQRT, Op.CBRT, Op.EXP, Op.EXPM1, Op.LOG, Op.LOG1P}
 _ON_FLOATS |= {Op.ERF, Op.SIN, Op.COS, Op.TAN, Op.TANH, Op.SIGMOID}
@@ -132,6 +134,14 @@ class Scalar:
             raise DTypeError(f"this use of np.{ufunc.__name__} takes no expressions. See yv.expr.")
         return UFUNCS[ufunc](*inputs)
 
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        """The functions of `yv.expr` are methods too, as in `x[i].exp()`."""
+        from ynnviz.builder import expr
+
+        if name not in expr.__all__:
+            raise AttributeError(f"an element has no attribute {name!r}. See yv.expr for its functions.")
+        return partial(getattr(expr, name), self)
+
     def __str__(self) -> str:
         return text(self.expr)
 
@@ -184,8 +194,26 @@ def plain_name(axis: Var) -> str:
     return re.sub(r"#\d+$", "", axis.name)
 
 
+def _measure(expr: Expr, join: Callable[[list[int]], int]) -> int:
+    """With `max`, the depth. With `sum`, the number of nodes when shared parts are written out."""
+    found: dict[Expr, int] = {}
+    for each in topological([expr], lambda node: node.children):
+        found[each] = 1 + join([0, *(found[child] for child in each.children)])
+    return found[expr]
+
+
+def check_depth(expr: Expr) -> None:
+    if (depth := _measure(expr, max)) > MAX_DEPTH:
+        raise UnsupportedError(
+            f"the expression is nested {depth} deep, and the limit is {MAX_DEPTH}. "
+            "Use a reducer in place of a Python loop, or split it over several calls."
+        )
+
+
 def text(expr: Expr) -> str:
     """An expression with the names that its author gave."""
+    if _measure(expr, sum) > _LONGEST_TEXT:
+        return "a long expression"
     shown = printer.show(expr, {e: plain_name(e) for e in walk(expr) if isinstance(e, Var)})
     return re.sub(r"#\d+", "", shown)
 

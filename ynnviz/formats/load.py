@@ -47,14 +47,10 @@ def _import(source: Source, kernels: Mapping[str, Kernel]) -> Graph:
     if isinstance(source, bytes | bytearray | memoryview):
         return _parse(bytes(source), None, kernels)
     if "onnx" in sys.modules and isinstance(source, sys.modules["onnx"].ModelProto):
-        return _import_onnx(source, None, kernels)
+        from ynnviz.formats.onnx.model import import_onnx
+
+        return import_onnx(source, None, kernels)
     raise ArgumentError(f"load takes a path, bytes or an onnx.ModelProto, not {type(source).__name__}.")
-
-
-def _import_onnx(model, path, kernels):
-    from ynnviz.formats.onnx.model import import_onnx
-
-    return import_onnx(model, path, kernels) if kernels else import_onnx(model, path)
 
 
 def _parse(content: bytes, path: Path | None, kernels: Mapping[str, Kernel]) -> Graph:
@@ -71,10 +67,10 @@ def _parse(content: bytes, path: Path | None, kernels: Mapping[str, Kernel]) -> 
             from ynnviz.formats.tflite import import_tflite
 
             return import_tflite(content)
-        from ynnviz.formats.onnx.model import parse_onnx
+        from ynnviz.formats.onnx.model import import_onnx, parse_onnx
 
         model = parse_onnx(content)
         del content  # the parsed model has its own copy of the weights
-        return _import_onnx(model, path, kernels)
+        return import_onnx(model, path, kernels)
     except FormatError as error:
         raise FormatError(f"cannot load {subject}: {error}") from None

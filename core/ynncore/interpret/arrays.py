@@ -82,7 +82,7 @@ def _scan(grid: Grid, stage: Stage, along: Var) -> Data:
     first = rewrite(stage.body, lambda expr: expr.initial if isinstance(expr, ir.Previous) else expr)
     later = rewrite(stage.body, read_back)
     result = np.empty([len(grid.ranges[axis]) for axis in stage.axes], stage.dtype.numpy)
-    contents = {source: grid.contents[source] for source in stage.sources if source in grid.contents}
+    contents = {source: grid.contents[source] for source in stage.sources if not isinstance(source, Constant)}
     for position in grid.ranges[along]:
         step = Grid(
             grid.variables, {**grid.ranges, along: range(position, position + 1)}, contents, grid.sizes

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ynncore.errors import ArgumentError
 from ynncore.interpret.arrays import evaluate_expression
+from ynncore.ir import build
 from ynncore.ir.expr import Reducer
 from ynncore.ir.types import Data, DType
 
@@ -31,6 +33,22 @@ def state_text(state: State, position: int = 0, digits: int = 6) -> str:
     items = [part[position].item() for part in state]
     words = [f"{item:.{digits}g}" if isinstance(item, float) else str(item) for item in items]
     return words[0] if len(words) == 1 else f"({', '.join(words)})"
+
+
+def with_neutral_identity(reducer: Reducer) -> Reducer:
+    """The reducer, made to give the identity for two identities where its formula has 0/0 or ∞ − ∞ there.
+
+    Textbook combiners never meet that case, but lanes and parts that get no values do.
+    """
+    nothing = identity_of(reducer, 1)
+    if not any(np.isnan(part).any() for part in combine(reducer, nothing, nothing)):
+        return reducer
+    pairs = zip((*reducer.left, *reducer.right), reducer.identities * 2, strict=True)
+    both_empty = build.all_of(build.equal(*pair) for pair in pairs)
+    results = (
+        build.select(both_empty, *pair) for pair in zip(reducer.identities, reducer.results, strict=True)
+    )
+    return replace(reducer, results=tuple(results))
 
 
 def check_laws(reducer: Reducer) -> None:

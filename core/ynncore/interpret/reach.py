@@ -39,7 +39,10 @@ class Domain:
         return Domain(self.axes + axes, self.conditions)
 
     def where(self, condition: Expr) -> Domain:
-        return Domain(self.axes, (*self.conditions, condition))
+        is_news = condition not in self.conditions and (
+            not condition.reads or all(_cases_of(condition, True))
+        )
+        return Domain(self.axes, (*self.conditions, condition)) if is_news else self
 
     def contains(self, index: Expr, extent: Expr) -> Expr:
         """A condition on the symbols under which 0 <= index < extent at every point."""

@@ -6,13 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
-from ynncore.errors import ArgumentError
+from ynncore.errors import ArgumentError, UnsupportedError
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value
 from ynncore.graph.operator import Unknown
+from ynncore.ops.bundle import Bundle
 from ynncore.ops.elementwise import Clamp
 from ynncore.ops.quantized.convert import Quantize
 from ynncore.ops.user.calls import Call, Subgraph
+from ynncore.ops.user.compute import Compute
 from ynncore.ops.user.registry import Kernel, Registered
 from ynncore.passes.rule import Outcome, rule
 
@@ -115,6 +117,13 @@ def _request(
         given = iter(inputs)
         present = operator.present or (True,) * len(inputs) * isinstance(operator, Unknown)
         return [next(given) if is_there else None for is_there in present], operator.settings
+    if isinstance(operator, Compute):  # its label is only the name of a Python function
+        return None
+    if isinstance(operator, Bundle):
+        raise UnsupportedError(
+            f"{node} stands for several operators from a file, and has not kept its attributes. For an ONNX "
+            "model, register the kernel under the ONNX operator's name and pass the registry to yv.load."
+        )
     declared = [
         each.name for each in fields(operator) if each.repr and each.name in kernel.signature.parameters
     ]

@@ -59,7 +59,10 @@ class Subgraph(Bundle):
         return cls(kind, steps, places, tuple(map(labels, nodes)), **extra), inputs
 
     def decompose(self, *inputs: Value) -> list[Value]:
-        return self.expand(inputs, "")
+        # A name that only repeats its operator's label would be drawn twice.
+        steps = zip(self.steps, self.labels, strict=True)
+        labels = tuple((None if name == step[0].label else name, outputs) for step, (name, outputs) in steps)
+        return replace(self, labels=labels).expand(inputs, "")
 
     def expand(self, inputs: Sequence[Value], prefix: str) -> list[Value]:
         """The results of the steps on `inputs`, as nodes whose names begin with `prefix`."""
