@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
-from itertools import product
+from collections.abc import Container, Mapping
+from itertools import product, takewhile
 
 from ynncore.errors import ArgumentError
 from ynncore.graph.graph import Graph
@@ -135,12 +135,19 @@ class _Aligner:
                 self._add(ours, theirs, "position", must_agree)
         for ours, theirs in zip(first.inputs.values(), second.inputs.values(), strict=True):
             one, other = self.ours.layer_of[ours], self.theirs.layer_of[theirs]
-            if len(one.chain) == 1 and self._taken.isdisjoint(other.chain):
+            if len(self._unpaired(self.ours, one, self.pairs)) == 1:
                 # What the second graph alone does to its input counts as part of that input.
-                any(self._add(ours, value, "position") for value in reversed(other.chain))
+                ends = reversed(self._unpaired(self.theirs, other, self._taken))
+                any(self._add(ours, value, "position") for value in ends)
             else:
                 self._join(one, other, "structure")
                 self._add(ours, theirs, "position")
+
+    @staticmethod
+    def _unpaired(outline: Outline, layer: Layer, used: Container[Value]) -> list[Value]:
+        """The start of a chain, up to the first link that has a counterpart."""
+        rest = takewhile(lambda value: outline.settled(value) not in used, layer.chain[1:])
+        return [layer.chain[0], *rest]
 
     def drop_detours(self) -> None:
         """Forget guessed pairs that differ although all that follows them agrees."""

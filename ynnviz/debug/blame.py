@@ -36,7 +36,7 @@ def shared_concatenation(sides: Sides, finding: Finding, findings: Sequence[Find
         joins = [node for node in other.other_nodes if isinstance(core_operator(node), Concatenate)]
         reads = any(finding.pair.second in node.inputs for node in other.other_nodes)
         if joins and reads and Storage.of(graph, narrowest(other.pair.second)) == storage:
-            ranges = [part.range for part in other.measurement.parts]
+            ranges = [part.range for part in other.measurement.accumulated_parts]
             widths = [high - low for low, high in ranges]
             low, high = finding.measurement.accumulated.range
             if max(widths, default=0) > 8 * (high - low):
@@ -51,7 +51,11 @@ def blamed_value(sides: Sides, finding: Finding, findings: Sequence[Finding]) ->
         return joined.pair.first
     if not isinstance(sides.second, Graph) or len(finding.nodes) < 2:
         return value
-    wrong = [pair.reader for pair in weight_pairs(sides.first, sides.second, finding) if pair.differs]
+    wrong = [
+        pair.reader
+        for pair in weight_pairs(sides.first, sides.second, finding.nodes, finding.other_nodes)
+        if pair.differs
+    ]
     if wrong and not is_storage_fault(finding):
         return wrong[0].outputs[0]
     computing: list[Node] = [node for node in finding.nodes if not changes_storage(node)]

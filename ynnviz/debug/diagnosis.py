@@ -60,25 +60,28 @@ def output_error(sides: Sides, findings: Sequence[Finding]) -> float:
 def diagnose(
     sides: Sides, fault: Finding, findings: Sequence[Finding], tolerance: float | None
 ) -> Diagnosis[Graph] | None:
-    """The first remedy that brings the layer within its allowance, and removes most of its error."""
-    place = findings.index(fault)
+    """The first remedy that lowers the layer's error and brings it within its allowance."""
     for remedy in _remedies(sides, fault, findings):
-        trial = _applied(sides, remedy.edit)
+        start = _from_inputs(sides, fault) if remedy.changes_input else sides
+        trial, place = _applied(start, remedy.edit), start.pairs.index(fault.pair)
         cured = findings_of(replace(trial, pairs=trial.pairs[: place + 1]), tolerance)[place]
-        by_channel = cured.measurement.own.typical < fault.measurement.own.typical / 3
-        if cured.excess <= 1 and (_worst(cured) < _worst(fault) / 2 or by_channel):
+        before, after = (
+            one.measurement.own.typical if remedy.cause == "outlier channel" else one.measurement.worst
+            for one in (fault, cured)
+        )
+        is_sound = cured.excess <= 1 or (not cured.is_exact and after < before / 10)
+        if is_sound and after < before * (1 if remedy.cause == "wrong weights" else 0.5):
             outputs = output_error(sides, findings), output_error(trial, findings_of(trial, tolerance))
-            errors = _worst(fault), _worst(cured)
-            if errors[1] >= errors[0] / 2 or remedy.cause == "outlier channel":
-                errors = fault.measurement.own.typical, cured.measurement.own.typical
             return Diagnosis(
-                remedy.cause, remedy.evidence, remedy.advice, *errors, *outputs, remedy.edit.graph
+                remedy.cause, remedy.evidence, remedy.advice, before, after, *outputs, remedy.edit.graph
             )
     return None
 
 
-def _worst(finding: Finding) -> float:
-    return max(errors.relative for errors in (finding.measurement.own, *finding.measurement.parts))
+def _from_inputs(sides: Sides, fault: Finding) -> Sides:
+    """Without the pairs before the fault, whose clean contents would hide a change to an input."""
+    before = {value for node in nodes_between((), [fault.pair.first]) for value in node.inputs}
+    return replace(sides, pairs=[pair for pair in sides.pairs if pair.first not in before])
 
 
 def _applied(sides: Sides, edit: edits.Edit) -> Sides:
@@ -126,6 +129,7 @@ def _input_remedies(sides: Sides, fault: Finding, graph: Graph, value: Value) ->
                     f"The two sides agree once the channels of '{name}' are in the order {order}.",
                     "Swap RGB and BGR." if order == (2, 1, 0) else "Reorder the channels.",
                     edits.with_channels(graph, source, axis, order),
+                    changes_input=True,
                 )
         factor, offset = _fit_scaling(sides, fault, graph, source)
         formula = f"{factor:.5g}·x" + f" {'+' if offset > 0 else '−'} {abs(offset):.5g}" * bool(offset)
@@ -134,6 +138,7 @@ def _input_remedies(sides: Sides, fault: Finding, graph: Graph, value: Value) ->
             f"The two sides agree once '{name}' is replaced by {formula}.",
             "Scale the input that way.",
             edits.with_scaling(graph, source, factor, offset),
+            changes_input=True,
         )
 
 

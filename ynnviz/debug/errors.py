@@ -19,7 +19,7 @@ class Errors:
     def __init__(self, axis: int | None = None) -> None:
         self._axis = axis
         self._sums: Data = np.zeros((6, 1))
-        self._count = 0
+        self.count = 0
         self.largest = 0.0
         self.low: Data = np.zeros(1)
         self.high: Data = np.zeros(1)
@@ -40,7 +40,7 @@ class Errors:
                 np.vecdot(x, y) for x, y in ((gap, gap), (ours, ours), (theirs, theirs), (ours, theirs))
             ]
         self._sums = self._sums + np.stack([*products, gap.sum(1), broken])
-        self._count += ours.size
+        self.count += ours.size
         self.largest = max(self.largest, math.inf if broken.any() else float(np.abs(gap).max()))
         self.low, self.high = np.minimum(self.low, ours.min(1)), np.maximum(self.high, ours.max(1))
 
@@ -83,7 +83,7 @@ class Errors:
         )
 
     def _mean(self, row: int) -> float:
-        return float(self._sums[row].sum()) / max(self._count, 1)
+        return float(self._sums[row].sum()) / max(self.count, 1)
 
     @property
     def absolute(self) -> float:

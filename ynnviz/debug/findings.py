@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,11 +14,12 @@ from ynncore.graph.node import Node, Value
 from ynncore.ir.types import Data, DType
 from ynncore.ops.quantized.wrapper import Quantized
 from ynncore.passes.stored_weights import static_values, unpacking
-from ynnviz.debug.measure import Measurement, measure
+from ynnviz.debug.measure import Measurement, measure, narrowest
 from ynnviz.debug.outline import kind_of
 from ynnviz.debug.pairs import Evidence, Pair, Sides
 from ynnviz.debug.run import nodes_between
-from ynnviz.debug.storage import Storage
+from ynnviz.debug.storage import Storage, changes_storage
+from ynnviz.debug.weights import weight_pairs
 
 _FLOAT32 = 1e-4
 _NOISE = {DType.F16: 4e-3, DType.BF16: 3e-2, DType.F8E4M3: 0.15, DType.F8E5M2: 0.3}
@@ -25,6 +27,11 @@ _INTEGER_NOISE = {16: 2e-3, 8: 0.08, 4: 0.3, 2: 0.8}
 """The relative error that a layer may owe to its operands' types."""
 _COLLAPSED = 0.3
 """The error at which most channels, or one piece of a concatenation, count as lost."""
+_DAMAGED = 10.0
+_MANY_CELLS = 64
+
+Types: TypeAlias = set[tuple[Storage, bool]]
+"""The storages below float32 that a layer computes on, each with whether it is a weight's."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,35 +65,35 @@ class Finding:
 
 
 def findings_of(sides: Sides, tolerance: float | None) -> list[Finding]:
-    measurements = measure(sides)
     ours = _segments(sides.first, [pair.first for pair in sides.pairs])
     graph = sides.second if isinstance(sides.second, Graph) else None
     theirs = _segments(graph, [pair.second for pair in sides.pairs]) if graph else {}
+    dequantized = not isinstance(sides.second, Graph) and any(map(_on_levels, sides.second[0].values()))
     findings = []
-    for pair, found in measurements.items():
+    for pair, found in measure(sides).items():
         nodes, other_nodes = ours[pair.first], theirs.get(pair.second, ())
         types = _narrow_types(sides.first, pair.first, nodes)
-        other_types = _narrow_types(graph, pair.second, other_nodes) if graph else _dumped(sides, pair, types)
-        if tolerance is None:
-            excess = _excess(found, Storage.of(sides.first, pair.first), nodes, types, other_types)
+        if graph:
+            other_types = _narrow_types(graph, pair.second, other_nodes)
+        elif pair.storage.dtype in _NOISE:
+            other_types = types | {(pair.storage, False)}
         else:
-            worst = max(errors.relative for errors in (found.own, *found.parts))
-            excess = worst / tolerance if tolerance else worst and math.inf
+            other_types = types or ({(Storage(DType.I8), False)} if dequantized else set())
+        if tolerance is not None:
+            excess = found.worst / tolerance if tolerance else found.worst and math.inf
+        else:
+            excess = _excess(found, Storage.of(sides.first, narrowest(pair.first)), nodes, types, other_types)
+            if graph and excess < _DAMAGED and found.own.largest and _reads_integers(types ^ other_types):
+                weights = weight_pairs(sides.first, graph, nodes, other_nodes)
+                excess = _DAMAGED if any(one.is_damaged for one in weights[:1]) else excess
+        names = (
+            sides.first.value_names[pair.first],
+            graph.value_names[pair.second] if graph else pair.second.name,
+        )
+        errors = found.own.relative, found.accumulated.relative, found.accumulated.cosine, excess
+        is_exact = not _reads_integers(types ^ other_types)
         findings.append(
-            Finding(
-                sides.first.value_names[pair.first],
-                graph.value_names[pair.second] if graph else pair.second.name or "",
-                found.own.relative,
-                found.accumulated.relative,
-                found.accumulated.cosine,
-                excess,
-                pair.by,
-                pair,
-                found,
-                nodes,
-                other_nodes,
-                is_exact=types == other_types,
-            )
+            Finding(names[0], names[1] or "", *errors, pair.by, pair, found, nodes, other_nodes, is_exact)
         )
     return findings
 
@@ -97,59 +104,59 @@ def _segments(graph: Graph, paired: Sequence[Value]) -> Mapping[Value, tuple[Nod
     return {value: tuple(nodes_between(known, [value])) for value in paired}
 
 
-def _narrow_types(graph: Graph, value: Value, nodes: Sequence[Node]) -> set[Storage]:
-    """The types below float32 that a segment computes on. Weights count without their parameters."""
-    values = [value, *(v for node in nodes for v in (*node.inputs, *node.outputs))]
-    found = {
-        Storage(DType.I8) for node in nodes if isinstance(node.operator, Quantized) and node.operator.dynamic
-    }
-    for item in values:
-        item = (unpacking(item) or (item,))[0]
-        storage = Storage.of(graph, item)
-        if item.dtype.bits < 32 and (item.dtype.is_float or storage.quantization is not None):
-            found.add(storage if item.data is None else Storage(item.dtype))
+def _narrow_types(graph: Graph, value: Value, nodes: Sequence[Node]) -> Types:
+    operators = (node.operator for node in nodes)
+    is_dynamic = any(isinstance(operator, Quantized) and operator.dynamic for operator in operators)
+    found = {(Storage(DType.I8), False)} if is_dynamic else set()
+    read = (v for node in nodes for v in node.inputs[: 1 if changes_storage(node) else None])
+    for item in (value, *read):
+        item = (unpacking(item) or (narrowest(item),))[0]
+        storage, is_weight = Storage.of(graph, item), item.data is not None
+        is_levels = storage.quantization is not None or (item.dtype.is_integer and item.dtype.bits <= 8)
+        if item.dtype.bits < 32 and (item.dtype.is_float or is_levels):
+            found.add((Storage(item.dtype) if is_weight else storage, is_weight))
     return found
 
 
-def _dumped(sides: Sides, pair: Pair, ours: set[Storage]) -> set[Storage]:
-    """A dump's types. Floats with few distinct values, evenly spaced, were dequantized."""
-    assert not isinstance(sides.second, Graph)
-    if pair.storage.dtype.is_float and pair.storage.dtype.bits < 32:
-        return ours | {pair.storage}
-    if not ours and any(_on_levels(data) for data in sides.second[0].values() if data.dtype.kind == "f"):
-        return {Storage(DType.I8)}
-    return ours
+def _reads_integers(types: Types) -> bool:
+    return any(storage.dtype.is_integer for storage, _ in types)
 
 
 def _on_levels(data: Data) -> bool:
+    """Whether floats have few distinct values, evenly spaced, as they do once dequantized."""
     levels = np.unique(data.ravel()[:4096]).astype(np.float64)
     if not 16 <= len(levels) <= min(256, data.size // 4) or np.array_equal(levels, np.rint(levels)):
         return False
-    steps = (levels - levels[0]) / np.diff(levels).min()
-    return bool(np.allclose(steps, np.rint(steps), atol=0.05))
+    with np.errstate(all="ignore"):
+        steps = (levels - levels[0]) / np.diff(levels).min()
+    return bool(steps[-1] < 256 and np.allclose(steps, np.rint(steps), atol=0.05))
 
 
 def _excess(
-    found: Measurement, ours: Storage, nodes: Sequence[Node], types: set[Storage], other_types: set[Storage]
+    found: Measurement, ours: Storage, nodes: Sequence[Node], types: Types, other_types: Types
 ) -> float:
     own = found.own
     if not own.largest or math.isinf(own.relative):
         return own.relative
-    steps = [s for s in types & other_types if s.quantization is not None and s.dtype.is_integer]
-    if ours.quantization is not None and ours in steps:
-        # The same levels on both sides: a tie may round the other way, but no more.
-        return max(
-            own.largest / (1.5 * ours.step) * (own.absolute > 0.05 * ours.step),
-            own.absolute / (0.5 * ours.step),
-        )
-    differing = (types ^ other_types) | {s for s in types if s.dtype.is_float and s.dtype is ours.dtype}
-    allowed = max([_FLOAT32, *(_NOISE.get(s.dtype) or _INTEGER_NOISE[s.dtype.bits] for s in differing)])
-    bits = [s.dtype.bits for s in differing if s.quantization is not None]
-    if not bits:
-        return max(errors.relative for errors in (own, *found.parts)) / allowed
+    if ours.quantization is not None and (ours, False) in other_types:
+        # The same levels on both sides: a value may round the other way, but no more.
+        far = own.largest / (1.5 * ours.step) if own.absolute > 0.05 * ours.step else 0
+        if not _reads_integers(types ^ other_types):
+            return max(far, own.absolute / (0.8 * ours.step))
+    rounded = {
+        (storage, is_weight) for storage, is_weight in types if storage.dtype.is_float and not is_weight
+    }
+    noisy = [storage for storage, _ in (types ^ other_types) | rounded]
+    allowed = max([_FLOAT32, *(_NOISE.get(s.dtype) or _INTEGER_NOISE[s.dtype.bits] for s in noisy)])
+    if not (bits := [storage.dtype.bits for storage in noisy if storage.dtype.is_integer]):
+        return found.worst / allowed
     low, high = own.range
-    ideal = (high - low) / 2 ** min(bits) / math.sqrt(12) / (own.magnitude or 1)
-    scores = [own.relative / max(allowed, 3 * ideal), *(part.relative / _COLLAPSED for part in found.parts)]
+    ideal_step = (high - low) / 2 ** max(min(bits), 8)
+    allowed = max(allowed, 3 * ideal_step / math.sqrt(12) / (own.magnitude or 1))
+    scores = [own.relative / allowed, *(part.relative / _COLLAPSED for part in found.parts)]
     if not any("softmax" in kind_of(node) for node in nodes):  # Most of a softmax is meant to be near 0.
         scores.append(own.typical / max(_COLLAPSED, allowed))
+    step = max(ideal_step, *(storage.step for storage in noisy))
+    if own.count >= _MANY_CELLS and abs(own.offset) > 0.8 * own.absolute and step:  # Noise has no direction.
+        scores.append(abs(own.offset) / (0.7 * step))
     return max(scores)

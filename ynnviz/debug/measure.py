@@ -34,6 +34,11 @@ class Measurement:
         self.parts = [Errors() for _ in self.concatenation.inputs] if self.concatenation else []
         self.accumulated_parts = [Errors() for _ in self.parts]
 
+    @property
+    def worst(self) -> float:
+        """The own error of the whole, or of a piece if that is larger."""
+        return max(errors.relative for errors in (self.own, *self.parts))
+
     def add_parts(self, parts: list[Errors], run: Run, reference: Data, other: Data) -> None:
         if self.concatenation and isinstance(operator := core_operator(self.concatenation), Concatenate):
             ends = accumulate(run.shape(value)[operator.axis] for value in self.concatenation.inputs)

@@ -49,7 +49,8 @@ class Probe(dict[Array, Data]):
         if isinstance(array, Stage):
             for stage in stages_of([array]):
                 if stage not in self:
-                    self[stage] = evaluate_stage(stage, self, self.run.sizes)
+                    sources = {source: self[source] for source in stage.sources}
+                    self[stage] = evaluate_stage(stage, sources, self.run.sizes)
         else:
             self[array] = array.data if isinstance(array, Constant) else self.run[self.operands[array]]
         return self[array]

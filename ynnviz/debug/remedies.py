@@ -37,6 +37,7 @@ class Remedy:
     evidence: str
     advice: str
     edit: edits.Edit
+    changes_input: bool = False
 
 
 def overflow(graph: Graph, fault: Finding, findings: Sequence[Finding]) -> Iterator[Remedy]:
@@ -81,7 +82,7 @@ def ranges(sides: Sides, graph: Graph, fault: Finding, findings: Sequence[Findin
         yield Remedy("clipped range", needs, f"Use {fitted}.", stored_as(fitted))
     if held[1] - held[0] > 4 * (high - low) and not shared_concatenation(sides, fault, findings):
         yield Remedy("range too wide", needs, f"Use {fitted}.", stored_as(fitted))
-    parts = (shared_concatenation(sides, fault, findings) or fault).measurement.parts
+    parts = (shared_concatenation(sides, fault, findings) or fault).measurement.accumulated_parts
     widths = [part.range[1] - part.range[0] for part in parts if part.magnitude]
     peaks = errors.high - errors.low
     typical = float(np.median(peaks[peaks > 0])) if peaks.any() else 0
@@ -125,7 +126,7 @@ def misread_integers(graph: Graph, fault: Finding) -> Iterator[Remedy]:
 
 
 def weights(first: Graph, graph: Graph, fault: Finding) -> Iterator[Remedy]:
-    pairs = weight_pairs(first, graph, fault)
+    pairs = weight_pairs(first, graph, fault.nodes, fault.other_nodes)
     for pair in pairs:
         yield from _weight_parameters(graph, pair)
     if wrong := [pair for pair in pairs if pair.differs]:
@@ -143,9 +144,9 @@ def weights(first: Graph, graph: Graph, fault: Finding) -> Iterator[Remedy]:
 def _restored(pair: WeightPair) -> Value:
     old = pair.operand.type.quantization
     storage = Storage(pair.operand.dtype, old)
-    if old is not None and storage.dtype.bits <= 8:
-        if np.abs(storage.real(storage.stored(pair.wanted)) - pair.wanted).max() > storage.step:
-            return quantize_constant(pair.wanted, storage.dtype, old.axis, old.block, name=pair.operand.name)
+    fits = np.abs(storage.real(storage.stored(pair.wanted)) - pair.wanted).max() <= storage.step
+    if old is not None and storage.dtype.bits <= 8 and not fits:
+        return quantize_constant(pair.wanted, storage.dtype, old.axis, old.block, name=pair.operand.name)
     return constant(storage.stored(pair.wanted), pair.operand.name, old)
 
 
