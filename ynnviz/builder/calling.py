@@ -33,7 +33,7 @@ class Function:
         )
 
     def __call__(self, *given: Any, name: str | None = None, **named: Any) -> Any:
-        """The result, or a dict of them if there are several. Arguments go by name, or a lone one by position."""
+        """The result, or a dict of several. Arguments go by name, or a lone one by position."""
         try:
             values = self._arguments(given, named)
             sizes = self._sizes(values)
@@ -82,9 +82,9 @@ class Function:
 
 class Calling(GraphBase):
     def function(self, name: str = "function", results: str | Iterable[str] | None = None) -> Function:
-        """This graph as a function for others to call. `results` names tensors to give in place of its outputs.
+        """This graph as a function for others to call. Its symbolic sizes take each call's own.
 
-        Its symbolic sizes take each call's own.
+        `results` names tensors to give in place of its outputs.
 
         >>> x = yv.input("x", ("N", 4))
         >>> block = yv.Graph(y=x.dense(4).relu() + x).function("block")

@@ -34,7 +34,7 @@ class Definitions:
         self._safe: dict[tuple[Expr, Domain], bool] = {}
 
     def prepare(self, axes: tuple[Var, ...], body: Expr) -> Expr:
-        """The body ready to `add`. Repeated reductions, and padding inside one, become stages of their own."""
+        """The body ready to `add`. Repeated reductions, and padding inside one, get their own stages."""
         _check_form(axes, body)
         return self._hoist(self._relax(body, Domain(axes), {}), axes, Domain(axes), {})
 
@@ -87,7 +87,7 @@ class Definitions:
             inner = domain.along(expr.axes) if isinstance(expr, Reduce) else domain
             result = map_children(expr, lambda child: self._relax(child, inner, done))
             if isinstance(result, Guard) and not self._needs_guard(result, domain):
-                result = build.select(*result.children)
+                result = build.select(result.condition, result.then, result.otherwise)
             done[expr, domain] = result
         return done[expr, domain]
 
@@ -174,7 +174,8 @@ def _complaint(read: Read, place: int, domain: Domain) -> str:
     span = "cannot be bounded" if low is None or high is None else f"runs from {low} to {high}"
     return (
         f"{text(read)} may read out of bounds: index `{text(index)}` {span}, but axis {place} of "
-        f"'{read.source.name}' has size {extent}. Change the shape, clip the index, or choose with yv.expr.select."
+        f"'{read.source.name}' has size {extent}. Change the shape, clip the index, "
+        "or choose with yv.expr.select."
     )
 
 
@@ -212,8 +213,8 @@ def _check_form(axes: tuple[Var, ...], body: Expr) -> None:
     for variable in body.free.difference(axes):
         if isinstance(variable, Var):
             raise ArgumentError(
-                f"`{plain_name(variable)}` is not one of this operator's indices, and nothing reduces over it. "
-                f"Reduce over it, as in yv.expr.sum(value, {plain_name(variable)})."
+                f"`{plain_name(variable)}` is not one of this operator's indices, and nothing reduces "
+                f"over it. Reduce over it, as in yv.expr.sum(value, {plain_name(variable)})."
             )
 
 

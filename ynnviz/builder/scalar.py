@@ -1,4 +1,4 @@
-"""The value of one element, as users write it: NumPy's operators and promotion over the engine's expressions."""
+"""One element, as users write it: NumPy's operators and promotion over the engine's expressions."""
 
 from __future__ import annotations
 
@@ -107,8 +107,8 @@ class Scalar:
 
     def __bool__(self) -> NoReturn:
         raise DTypeError(
-            f"`{self}` stands for every element at once, so Python's `if`, `and`, `or`, `not`, `min` and `max` "
-            "cannot decide it. Use yv.expr.select(condition, a, b), join conditions with &, | and ~, "
+            f"`{self}` stands for every element at once, so Python's `if`, `and`, `or`, `not`, `min` and "
+            "`max` cannot decide it. Use yv.expr.select(condition, a, b), join conditions with &, | and ~, "
             "and use yv.expr.minimum and maximum."
         )
 

@@ -145,7 +145,7 @@ def _define(
     packing, count = _Packing(tuple(array.dtype for array in earlier)), len(earlier)
     packed = [definitions.prepare(others, packing.pack(start)) for start in starts]
     firsts = [definitions.add("initial", others, start) if start.reads else start for start in packed]
-    which = (new_axis("state", count),) if count > 1 else ()
+    which = [new_axis("state", count)] if count > 1 else []
     place = axes.index(along) + 1
     stage_axes = (*axes[:place], *which, *axes[place:])
 

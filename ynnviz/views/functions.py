@@ -22,7 +22,7 @@ _SHARED = "shared with operators outside it"
 
 @dataclass(frozen=True)
 class CallTime:
-    """The summed medians of the stages that hold the `nodes`. Those in `shared_ns` hold other operators too."""
+    """The summed medians of the stages that hold `nodes`. Those in `shared_ns` hold other operators too."""
 
     name: str
     nodes: tuple[Node, ...]

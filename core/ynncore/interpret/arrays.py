@@ -88,7 +88,7 @@ def _scan(grid: Grid, stage: Stage, along: Var) -> Data:
             grid.variables, {**grid.ranges, along: range(position, position + 1)}, contents, grid.sizes
         )
         values = step.value(later if position else first)
-        before = (slice(None),) * place
+        before: tuple[Any, ...] = (slice(None),) * place
         result[(*before, slice(position, position + 1))] = values.reshape(values.shape[: stage.rank])
         contents[state] = result[(*before, position, ...)]
     return result

@@ -142,7 +142,7 @@ def _without_remainder(expr: Expr) -> Expr:
     """a % d -> a − d·(a // d), which may cancel against a"""
     match expr:
         case Apply(Op.MOD, (dividend, Const(divisor))) if expr.dtype is INDEX:
-            return dividend - divisor * (dividend // divisor)
+            return dividend - dividend // divisor * int(divisor)
     return expr
 
 

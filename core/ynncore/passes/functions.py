@@ -31,7 +31,7 @@ def inline_function(node: Node) -> Outcome:
 def _rebuilt(
     graph: Graph, change: Callable[[Node, Inputs], Sequence[Value] | None]
 ) -> tuple[Graph, dict[Value, Value]]:
-    """The graph with `change` in place of each node for which it gives results, and what each value became."""
+    """The graph with `change` for each node that it gives results for, and what each value became."""
     new = {value: value for value in graph.values}
     for node in graph.nodes:
         inputs = tuple(new[value] for value in node.inputs)
@@ -141,6 +141,7 @@ def _like(old: Value, new: Value, title: str) -> Value:
         guessed = old.producer is not None and isinstance(old.producer.operator, Unknown)
         remedy = "pass the registry to yv.load" if guessed else "build or load the graph again"
         raise ArgumentError(
-            f"{title}: its kernel gives {new}, but the graph was built on {old}. Change the kernel, or {remedy}."
+            f"{title}: its kernel gives {new}, but the graph was built on {old}. "
+            f"Change the kernel, or {remedy}."
         )
     return new

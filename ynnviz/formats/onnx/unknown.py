@@ -45,7 +45,7 @@ def declared_shape(name: str, declared: TypeProto) -> tuple[Dim, ...] | None:
 
 
 def attributes_of(step: Step, path: Path | None) -> dict[str, Any]:
-    """The node's attributes as numbers, strings, arrays and tuples of those. Other kinds stay as protobufs."""
+    """The node's attributes as numbers, strings, arrays and tuples of those. Other kinds stay protobufs."""
 
     def plain(value: Any) -> Any:
         if isinstance(value, TensorProto | SparseTensorProto):

@@ -14,7 +14,7 @@ from ynncore.ir.stage import Array
 
 @dataclass(frozen=True)
 class PythonFunction(Primitive):
-    """`function` on the inputs' contents. It must depend on nothing else, since it may be folded or shared."""
+    """`function` on the inputs' contents. It must use nothing else, since it may be folded or shared."""
 
     kind: str
     function: Callable[..., Any]
