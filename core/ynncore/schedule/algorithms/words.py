@@ -75,7 +75,7 @@ def _in_words(
         ]
         stages.append(enlarged(stage, name("words"), x.source, shape))
         x = Read(stages[0].array, x.indices)
-    own = [each for each in stage.axes if each in w.free]
+    own = [a for a in (*stage.axes, *stage.reduction_axes) if a in w.free and a not in reduction.axes]
     axes = [*own, *(each for each in reduction.axes if each is not axis), axis]
     values = Stage(w.source.name, w.dtype, tuple(each.size for each in axes), tuple(axes), w)
     weights = Derived(
