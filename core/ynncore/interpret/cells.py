@@ -93,14 +93,18 @@ class Cells:
         self.cells.clear()
         self.is_freed = True
 
-    def gather(self, shape: Index) -> tuple[Data, Data]:
-        """The array of this shape that the cells hold, and where it has a value."""
+    def gather(self, shape: Index, is_complete: bool = True) -> Data:
+        """The array of this shape that the cells hold, with zeros where they hold nothing."""
         data = np.zeros(shape, self.buffer.dtype.numpy) if self.initial is None else self.initial.copy()
         known = np.full(shape, self.initial is not None)
         for cell in self.cells.values():
             if cell.site is not None and cell.element is not None:
                 data[cell.element], known[cell.element] = cell.value, True
-        return data, known
+        if is_complete and not known.all():
+            first = element_name(self.buffer.name, tuple(map(int, np.unravel_index(known.argmin(), shape))))
+            message = f"{np.count_nonzero(~known):,} elements get no value, starting with {first}."
+            self.findings.add(self.buffer, lambda: Hazard("never written", message))
+        return data
 
     def access(self, strand: Strand, site: Site, index: Index, is_write: bool) -> Access:
         return Access(str(strand), is_write, self.buffer.name, index, site)
@@ -128,7 +132,7 @@ class Cells:
 
     def _report(self, kind: Kind, strand: Strand, site: Site, index: Index, is_write: bool, why: str) -> None:
         self.findings.add(
-            (kind, site, self.buffer),
+            (kind, site.key, self.buffer),
             lambda: Hazard.of(kind, why, self.access(strand, site, index, is_write)),
         )
 
@@ -140,4 +144,4 @@ class Cells:
             return Hazard.of("race", "and nothing makes one wait for the other.", *accesses)
 
         if not (place.is_extern or site.is_extern):
-            self.findings.add(("race", frozenset((place, site)), self.buffer), describe)
+            self.findings.add(("race", frozenset((place.key, site.key)), self.buffer), describe)

@@ -6,9 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
-from ynncore.ir.device import AnyStatement
 from ynncore.ir.expr import Var
-from ynncore.ir.loop_printer import heading
 
 Index: TypeAlias = tuple[int, ...]
 Kind: TypeAlias = Literal[
@@ -32,7 +30,6 @@ SLOW_KINDS = ("bank conflict", "uncoalesced")
 class Site:
     """A place in a program. Lines count from 1 as printed, and `counters` are the loops around it."""
 
-    statement: AnyStatement
     line: int
     counters: tuple[Var, ...]
     place: str = ""
@@ -42,8 +39,8 @@ class Site:
         return f"line {self.line}{f' of {self.place}' * bool(self.place)}"
 
     @property
-    def text(self) -> str:
-        return heading(self.statement, (), {})[1]
+    def key(self) -> tuple[str, int]:
+        return self.place, self.line
 
 
 @dataclass(frozen=True)
@@ -101,12 +98,12 @@ class Findings:
     def hazards(self) -> tuple[Hazard, ...]:
         """Faults first. A read that came too early because it raced is listed as the race alone."""
         found = [replace(hazard, count=self._counts[key]) for key, hazard in self._first.items()]
-        raced = {(a.site, a.buffer) for hazard in found if hazard.kind == "race" for a in hazard.accesses}
+        raced = {(a.site.key, a.buffer) for hazard in found if hazard.kind == "race" for a in hazard.accesses}
         kept = (
             hazard
             for hazard in found
             if hazard.kind != "read before write"
-            or (hazard.accesses[0].site, hazard.accesses[0].buffer) not in raced
+            or (hazard.accesses[0].site.key, hazard.accesses[0].buffer) not in raced
         )
         return tuple(sorted(kept, key=lambda hazard: hazard.kind in SLOW_KINDS))
 

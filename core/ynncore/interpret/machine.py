@@ -58,7 +58,7 @@ class Machine:
         steps = []
         for statement in body:
             self.line += 1
-            site = Site(statement, self.line, around.counters, self.place, around.is_extern)
+            site = Site(self.line, around.counters, self.place, around.is_extern)
             steps.append(self.step(statement, site, around))
 
         def run(lanes: Lanes) -> Waits:
@@ -96,7 +96,7 @@ class Machine:
         return Cells(buffer, shape, self.findings, scope[Thread].strand)
 
     @staticmethod
-    def binding(variables: Sequence[Var], values: Function) -> Step:
+    def binding(variables: Sequence[Any], values: Function) -> Step:
         def run(lanes: Lanes) -> None:
             for scope in lanes:
                 scope.update(zip(variables, values(scope), strict=True))

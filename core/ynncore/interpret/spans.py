@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
-from ynncore.ir import build, device, loops
+from ynncore.ir import device, loops
 from ynncore.ir import expr as ir
 from ynncore.ir.device import AnyStatement, Body, body_of
 from ynncore.ir.expr import Dim, Expr, Op
@@ -19,6 +19,10 @@ Box: TypeAlias = tuple[range, ...]
 
 _FAR = 1 << 62
 ANY: Span = (-_FAR, _FAR)
+
+
+def spans_of_sizes(sizes: Mapping[str, int]) -> Spans:
+    return {ir.Symbol(name): (size, size) for name, size in sizes.items()}
 
 
 def span_of(expr: Dim, known: Spans) -> Span:
@@ -76,7 +80,7 @@ def _binary(op: Op, left: Span, right: Span, dtype: DType) -> Span | None:
 
 
 def pieces_of(index: Expr, extent: int, known: Spans) -> list[range]:
-    """The positions below `extent` that an index takes: two ranges where a remainder wraps, else one or none."""
+    """The positions below `extent` that an index takes. A remainder that wraps gives two ranges."""
     spans = [span_of(index, known)]
     if isinstance(index, ir.Apply) and index.op is Op.MOD:
         (low, high), (size, most) = (span_of(operand, known) for operand in index.operands)
@@ -109,8 +113,8 @@ def trips(variable: ir.Var, known: Spans) -> range:
     """The values of a loop's counter. One whose extent comes from data counts as 16 of them."""
     if variable in known:
         return range(known[variable][0], known[variable][1] + 1)
-    most = span_of(variable.size, known)[1]
-    return range(16 if build.const(variable.size).reads and most > 1 << 30 else most)
+    least, most = span_of(variable.size, known)
+    return range(16 if least <= 0 and most > 1 << 30 else most)
 
 
 def entered(statement: AnyStatement, known: Spans) -> Spans | None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from functools import lru_cache, partial
 from types import CodeType
 from typing import Any
@@ -56,8 +57,8 @@ class Translation:
     """Builds one function. `elements` gives the array element that each access to a buffer stands for."""
 
     def __init__(self, site: Site, elements: Mapping[ir.Read, ir.Read]) -> None:
-        self._elements = elements
-        self._objects: dict[str, Any] = {"site": site, "RunError": RunError}
+        self._site, self._elements = site, elements
+        self._objects: dict[str, Any] = {"RunError": RunError}
         self._lines: list[str] = []
         self._known: dict[Expr, str] = {}
         self._depth = 1
@@ -135,7 +136,7 @@ class Translation:
             case ir.Select():
                 return self._assign("{1} if {0} else {2}".format(*map(self.value, expr.children)))
             case ir.Read():
-                return self._assign("{}.read(scope, site, {}, {})".format(*self.place(expr)))
+                return self._read(expr)
             case ir.Checked(index, extent, complaint):
                 position, stop = self.value(index), self.value(extent)
                 self._emit(f"if not 0 <= {position} < {stop}: raise RunError({self._object(complaint)})")
@@ -143,6 +144,11 @@ class Translation:
             case ir.Reduce():
                 return self._reduce(expr)
         raise AssertionError(type(expr))
+
+    def _read(self, read: ir.Read) -> str:
+        """Each read has a site of its own, as it is an instruction of its own."""
+        cells, index, element = self.place(read)
+        return self._assign(f"{cells}.read(scope, {self._object(copy(self._site))}, {index}, {element})")
 
     def _guard(self, guard: ir.Guard) -> str:
         """A chain of guards stays at one depth, since Python limits indentation."""

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeVar, cast
 
-from ynncore.ir.expr import Expr, Reducer, Var
+from ynncore.ir.expr import Dim, Expr, Reducer, Var
 from ynncore.ir.loops import Buffer, Statement
-from ynncore.ir.types import DType
+from ynncore.ir.types import Data, DType
 
 Memory: TypeAlias = Literal["global", "shared", "local"]
 Level: TypeAlias = Literal["block", "thread", "virtual"]
 Reach: TypeAlias = Literal["warp", "block", "grid"]
+
+Size = TypeVar("Size", bound=Dim)
 
 WARP_SIZE = 32
 
@@ -153,7 +155,7 @@ class Free:
 
 @dataclass(frozen=True)
 class Region:
-    """Labels its body. Races go unchecked in an "extern" one, and a "shader" must write one global element."""
+    """Labels its body. Races go unchecked in an "extern" one. A "shader" must write one global element."""
 
     label: str
     kind: Literal["label", "extern", "shader"]
@@ -163,6 +165,26 @@ class Region:
 Threaded: TypeAlias = Launch | Barrier | WarpShuffle | AllReduce | Open | Send | Receive | Enqueue | Drain
 AnyStatement: TypeAlias = Statement | Threaded | Otherwise | Assert | Call | Log | Free | Region
 Body: TypeAlias = Sequence[AnyStatement]
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceProgram:
+    """A body with the global buffers that it is given. A buffer may be both an input and an output."""
+
+    name: str
+    body: Body
+    inputs: Mapping[str, Buffer]
+    outputs: Mapping[str, Buffer]
+    constants: Mapping[Buffer, Data]
+
+
+def flat_position(buffer: Buffer, shape: Sequence[Size], index: Sequence[Size]) -> Size:
+    """How many elements from the start of its buffer an element lies, counting the rows' padding."""
+    padding = buffer.padding if isinstance(buffer, DeviceBuffer) else 0
+    position: Any = 0
+    for axis, (part, extent) in enumerate(zip(index, shape, strict=True), 1):
+        position = position * (extent + padding * (axis == len(shape))) + part
+    return cast("Size", position)
 
 
 def body_of(statement: AnyStatement) -> Body:

@@ -96,7 +96,8 @@ def heading(statement: AnyStatement, stages: Sequence[str], names: Mapping[Any, 
             line = f"let {text(result)} = warp_shuffle({text(value, lane)})"
         case device.AllReduce(results, reducer, values, condition, axes):
             where = "" if isinstance(condition, Const) and condition.value else f" if {text(condition)}"
-            line = f"let {text(*results)} = all_reduce({reducer.name}, {text(*values)} over {text(*axes)}{where})"
+            line = f"let {text(*results)} = all_reduce({reducer.name}, {text(*values)} over {text(*axes)}"
+            line += f"{where})"
         case device.Open(channel):
             line = f"channel {channel.name}: {channel.dtype}[{channel.capacity}]"
         case device.Send(channel, values):

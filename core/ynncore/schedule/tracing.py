@@ -12,9 +12,9 @@ import numpy as np
 from ynncore.errors import RunError, UnsupportedError
 from ynncore.graph.feeds import as_inputs, bind_sizes
 from ynncore.interpret.cells import Cells
-from ynncore.interpret.hazards import Hazard, element_name
+from ynncore.interpret.hazards import Hazard
 from ynncore.interpret.machine import Machine
-from ynncore.interpret.spans import work_in
+from ynncore.interpret.spans import spans_of_sizes, work_in
 from ynncore.interpret.strands import Environment, Thread
 from ynncore.ir.expr import Dim, Symbol
 from ynncore.ir.loops import Buffer
@@ -52,7 +52,7 @@ class Trace:
 
     def __repr__(self) -> str:
         lines = [
-            f"{name}: {counts.computed:,} computed for {counts.size:,} elements, {counts.storage:,} stored at once"
+            f"{name}: {counts.size:,} elements, {counts.computed:,} computed, room for {counts.storage:,}"
             for name, counts in self.stages.items()
         ]
         return "\n".join((*lines, *(map(repr, self.hazards) if self.hazards else ["No hazards."])))
@@ -63,7 +63,7 @@ def trace_schedule(schedule: Schedule, feeds: Mapping[str, Any], threads: int = 
     inputs = as_inputs(schedule.graph, feeds)
     sizes = bind_sizes(schedule.graph, {name: array.shape for name, array in inputs.items()})
     sizes[THREADS.name] = threads
-    known = {Symbol(name): (size, size) for name, size in sizes.items()}
+    known = spans_of_sizes(sizes)
     if (work := sum(work_in(kernel.body, known) for kernel in schedule.kernels)) > MOST_STATEMENTS:
         raise UnsupportedError(
             f"tracing would run {work:,} statements one by one, and the limit is {MOST_STATEMENTS:,}. "
@@ -134,12 +134,7 @@ class _Run:
                 self.machine.stores[cells.buffer] = cells.initial.size
 
     def contents(self, array: Array) -> Data:
-        data, written = self.memory[array].gather(self.shape(array.shape))
-        if not written.all():
-            first = element_name(array.name, tuple(np.argwhere(~written)[0].tolist()))
-            message = f"{np.count_nonzero(~written):,} elements get no value, starting with {first}."
-            self.machine.findings.add(array, lambda: Hazard("never written", message))
-        return data
+        return self.memory[array].gather(self.shape(array.shape))
 
     def counts(self, array: Array) -> StageCounts:
         buffers, shapes = self.buffers.get(array, {}), self.machine.shapes
