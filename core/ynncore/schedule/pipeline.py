@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
+from ynncore.ir.stage import Stage
 from ynncore.passes.driver import optimize
 from ynncore.passes.history import History
 from ynncore.passes.sparse import sparse_nodes, with_sparse_rows
@@ -63,6 +64,10 @@ class Inlined:
     @cached_property
     def worthwhile(self) -> dict[Algorithm, Decision]:
         return choose_algorithms(self.program, self.stages, self.target)
+
+    @cached_property
+    def definitions(self) -> dict[str, Stage]:
+        return {stage.name: stage for stage in self.program.stages}
 
     @cached_property
     def hosts(self) -> dict[str, list[str]]:

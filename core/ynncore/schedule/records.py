@@ -50,11 +50,18 @@ class Directive:
     @staticmethod
     def of(algorithm: Any) -> Directive:
         """An algorithm's directive has its class's name in snake case, and its fields as arguments."""
-        return Directive(re.sub("(?<!^)(?=[A-Z])", "_", type(algorithm).__name__).lower(), astuple(algorithm))
+        return Directive(snake_case(type(algorithm)), astuple(algorithm))
 
-    def __repr__(self) -> str:
+    @property
+    def texts(self) -> list[str]:
         arguments = list(self.arguments)
         while arguments and arguments[-1] is None:
             arguments.pop()
-        texts = (repr(size_text(each) if isinstance(each, Expr) else each) for each in arguments)
-        return f"{self.name}({', '.join(texts)})"
+        return [repr(size_text(each) if isinstance(each, Expr) else each) for each in arguments]
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(self.texts)})"
+
+
+def snake_case(kind: type) -> str:
+    return re.sub("(?<!^)(?=[A-Z])", "_", kind.__name__).lower()

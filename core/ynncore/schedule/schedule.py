@@ -19,6 +19,8 @@ from ynncore.schedule.records import Decision, Directive, Line
 from ynncore.schedule.stored import Stored
 from ynncore.target.cpu import Target, host
 
+OUTER_LOOPS = "outer loops"
+"""Among a stage's choices: other stages were placed at its axes, and the loops inside those are automatic."""
 _KEPT_KERNELS = 4
 """How many lowerings a root stage remembers, for the schedules that share it."""
 

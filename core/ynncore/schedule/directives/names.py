@@ -1,0 +1,73 @@
+"""From the names that users give to the stages that they mean."""
+
+from __future__ import annotations
+
+import difflib
+
+from ynncore.errors import ScheduleError
+from ynncore.graph.node import Node
+from ynncore.ir.expr import Read
+from ynncore.ir.stage import Stage
+from ynncore.schedule.legality import quoted
+from ynncore.schedule.pipeline import Pipeline
+
+
+def text_argument(what: str, given: object) -> str:
+    if not isinstance(given, str):
+        raise ScheduleError(f"{what} goes by its name, as a string, not as {type(given).__name__}.")
+    return given
+
+
+def authored_node(pipeline: Pipeline, name: str) -> Node:
+    """The operator of that name, or the one that gives the output or tensor of that name."""
+    graph = pipeline.history.authored
+    tensors = {each: value for value, each in graph.value_names.items()} | graph.outputs
+    known = {each: value.producer for each, value in tensors.items() if value.producer}
+    known |= {each: node for node, each in graph.node_names.items()}
+    if name in known:
+        return known[name]
+    if name in tensors:
+        raise ScheduleError(f"'{name}' is an input or a constant, which nothing computes. Name an operator.")
+    names = list(dict.fromkeys([*pipeline.stages, *graph.node_names.values()]))
+    similar = difflib.get_close_matches(name, names, 5, 0.4) or names[:5]
+    raise ScheduleError(f"no stage or operator is named {name!r}. Names include {quoted(similar)}.")
+
+
+def stage_named(pipeline: Pipeline, given: object) -> str:
+    """A stage, stored or inlined. An operator's name stands for the stage that gives its result."""
+    name, program, hosts = text_argument("a stage", given), pipeline.program, pipeline.inlined.hosts
+    if name in pipeline.stages or name in hosts:
+        return name
+    if name in program.outputs:
+        return program.outputs[name].name
+    node = authored_node(pipeline, name)
+    for stage in reversed(program.stages):
+        is_live = stage.name in pipeline.stages or stage.name in hosts
+        if is_live and stage in program.owners and node in program.owners[stage].authored:
+            return stage.name
+    raise ScheduleError(f"'{name}' has no loops at run time: {pipeline.history.account(node)}.")
+
+
+def definition(pipeline: Pipeline, name: str) -> Stage | None:
+    """None for a stage that an algorithm made."""
+    return pipeline.inlined.definitions.get(name)
+
+
+def sole_host(pipeline: Pipeline, name: str) -> str | None:
+    """The stage that an automatically merged one shares its loops with. A view has no loops to share."""
+    hosts, stage = pipeline.inlined.hosts[name], definition(pipeline, name)
+    is_view = stage is not None and isinstance(stage.body, Read)
+    return hosts[0] if len(hosts) == 1 and not is_view and name not in pipeline.recipe.inlining else None
+
+
+def stored_named(pipeline: Pipeline, given: object) -> str:
+    """The stored stage whose loops compute the named stage or operator."""
+    name = stage_named(pipeline, given)
+    if name in pipeline.stages:
+        return name
+    if (host := sole_host(pipeline, name)) is not None:
+        return host
+    raise ScheduleError(
+        f"'{name}' is inlined into {quoted(pipeline.inlined.hosts[name])}, so it has no loops or storage of "
+        f"its own. Schedule where it went, or store it first with compute_root({name!r}) or compute_at."
+    )

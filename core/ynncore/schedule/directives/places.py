@@ -1,0 +1,120 @@
+"""Directives about where a stage is computed and stored."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ynncore.errors import ScheduleError
+from ynncore.schedule.directives.draft import Draft
+from ynncore.schedule.directives.names import sole_host, stage_named, stored_named
+from ynncore.schedule.legality import is_reduction, place_problem
+from ynncore.schedule.partial_plans import automated
+from ynncore.schedule.plan import Level, Loop, is_within, plain_loops, root_of
+from ynncore.schedule.schedule import OUTER_LOOPS
+
+
+def _store(draft: Draft, name: str) -> None:
+    """Give an inlined stage loops and storage of its own."""
+    if name not in draft.pipeline.stages:
+        recipe = draft.pipeline.recipe
+        draft.restructure(replace(recipe, inlining={**recipe.inlining, name: False}))
+    if name not in draft.pipeline.stages:
+        raise ScheduleError(f"nothing reads '{name}' once its readers are simplified.")
+
+
+def compute_root(draft: Draft, stage: str) -> None:
+    name = stage_named(draft.pipeline, stage)
+    _store(draft, name)
+    draft.make_root(name)
+    draft.choose(name, "compute_at", "store_at")
+
+
+def compute_at(draft: Draft, stage: str, consumer: str, loop: str) -> None:
+    name = stage_named(draft.pipeline, stage)
+    if name == stage_named(draft.pipeline, consumer):
+        raise ScheduleError(f"'{name}' cannot be computed inside itself. Name a stage that reads it.")
+    if name not in draft.pipeline.stages:
+        merged = sole_host(draft.pipeline, name)
+        name = merged if merged not in (None, stored_named(draft.pipeline, consumer)) and merged else name
+    _store(draft, name)
+    host = draft.stored(consumer)
+    _open_loop(draft, host, loop)
+    _move(draft, name, Level(host, loop))
+
+
+def _open_loop(draft: Draft, host: str, loop: str) -> None:
+    """An axis of a stage whose loops are automatic gets a loop of single steps, and keeps automatic ones inside."""
+    stage, plan = draft.pipeline.stages[host], draft.plans[host]
+    plain = plain_loops(stage)
+    if draft.has_chosen(host, "loops") or all(each.name != loop for each in plain):
+        draft.loops_named(host, loop)
+        draft.choose(host, "loops")
+        return
+    is_first = not draft.has_chosen(host, OUTER_LOOPS)
+    if (
+        draft.pipeline.recipe.preset == "plain"
+        or is_reduction(stage, plan, Loop(loop, loop))
+        or stage.scan_axis is not None
+    ):
+        draft.reset(host)
+        return
+    opened = [
+        loop,
+        *(at.loop for guest in draft.guests(host) for at in _levels(draft, guest, host) if not is_first),
+    ]
+    kept = 1 + max(plan.order.index(each) for each in opened if each in plan.order)
+    chosen = draft.chosen.get(host, frozenset())
+    draft.reset(host)
+    draft.change(host, loops=tuple(Loop(axis, axis) for axis in plan.order[:kept]))
+    fitted = automated(draft.pipeline, draft.plans, host, kept)
+    draft.change(host, loops=fitted.loops, fusions=fitted.fusions)
+    draft.chosen[host] = chosen | {OUTER_LOOPS}
+
+
+def _levels(draft: Draft, name: str, host: str) -> list[Level]:
+    plan = draft.plans[name]
+    return [level for level in (plan.compute_at, plan.store_at) if level and level.stage == host]
+
+
+def _move(draft: Draft, name: str, level: Level) -> None:
+    """The consumer's own earlier stages, such as its padding, come along if they read the stage."""
+    stages, positions = draft.pipeline.stages, draft.pipeline.positions
+    for reader in draft.pipeline.readers[name]:
+        is_part = not set(stages[reader].nodes).isdisjoint(stages[level.stage].nodes)
+        is_free = not draft.has_chosen(reader, "compute_at") and positions[reader] < positions[level.stage]
+        if is_part and is_free and not _is_inside(draft, reader, level):
+            _move(draft, reader, level)
+    kept = draft.plans[name].store_at if draft.has_chosen(name, "store_at") else None
+    draft.choose(name, compute_at=level, store_at=kept)
+    if kept is not None and place_problem(draft.pipeline, draft.plans, name):
+        draft.choose(name, store_at=None)
+    draft.moved.add(name)
+
+
+def _is_inside(draft: Draft, name: str, level: Level) -> bool:
+    try:
+        return is_within(draft.plans, name, level)
+    except ValueError:  # it is in a loop that the directive has just replaced
+        return False
+
+
+def store_at(draft: Draft, stage: str, consumer: str, loop: str | None = None) -> None:
+    name, host = draft.stored(stage), draft.stored(consumer)
+    if loop is not None:
+        draft.positions(host, [loop])
+    _keep(draft, name, Level(host, loop))
+
+
+def store_root(draft: Draft, stage: str) -> None:
+    name = draft.stored(stage)
+    _keep(draft, name, Level(root_of(draft.plans, name), None))
+
+
+def _keep(draft: Draft, name: str, level: Level) -> None:
+    computed = draft.plans[name].compute_at
+    if computed is None:
+        raise ScheduleError(f"'{name}' is computed at root, so it is stored whole. Use compute_at first.")
+    draft.choose(name, "compute_at", store_at=None if level == computed else level)
+    for host in (computed.stage, level.stage):
+        if not draft.has_chosen(host, OUTER_LOOPS):
+            draft.choose(host, "loops")
