@@ -51,7 +51,7 @@ define internal void @stamp(ptr %context, i64 %stage) noinline nounwind {{
 def emit(kernel: Kernel, interface: Interface, target: Target, name: str = ENTRY) -> str:
     emitter = _Emitter(kernel, interface, target)
     emitter.tiles()
-    width = target.vector_bytes * 8
+    widths = (f'"{kind}-vector-width"="{target.vector_bytes * 8}"' for kind in ("prefer", "min-legal"))
     return "\n".join(
         (
             f"define void @{name}(ptr %arguments, i64 %first, i64 %stop, ptr %context) #0 {{",
@@ -60,7 +60,7 @@ def emit(kernel: Kernel, interface: Interface, target: Target, name: str = ENTRY
             "ret void\n}",
             *emitter.code.declarations.values(),
             _STAMP if len(kernel.stages) > 1 else "",
-            f'attributes #0 = {{ nounwind "prefer-vector-width"="{width}" "min-legal-vector-width"="{width}" }}',
+            f"attributes #0 = {{ nounwind {' '.join(widths)} }}",
         )
     )
 

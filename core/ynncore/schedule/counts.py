@@ -10,7 +10,7 @@ from ynncore.schedule.stored import Stored
 
 
 def flops(stage: Stored) -> Dim:
-    """Arithmetic operations on data, with a multiply-add as two. A sum of data-dependent length has one term."""
+    """Operations on data, with a multiply-add as two. A sum whose length is data counts one term."""
     seen: set[Expr] = set()
     total: Dim = 0
     # Of formulas chosen by case, each element takes its share of the distinct operations.

@@ -38,8 +38,10 @@ class Packed(Array):
     shared_axis: int | None = None
 
     def fill(self, target: Data) -> None:
-        made = {source: source.make() for source in self.values.sources if isinstance(source, Derived)}
-        data = evaluate_stage(self.values, {**made}, {})
+        made: dict[Array, Data] = {
+            source: source.make() for source in self.values.sources if isinstance(source, Derived)
+        }
+        data = evaluate_stage(self.values, made, {})
         if self.panel_axis is not None:
             panels = _split(data, self.panel_axis, target.shape[self.lane_axis])
             data = np.moveaxis(panels, self.panel_axis + 1, self.lane_axis)
@@ -147,7 +149,7 @@ def _panel_width(plan: Plan, axis: Var) -> int:
 
 
 def _read_narrow(values: Stage, shape: list[Dim], index: list[Expr], panel: int | None) -> Expr:
-    """An integer of 2 or 4 bits, taken from the byte that it shares with its neighbours along the last axis."""
+    """An integer of 2 or 4 bits, from the byte that it shares with its neighbours along the last axis."""
     dtype, axis = values.dtype, values.rank - 1
     count, field = 8 // dtype.bits, index[axis] % (8 // dtype.bits)
     shape[axis], index[axis] = build.ceil_div(shape[axis], count), index[axis] // count

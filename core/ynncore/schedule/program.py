@@ -35,7 +35,7 @@ class Program:
 
     @cached_property
     def exposed(self) -> dict[Array, str]:
-        """The stages that are seen from outside the kernels, and so are whole and row-major, with the reason."""
+        """The stages that are seen from outside the kernels, so are whole and row-major, and why."""
         reasons: dict[Array, str] = {}
         for stage in self.stages:
             if isinstance(stage, Opaque):

@@ -17,7 +17,7 @@ class _Format:
     """The layout of a narrow float. Codes are bit patterns without the sign."""
 
     def __init__(self, dtype: DType) -> None:
-        facts = ml_dtypes.finfo(dtype.numpy)
+        facts = ml_dtypes.finfo(dtype.numpy)  # type: ignore[no-untyped-call]
         self.carrier = DType.U16 if dtype.bits == 16 else DType.U8
         self.sign = 1 << (dtype.bits - 1)
         self.dropped = 23 - int(facts.nmant)

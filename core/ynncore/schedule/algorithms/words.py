@@ -49,7 +49,7 @@ class Dot4(Algorithm):
                 if axis.name == self.axis and axis in x.free and not any(index.reads for index in x.indices):
                     return _in_words(stage, name, reduction, x, w, axis, _best_type(target) or x.dtype)
         raise ScheduleError(
-            f"'{stage.name}' has no sum over '{self.axis}' of 8-bit values times constant signed 8-bit weights."
+            f"'{stage.name}' has no sum over '{self.axis}' of bytes times constant signed 8-bit weights."
         )
 
 

@@ -68,7 +68,7 @@ class Grouping:
                 if group.gain > 0 and value > total:
                     total, best[array] = value, group
             totals.append(total)
-        for array in reversed(self.layouts):
+        for array in reversed(best):
             if (chosen := best[array]) is not None:
                 best |= dict.fromkeys(member.layout.workload.stage.array for member in chosen.members)
                 yield chosen
@@ -178,7 +178,7 @@ class Grouping:
             memory = traffic * costs.cycles_per_byte(
                 footprint + min(reread, self.target.l1_bytes / 4), self.target
             )
-            # Operands that every band reads: each thread fetches its own copy, and past the cache each band does.
+            # Each thread fetches the operands that all bands read. If the cache is too small, each band does.
             spills = reread + footprint > 0.7 * self.target.l2_bytes
             memory += (
                 reread

@@ -25,7 +25,8 @@ def _size(count: float) -> str:
 
 def about_tile(layout: Layout, tiling: Tiling, cost_ns: float) -> Decision:
     workload = layout.workload
-    vectors = f"{tiling.vectors} vector{'s' * (tiling.vectors > 1)} of {workload.lanes} along {name_of(tiling.across)}"
+    vectors = f"{tiling.vectors} vector{'s' * (tiling.vectors > 1)} of {workload.lanes}"
+    vectors += f" along {name_of(tiling.across)}"
     if not tiling.across:
         text = "it runs one element at a time, because no axis would fill vectors cheaply"
     elif layout.axis not in layout.order:
@@ -43,13 +44,15 @@ def about_group(group: Group) -> Iterator[Decision]:
     stage = root.layout.workload.stage
     for member in group.members[1:]:
         workload = member.layout.workload
-        where = f"'{workload.stage.name}' is computed inside '{stage.name}', {group.height} of {root.band.axis.name} at a time"
+        where = f"'{workload.stage.name}' is computed inside '{stage.name}', "
+        where += f"{group.height} of {root.band.axis.name} at a time"
         if member.band.halo:
             cells = f"{member.band.halo} shared with the next band"
             where += f", with a ring keeping the {cells}" if group.slides else f", recomputing the {cells}"
         text = (
             f"{where}, because the group then works in {_size(group.footprint)} and never stores these "
-            f"{_size(workload.bytes_of(workload.stage.array))}; it saves about {group.gain * CYCLE_NS / 1e3:.3g} µs"
+            f"{_size(workload.bytes_of(workload.stage.array))}; "
+            f"it saves about {group.gain * CYCLE_NS / 1e3:,.1f} µs"
         )
         nodes = tuple(dict.fromkeys((*workload.stage.nodes, *stage.nodes)))
         yield Decision(nodes, workload.stage.name, text, True)
@@ -61,7 +64,7 @@ def about_root(layout: Layout, readers: Sequence[Stored], is_kept: bool, fuse: b
         return
     names = " and ".join(f"'{reader.name}'" for reader in readers[:3])
     size = _size(layout.workload.bytes_of(stage.array))
-    reason = f"no split into bands was estimated to save more on its {size} than it costs in rereading and recomputing"
+    reason = f"bands of its {size} were estimated to cost more in rereading and recomputing than they save"
     yield Decision(
         stage.nodes, stage.name, f"'{stage.name}' is not computed inside {names}, because {reason}", False
     )

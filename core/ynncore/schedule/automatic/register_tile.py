@@ -45,23 +45,23 @@ class TileWork(NamedTuple):
 class Extent(NamedTuple):
     """A number of rows or vectors: an "exact" one, the "usual" one, or only a "typical" one."""
 
-    count: int
+    size: int
     certainty: Literal["exact", "usual", "typical"] = "exact"
 
     def pieces(self, step: int, rounds_up: bool = False) -> list[tuple[int, float]]:
-        """(size, how many) for whole tiles and the tail. One of unknown size is done unit by unit or in full."""
-        left: float = self.count % step
+        """(size, how many) for whole tiles and the tail, which if unknown goes unit by unit or in full."""
+        left: float = self.size % step
         if self.certainty == "typical":
-            left = (left + min((step - 1) / 2, self.count)) / 2
-        whole = (self.count - left) / step
+            left = (left + min((step - 1) / 2, self.size)) / 2
+        whole = (self.size - left) / step
         if self.certainty == "exact":
             found = [(step, whole), (int(left), 1.0)]
         elif rounds_up:
-            spare = -self.count % step
+            spare = -self.size % step
             found = [
                 (
                     step,
-                    (self.count + (spare if self.certainty == "usual" else (spare + (step - 1) / 2) / 2))
+                    (self.size + (spare if self.certainty == "usual" else (spare + (step - 1) / 2) / 2))
                     / step,
                 )
             ]
@@ -84,9 +84,9 @@ def best_tile(work: TileWork, height: Extent, width: Extent, target: Target) -> 
     most = (target.registers if shares else target.registers // 2) if work.steps > 1 else 4
     rounds_up = height.certainty != "exact" and work.window == 1
     tallest = MOST_CLAMPED_ROWS if rounds_up else _MOST_ROWS
-    for vectors in range(1, min(width.count, _MOST_VECTORS) + 1):
+    for vectors in range(1, min(width.size, _MOST_VECTORS) + 1):
         columns = width.pieces(vectors)
-        for rows in range(1, min(height.count, tallest) + 1):
+        for rows in range(1, min(height.size, tallest) + 1):
             spare = vectors * work.window + 1 if rows > 1 and work.steps > 1 else 0
             if rows * vectors * work.components + spare > most and rows * vectors > 1:
                 break

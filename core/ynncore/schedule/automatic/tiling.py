@@ -131,7 +131,7 @@ class Region:
         """One result at a time: with vectors along a reduction's axis, or with none."""
         workload = self.workload
         inner, outer = workload.instructions
-        vectors = 1 if axis is None else self._extent((axis,), workload.lanes).count
+        vectors = 1 if axis is None else self._extent((axis,), workload.lanes).size
         share = 1 if axis is None else vectors / self.extents[axis]
         loads = sum(
             self._slots(stream, axis) * (share if stream.within else 1) for stream in workload.streams
@@ -165,7 +165,7 @@ class Region:
         )
         width = self._extent(across, workload.lanes)
         tile = best_tile(work, self._extent(down, 1), Extent(1) if workload.cases else width, workload.target)
-        cycles = tile.cycles * self._results((*across, *down)) * (width.count if workload.cases else 1)
+        cycles = tile.cycles * self._results((*across, *down)) * (width.size if workload.cases else 1)
         if tile.rows == 1:
             return Tiling(cycles, across, tile.vectors)
         return Tiling(cycles, across, tile.vectors, down, tile.rows, cell)
