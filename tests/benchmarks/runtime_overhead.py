@@ -35,13 +35,13 @@ def reshapes():
 
 def barriers(steps=100):
     """Steps that do almost nothing, and that are shared out all the same."""
-    y = yv.input("x", (32, 1024))
+    y = yv.input("x", (64, 2048))
     for _ in range(steps):
         y = y.sqrt()
     layout.SERIAL_PLAN_NS = layout.SERIAL_STEP_NS = 0
     for threads in (1, 2):
         runtime = yv.Graph(y=y).compile(threads=threads, fuse=False)
-        runtime.setup(x=np.ones((32, 1024), np.float32))
+        runtime.setup(x=np.ones((64, 2048), np.float32))
         width = runtime.engine.binding.layout.width
         yield f"a small step on {width} of {threads} threads", microseconds(runtime.invoke, 100) / steps
 

@@ -1,14 +1,14 @@
 import multiprocessing
 import os
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import ynnviz as yv
 from tests.runtime.networks import assert_right, noise, perceptron, residual, run_python
-from ynncore.runtime import layout
+from ynncore.runtime import layout, records
 from ynncore.runtime.pool import shared_pool
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
@@ -74,8 +74,8 @@ def test_a_forked_child_runs_on_threads_of_its_own_even_while_the_parent_is_runn
 
 def test_a_spawned_child_runs_a_pickled_runtime():
     graph, x = perceptron(), noise(3, 24)
-    with multiprocessing.get_context("spawn").Pool(1) as children:
-        outputs = children.apply_async(graph.compile(threads=2).run, ({"x": x},)).get(240)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as children:
+        outputs = children.submit(graph.compile(threads=2).run, {"x": x}).result()
     assert_right(graph, outputs, x=x)
 
 
@@ -143,7 +143,9 @@ def test_idle_workers_sleep():
     assert run_python(program) == "S S"
 
 
-def test_a_profile_accounts_for_every_tile_and_stage(always_parallel):
+@pytest.mark.parametrize("shortest_ns", [1e-9, 1e12])
+def test_a_profile_accounts_for_every_tile_and_stage(shortest_ns, always_parallel, monkeypatch):
+    monkeypatch.setattr(records, "_SHORTEST_LOGGED_TILE_NS", shortest_ns)
     graph, x = residual(), noise(4, 40, 40, 5)
     runtime = graph.compile(threads=2)
     profile = runtime.profile(x=x, runs=1).engine
@@ -153,6 +155,8 @@ def test_a_profile_accounts_for_every_tile_and_stage(always_parallel):
     for number, (step, kernel) in enumerate(zip(executable.steps, profile.kernels, strict=True)):
         slices = [part for part in profile.timeline if part.kernel == number]
         assert sum(part.tiles for part in slices) == values[step.tiles]
+        is_logged = shortest_ns < 1 and values[step.tiles] <= 128
+        assert len(slices) == (values[step.tiles] if is_logged else len({part.thread for part in slices}))
         start = min(part.start_ns for part in slices)
         assert start >= end
         end = max(part.end_ns for part in slices)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ynnviz.builder.profile import Profile
     from ynnviz.builder.schedule import Schedule
     from ynnviz.views.picture import Picture
-    from ynnviz.widgets.profile import ProfileExplorer
+    from ynnviz.widgets.explorer import Explorer
 
 __all__ = ["Runtime", "Workspace", "weights_cache"]
 
@@ -97,9 +97,12 @@ class Runtime:
         given = merged_feeds(feeds, named) or self.inputs
         return Profile(self.engine, given, self.engine.profile(given, runs))
 
-    def explore(self, feeds: Mapping[str, Any] | None = None, /, **named: Any) -> ProfileExplorer:
-        """A live profile, in which sliders change the symbolic sizes and the threads."""
-        return self.profile(merged_feeds(feeds, named)).explore()
+    def explore(self, feeds: Mapping[str, Any] | None = None, /, **named: Any) -> Explorer:
+        """The live explorer, on the given inputs, else those that `setup` bound, else made-up ones."""
+        from ynnviz.widgets.what_if import made_up_feeds
+
+        given = merged_feeds(feeds, named) or self.inputs or made_up_feeds(self.engine.graph, self.sizes)
+        return self.profile(given).explore()
 
     @property
     def threads(self) -> int:

@@ -74,7 +74,7 @@ class Call:
             assert isinstance(stage.array, Opaque)
             self._view(stage.array, arrays)[...] = results[stage.array.position]
         if records := self.words[t.RECORDS]:
-            first = self.layout.records[self.words[t.AT_STEP]][0]
+            first = self.layout.records[self.words[t.AT_STEP]].first
             record, end = (ctypes.c_int64 * t.LINE).from_address(records + first * t.WORD), perf_counter_ns()
             record[t.FIRST_NS], record[t.LAST_NS] = start, end
             record[t.TILES_RUN], record[t.STAGE_NS] = 1, end - start

@@ -48,19 +48,30 @@ def _native(function: Any) -> Any:
 @_native
 def _run_tiles(job: int, step: int, thread: int, first: int, stop: int) -> None:
     context = get(get(job, t.PLAN), t.CONTEXTS) + thread * _CONTEXT_BYTES
-    record = get(job, t.RECORDS)
-    if record:
-        record += get(step, t.RECORD_AT) + thread * get(step, t.RECORD_BYTES)
-        put(context, LAST_STAMP, now(get(context, CLOCK)))
-        if not get(record, t.TILES_RUN):
-            put(record, t.FIRST_NS, get(context, LAST_STAMP))
-    put(context, STAGE_TIMES, record + t.STAGE_NS * t.WORD if record else 0)
-    call_kernel(get(step, t.FUNCTION), get(step, t.ARGUMENTS), first, stop, context)
-    if record:
+    records = get(job, t.RECORDS)
+    if not records:
+        put(context, STAGE_TIMES, 0)
+        call_kernel(get(step, t.FUNCTION), get(step, t.ARGUMENTS), first, stop, context)
+        return
+    record = records + get(step, t.RECORD_AT) + thread * get(step, t.RECORD_BYTES)
+    log, start = get(step, t.LOG_AT), now(get(context, CLOCK))
+    if not get(record, t.TILES_RUN):
+        put(record, t.FIRST_NS, start)
+    put(record, t.TILES_RUN, get(record, t.TILES_RUN) + stop - first)
+    put(context, STAGE_TIMES, record + t.STAGE_NS * t.WORD)
+    while first < stop:
+        following = first + 1 if log else stop
+        put(context, LAST_STAMP, start)
+        call_kernel(get(step, t.FUNCTION), get(step, t.ARGUMENTS), first, following, context)
         end = now(get(context, CLOCK))
-        put(record, t.LAST_NS, end)
-        put(record, t.TILES_RUN, get(record, t.TILES_RUN) + stop - first)
         put(record, t.STAGE_NS, get(record, t.STAGE_NS) + end - get(context, LAST_STAMP))
+        if log:
+            entry = records + log + first * t.ENTRY_WORDS * t.WORD
+            put(entry, t.TILE_THREAD, thread)
+            put(entry, t.TILE_START_NS, start)
+            put(entry, t.TILE_END_NS, end)
+        first, start = following, end
+    put(record, t.LAST_NS, start)
 
 
 @_native

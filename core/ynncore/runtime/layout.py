@@ -15,6 +15,7 @@ from ynncore.runtime.allocation import address_of, allocate, check_limit, round_
 from ynncore.runtime.executable import Executable
 from ynncore.runtime.memory import ALIGNMENT, Block, MemoryPlan, plan_memory
 from ynncore.runtime.pool import shared_pool
+from ynncore.runtime.records import Records
 from ynncore.runtime.steps import Step
 
 SERIAL_PLAN_NS = 50_000
@@ -23,7 +24,7 @@ SERIAL_STEP_NS = 2_000
 _BATCH_NS = 20_000_000
 """A longer step runs in batches of tiles, between which an interrupt can get through."""
 _SCRATCH_ALIGNMENT = 4096
-"""Each thread's scratch has its own pages, so that one core's prefetcher never pulls in another's lines."""
+"""Threads' scratch lies whole pages apart, to keep one core's prefetcher out of another's lines."""
 
 
 class Layout:
@@ -51,13 +52,11 @@ class Layout:
         self._scratch_bytes = round_up(scratch, _SCRATCH_ALIGNMENT if self.width > 1 else ALIGNMENT)
         self.workspace_bytes = self._scratch_at + self.width * self._scratch_bytes
         self._check_limit()
-        self.records: list[tuple[int, int, int]] = []
-        """Each step's records in a profiled run: the first word, how many, and the words in each."""
+        self.records: list[Records] = []
         self.record_words = 0
-        for step, width in zip(steps, self._widths, strict=True):
-            words = round_up(t.STAGE_NS + len(step.stages), t.LINE)
-            self.records.append((self.record_words, width, words))
-            self.record_words += width * words
+        for step, width, tiles, time in zip(steps, self._widths, self._tiles, times, strict=True):
+            self.records.append(Records.at(self.record_words, len(step.stages), width, tiles, time))
+            self.record_words = self.records[-1].end
         self._write_table()
 
     def shape(self, array: Array) -> tuple[int, ...]:
@@ -77,9 +76,8 @@ class Layout:
         arguments_at = steps_at + len(steps) * t.STEP_WORDS
         patches_at = arguments_at + sum(len(step.sizes) + len(step.parameters) for step in steps)
         most_patches = self.width + sum(len(step.sizes) for step in steps)
-        self._table = allocate((patches_at + most_patches * t.PATCH_WORDS) * t.WORD, "the plan").view(
-            np.int64
-        )
+        size = (patches_at + most_patches * t.PATCH_WORDS) * t.WORD
+        self._table = allocate(size, "the plan").view(np.int64)
         origin = address_of(self._table)
         self.address = origin + plan_at * t.WORD
         words, patches = [0] * patches_at, []
@@ -115,8 +113,9 @@ class Layout:
         row[t.ARGUMENTS] = arguments
         row[t.TILES], row[t.BATCH] = self._tiles[number], self._batches[number]
         row[t.STEP_WIDTH], row[t.CAN_FAIL] = self._widths[number], bool(step.complaints)
-        first, _, words = self.records[number]
-        row[t.RECORD_AT], row[t.RECORD_BYTES] = first * t.WORD, words * t.WORD
+        records = self.records[number]
+        row[t.RECORD_AT], row[t.RECORD_BYTES] = records.first * t.WORD, records.words * t.WORD
+        row[t.LOG_AT] = records.log * t.WORD if records.logged else 0
         return row
 
     def _place(self, array: Array, size: Dim) -> tuple[int, int]:

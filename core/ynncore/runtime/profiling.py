@@ -13,10 +13,11 @@ from ynncore.runtime.allocation import address_of, allocate
 from ynncore.runtime.binding import Binding
 from ynncore.runtime.layout import Layout
 from ynncore.runtime.profile import KernelTime, Profile, Spread, StageTime, TimeSlice
+from ynncore.runtime.records import Records
 from ynncore.runtime.steps import Step
 from ynncore.schedule.counts import flops
 
-MAX_RUNS = 100_000
+MAX_RUNS = 10_000
 _WARM_UP_NS = 20_000_000
 _BUDGET_NS = 250_000_000
 _FEWEST_RUNS, _MOST_RUNS = 3, 200
@@ -27,26 +28,17 @@ def measure(binding: Binding, threads: int, runs: int | None) -> Profile:
     layout = binding.layout
     quickest_ns = _warm_up(binding)
     runs = runs or min(max(_BUDGET_NS // quickest_ns, _FEWEST_RUNS), _MOST_RUNS)
-    size = runs * layout.record_words * t.WORD
-    records = (
-        allocate(size, f"the timestamps of {runs} runs").view(np.int64).reshape(runs, layout.record_words)
-    )
-    records.fill(0)
-    spans = np.array([_timed(binding, address) for address in list(map(address_of, records))])
+    memory = allocate(runs * layout.record_words * t.WORD, f"the timestamps of {runs} runs")
+    memory.fill(0)
+    words = memory.view(np.int64).reshape(runs, layout.record_words)
+    spans = np.array([_timed(binding, address) for address in list(map(address_of, words))])
     totals = spans[:, 1] - spans[:, 0]
     typical = int(np.argmin(abs(totals - np.median(totals))))
     kernels, timeline = [], []
-    for number, (step, (first, width, words)) in enumerate(
-        zip(layout.executable.steps, layout.records, strict=True)
-    ):
-        stamps = records[:, first : first + width * words].reshape(runs, width, words)
+    for number, (step, records) in enumerate(zip(layout.executable.steps, layout.records, strict=True)):
+        stamps = words[:, records.first : records.log].reshape(runs, records.threads, records.words)
         kernels.append(_kernel_time(layout, step, stamps))
-        origin = int(spans[typical, 0])
-        timeline += [
-            TimeSlice(number, thread, row[t.TILES_RUN], row[t.FIRST_NS] - origin, row[t.LAST_NS] - origin)
-            for thread, row in enumerate(stamps[typical].tolist())
-            if row[t.TILES_RUN]
-        ]
+        timeline += _slices(number, records, words[typical], int(spans[typical, 0]))
     graph = layout.executable.graph
     return Profile(
         graph,
@@ -59,6 +51,21 @@ def measure(binding: Binding, threads: int, runs: int | None) -> Profile:
         tuple(map(float, totals)),
         tuple(name for name, array in binding.inputs.items() if _has_subnormals(array)),
     )
+
+
+def _slices(kernel: int, records: Records, words: Data, origin: int) -> list[TimeSlice]:
+    """One for each tile of a step that has a log, and otherwise one for each thread."""
+    if records.logged:
+        log = words[records.log :][: records.logged * t.ENTRY_WORDS].reshape(records.logged, -1).tolist()
+        parts = [(entry[t.TILE_THREAD], 1, entry[t.TILE_START_NS], entry[t.TILE_END_NS]) for entry in log]
+    else:
+        rows = words[records.first : records.log].reshape(records.threads, -1).tolist()
+        parts = [(i, row[t.TILES_RUN], row[t.FIRST_NS], row[t.LAST_NS]) for i, row in enumerate(rows)]
+    return [
+        TimeSlice(kernel, thread, tiles, start - origin, end - origin)
+        for thread, tiles, start, end in sorted(parts)
+        if tiles
+    ]
 
 
 def _has_subnormals(array: Data) -> bool:

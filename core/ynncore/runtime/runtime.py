@@ -48,21 +48,18 @@ def _count(name: str, given: object, most: int) -> int:
 
 
 class _Reshaped(Call):
-    """What `run` needs at one set of input shapes, each entry with its place in the call's table."""
+    """What `run` needs at one set of input `shapes`: a way to make each output."""
 
     def __init__(self, layout: Layout, workspace: Workspace, recyclers: Mapping[str, Recycler]) -> None:
         super().__init__(layout, workspace)
         executable = layout.executable
-        slots = {array: t.ARRAYS + number for array, number in executable.external.items()}
-        self.inputs = [
-            (name, layout.shapes[a], a.dtype.numpy, slots[a]) for name, a in executable.inputs.items()
-        ]
-        self.outputs: list[tuple[str, Callable[[], Data], int]] = []
+        self.shapes = [layout.shapes[array] for array in executable.inputs.values()]
+        self.outputs: list[tuple[str, Callable[[], Data]]] = []
         for name, array in executable.outputs.items():
             shape = layout.shapes[array]
             is_large = math.prod(shape) * array.dtype.bytes >= _RECYCLED_BYTES
             make: Callable[..., Data] = recyclers[name].take if is_large else np.empty
-            self.outputs.append((name, partial(make, shape, array.dtype.numpy), slots[array]))
+            self.outputs.append((name, partial(make, shape, array.dtype.numpy)))
 
 
 class Runtime:
@@ -78,6 +75,7 @@ class Runtime:
         self.binding: Binding | None = None
         self._recent: dict[Shapes, _Reshaped] = {}
         self._current: _Reshaped | None = None
+        self._input_types = [(name, array.dtype.numpy) for name, array in executable.inputs.items()]
         self._recyclers = {name: Recycler(name) for name in executable.outputs}
         if all(isinstance(size, int) for array in executable.inputs.values() for size in array.shape):
             self.reshape({})
@@ -137,26 +135,31 @@ class Runtime:
         with workspace.turn:
             if workspace.is_midway:
                 workspace.refuse_reentry()
+            arrays, shapes = [], []
+            for name, dtype in self._input_types:
+                array = feeds.get(name)
+                if (
+                    type(array) is not np.ndarray
+                    or array.dtype is not dtype
+                    or array.flags.num & _CONTIGUOUS_AND_ALIGNED != _CONTIGUOUS_AND_ALIGNED
+                ):
+                    break
+                arrays.append(array)
+                shapes.append(array.shape)
+            if not len(arrays) == len(self._input_types) == len(feeds):
+                arrays = list(as_inputs(self.graph, feeds).values())
+                shapes = [array.shape for array in arrays]
             call = self._current
-            if call is not None and len(feeds) == len(call.inputs):
-                words, arrays = call.words, []
-                for name, shape, dtype, slot in call.inputs:
-                    array = feeds.get(name)
-                    if (
-                        type(array) is not np.ndarray
-                        or array.dtype is not dtype
-                        or array.shape != shape
-                        or array.flags.num & _CONTIGUOUS_AND_ALIGNED != _CONTIGUOUS_AND_ALIGNED
-                    ):
-                        break
-                    words[slot] = id(array)
-                    arrays.append(array)
-                else:
-                    return _run(call, arrays)
-            arrays = list(as_inputs(self.graph, feeds).values())
-            call = self._current = self._at(tuple(array.shape for array in arrays))
+            if call is None or call.shapes != shapes:
+                call = self._current = self._at(tuple(shapes))
+            outputs = {}
+            for name, make in call.outputs:
+                outputs[name] = array = make()
+                arrays.append(array)
             call.point_at(arrays)
-            return _run(call, arrays)
+            if outcome := call.start():
+                call.finish(outcome, arrays)
+            return outputs
 
     def setup(self, feeds: Mapping[str, Any], outputs: Mapping[str, Any] | None = None) -> dict[str, Data]:
         """Bind arrays for `invoke`, and give the outputs that it writes."""
@@ -190,16 +193,6 @@ class Runtime:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Runtime, (self.executable, self.threads, self._shared)
-
-
-def _run(call: _Reshaped, arrays: list[Data]) -> dict[str, Data]:
-    outputs = {}
-    for name, make, slot in call.outputs:
-        outputs[name] = array = make()
-        call.words[slot] = id(array)
-    if outcome := call.start():
-        call.finish(outcome, [*arrays, *outputs.values()])
-    return outputs
 
 
 def _shape(name: str, given: Any) -> tuple[int, ...]:

@@ -23,7 +23,9 @@ DATA_FIELD: Final = object.__basicsize__ // WORD
 STEPS, STEP_COUNT, PATCHES, PATCH_COUNT, CONTEXTS, WIDTH, IS_LONG, PLAN_WORDS = range(8)
 
 # A step, whose tiles run `BATCH` at a time on `STEP_WIDTH` threads. Python runs one without a function.
-FUNCTION, ARGUMENTS, TILES, BATCH, STEP_WIDTH, CAN_FAIL, RECORD_AT, RECORD_BYTES, STEP_WORDS = range(9)
+FUNCTION, ARGUMENTS, TILES, BATCH, STEP_WIDTH, CAN_FAIL, RECORD_AT, RECORD_BYTES, LOG_AT, STEP_WORDS = range(
+    10
+)
 
 # A patch: the word at `PLACE` is `OFFSET` bytes into one of the call's arrays, or into the workspace.
 PLACE, BASE, OFFSET, PATCH_WORDS = range(4)
@@ -31,6 +33,8 @@ IN_WORKSPACE = -1
 
 # A record: what one thread did in one step of a profiled run.
 FIRST_NS, LAST_NS, TILES_RUN, STAGE_NS = range(4)
+# A step that has a log also gets one entry there for each tile.
+TILE_THREAD, TILE_START_NS, TILE_END_NS, ENTRY_WORDS = range(4)
 
 # The pool. Tiles are handed out as tickets, whose numbers only ever increase.
 CLOCK_FUNCTION, YIELD_FUNCTION, BLOCK_FUNCTION, WAKE_FUNCTION, WORKERS = range(5)

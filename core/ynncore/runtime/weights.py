@@ -11,12 +11,10 @@ import numpy as np
 from ynncore.graph.limits import within_memory
 from ynncore.ir.stage import Array, Constant
 from ynncore.ir.types import Data
-from ynncore.runtime.allocation import allocate, check_limit, round_up, typed
+from ynncore.runtime.allocation import allocate, check_limit, typed
 from ynncore.schedule.packing import Packed
 
 _SAMPLES = 509
-_BLOCK_BYTES = 16 << 20
-"""Weights lie side by side in blocks, in running order, so that small ones get huge pages too."""
 
 
 class WeightsCache:
@@ -52,19 +50,12 @@ class WeightsCache:
         sizes = {
             array: math.prod(_shape(array)) * array.dtype.bytes for array in arrays if array not in ready
         }
-        remaining = sum(map(round_up, sizes.values()))
-        check_limit(remaining, "the packed weights")
-        room = allocate(0, "the packed weights")
+        check_limit(sum(sizes.values()), "the packed weights")
         for array, size in sizes.items():
-            if size > room.size:
-                room = allocate(max(round_up(size), min(remaining, _BLOCK_BYTES)), "the packed weights")
-            memory = room[:size]
+            memory = allocate(size, f"weights '{array.name}'")
             with within_memory(f"packing '{array.name}'"):
                 _fill(array, typed(memory, _shape(array), array.dtype.numpy))
                 ready[array] = self._share(memory)
-            if ready[array] is memory:
-                room = room[round_up(size) :]
-            remaining -= round_up(size)
         return ready
 
     def _share(self, memory: Data) -> Data:
