@@ -30,7 +30,7 @@ class Definitions:
         self.kind = kind
         self._stages: list[tuple[Array, tuple[Var, ...], Expr]] = []
         self._checks: dict[Expr, str] = {}
-        self._hoisted: dict[Expr, Expr] = {}
+        self._hoisted: dict[object, Expr] = {}
         self._safe: dict[tuple[Expr, Domain], bool] = {}
 
     def prepare(self, axes: tuple[Var, ...], body: Expr) -> Expr:
@@ -133,13 +133,13 @@ class Definitions:
         return done[expr, domain]
 
     def _padded(self, guard: Guard, domain: Domain) -> Expr:
-        if guard not in self._hoisted:
-            self._hoisted[guard] = guard
+        if (key := (guard, domain)) not in self._hoisted:
+            self._hoisted[key] = guard
             if not _reads_state(guard) and (padding := padding_of(guard, domain)) is not None:
                 self._check(guard, domain, {})  # so that a refusal is in the author's own terms
                 axes = tuple(new_axis(f"i{place}", size) for place, size in enumerate(padding.shape))
-                self._hoisted[guard] = Read(self.add("padded", axes, padding.element(*axes)), padding.indices)
-        return self._hoisted[guard]
+                self._hoisted[key] = Read(self.add("padded", axes, padding.element(*axes)), padding.indices)
+        return self._hoisted[key]
 
     def _check(self, expr: Expr, domain: Domain, done: dict[object, Expr]) -> Expr:
         """The expression with every index in bounds: proved now, at reshape, or by the kernel."""

@@ -48,7 +48,7 @@ def padding_of(guard: Guard, domain: Domain) -> Padding | None:
     limits = [_limit(part, read) for part in conjuncts(guard.condition)]
     origin, shape = [], []
     for index, extent in zip(read.indices, read.source.shape, strict=True):
-        low, high = domain.reach(index)
+        low, high = domain.hull(index)
         if None in limits or index.reads or low is None or high is None:
             return None
         if not all(algebra.is_nonnegative(room + _WIDEST_MARGIN) for room in (low, extent - high)):

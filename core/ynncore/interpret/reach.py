@@ -64,6 +64,11 @@ class Domain:
         lows, highs = list(self._floors(index, facts)), [-floor for floor in self._floors(-index, facts)]
         return reduce(build.maximum, lows) if lows else None, reduce(build.minimum, highs) if highs else None
 
+    def hull(self, index: Expr) -> tuple[Expr | None, Expr | None]:
+        """Bounds that hold whatever the conditions, and the axes that the index does not need, are."""
+        below = self._floor(-index, ())
+        return self._floor(index, ()), None if below is None else -below
+
     def _is_nonnegative(self, index: Expr) -> Expr:
         if algebra.is_nonnegative(index):
             return TRUE
