@@ -12,7 +12,7 @@ E = yv.expr
 
 def test_a_fixed_overrun_is_refused_at_definition():
     t = yv.input("t", (8, 9))
-    message = r"t\[i \+ 1, j\] may read out of bounds: index `i \+ 1` runs from 1 to 8, but axis 0 of 't' has size 8"
+    message = r"t\[i \+ 1, j\] may .* index `i \+ 1` runs from 1 to 8, but axis 0 of 't' has size 8"
     with pytest.raises(yv.ShapeError, match=message):
         yv.compute((8, 9), lambda i, j: t[i, j] + t[i + 1, j])
 

@@ -106,3 +106,28 @@ def test_mistakes():
         yv.scan(x.shape, 0.0, lambda h, t, j: h + x[t, j])
     with pytest.raises(yv.ArgumentError, match="own update"):
         yv.scan(x.shape, 0.0, lambda h, t, j: yv.compute(3, lambda i: h[i])[j])
+
+
+def test_directives_cannot_break_the_order_of_steps():
+    x, data = yv.input("x", (6, 8)), normal(6, 8)
+    graph = yv.Graph(y=yv.scan((6, 8), 0.0, lambda h, t, j: h[7 - j] + x[t, j], name="cell"))
+    plain = graph.schedule(preset="plain")
+    for directive, *loops in (
+        ("parallel", "t"),
+        ("parallel", "j"),
+        ("reorder", "j", "t"),
+        ("vectorize", "t"),
+    ):
+        with pytest.raises(yv.ScheduleError):
+            getattr(plain, directive)("cell", *loops)
+    result = graph.compile(schedule=plain.vectorize("cell", "j", 4)).run(x=data)["y"]
+    np.testing.assert_array_equal(result, graph.evaluate(x=data)["y"])
+
+
+def test_only_running_sums_are_saved_as_onnx(tmp_path):
+    x, data, path = yv.input("x", (6, 8)), normal(6, 8), tmp_path / "m.onnx"
+    yv.Graph(y=yv.scan((6, 8), 0.0, lambda h, t, j: h[j] + x[t, j])).save(path)
+    np.testing.assert_allclose(yv.load(path).evaluate(x=data)["y"], data.cumsum(0), atol=1e-6)
+    for update in (lambda h, t, j: h[7 - j] + x[t, j], lambda h, t, j: h[j] + h[j] * x[t, j]):
+        with pytest.raises(yv.UnsupportedError, match="cannot be saved"):
+            yv.Graph(y=yv.scan((6, 8), 0.0, update)).save(path)
