@@ -20,6 +20,7 @@ from tests.runtime.networks import (
 from ynncore.codegen import cache
 from ynncore.runtime.executable import Executable
 from ynncore.runtime.runtime import Runtime
+from ynncore.schedule.schedule import make_schedule
 from ynncore.target.cpu import host
 
 
@@ -119,7 +120,7 @@ def test_a_runtime_keeps_its_code_when_the_cache_forgets_it(folder):
 def test_a_schedule_from_another_cpu_gets_this_ones_code():
     graph, x = perceptron(), noise(3, 24)
     foreign = dataclasses.replace(host(), triple="riscv64-unknown-linux-gnu", cpu="generic-rv64")
-    schedule = dataclasses.replace(graph.schedule().engine, target=foreign)
+    schedule = make_schedule(graph.engine, target=foreign)
     assert_right(graph, Runtime(Executable(schedule)).run({"x": x}), x=x)
 
 

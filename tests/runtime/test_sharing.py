@@ -66,6 +66,13 @@ def test_elementwise_steps_run_in_place():
     assert_right(graph, runtime.run(x=noise(100, 64)), x=noise(100, 64))
 
 
+def test_a_block_names_the_views_that_are_read_through_it():
+    hidden = yv.input("x", (8, 64)).dense(64, name="hidden")
+    graph = yv.Graph(y=hidden.transpose(name="turned").exp(), z=hidden.sum(0))
+    blocks = graph.compile().engine.memory_plan.blocks
+    assert [(block.name, block.views) for block in blocks if block.views] == [("hidden", ("turned",))]
+
+
 def _layer(weights):
     return yv.Graph(y=yv.input("x", (16, 96)).dense(weights, bias=False))
 

@@ -21,9 +21,7 @@ from ynncore.target.cpu import Target
 _LIBRARY_CALLS = ("memset", "memcpy", "memmove")
 _lock = threading.RLock()
 if sys.platform != "win32":
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit
-    )  # type: ignore[attr-defined]
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from ynncore.graph.feeds import bind_sizes
 from ynncore.graph.graph import Graph
 from ynncore.graph.limits import MAX_COMPUTED_ELEMENTS
 from ynncore.ir import build
-from ynncore.ir.expr import Dim, Expr, Symbol
+from ynncore.ir.expr import Dim, Expr, Read, Symbol
 from ynncore.ir.stage import Array, Constant
 from ynncore.ir.traverse import resolve
 from ynncore.runtime.allocation import address_of
@@ -39,6 +39,7 @@ class Executable:
         self.outputs = {name: schedule.stages[stage.name].array for name, stage in program.outputs.items()}
         self.external = {array: i for i, array in enumerate((*self.inputs.values(), *self.outputs.values()))}
         target, total = _runnable(schedule.target), len(schedule.kernels)
+        self.views = _views(schedule)
         self.steps: list[Step] = []
         self.functions: dict[str, Function] = {}
         with Batch(ENTRY, target) as batch:
@@ -114,6 +115,18 @@ def _require_bound(unbound: Set[object]) -> None:
             f"the graph uses the size {', '.join(sorted(map(str, unbound)))}, but no input has it in its "
             "shape, so no run can give it a value. Use a fixed size, or one of an input's."
         )
+
+
+def _views(schedule: Schedule) -> dict[str, list[str]]:
+    """For each stored stage, the inlined ones that only rearrange its elements."""
+    origins: dict[str, str] = {}
+    views: dict[str, list[str]] = {}
+    for stage in schedule.program.stages:
+        body = stage.body
+        if stage.name not in schedule.stages and isinstance(body, Read) and len(stage.sources) == 1:
+            origins[stage.name] = origins.get(body.source.name, body.source.name)
+            views.setdefault(origins[stage.name], []).append(stage.name)
+    return views
 
 
 def _runnable(target: Target) -> Target:

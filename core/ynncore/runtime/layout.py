@@ -76,8 +76,8 @@ class Layout:
         arguments_at = steps_at + len(steps) * t.STEP_WORDS
         patches_at = arguments_at + sum(len(step.sizes) + len(step.parameters) for step in steps)
         most_patches = self.width + sum(len(step.sizes) for step in steps)
-        size = (patches_at + most_patches * t.PATCH_WORDS) * t.WORD
-        self._table = allocate(size, "the plan").view(np.int64)
+        table_bytes = (patches_at + most_patches * t.PATCH_WORDS) * t.WORD
+        self._table = allocate(table_bytes, "the plan").view(np.int64)
         origin = address_of(self._table)
         self.address = origin + plan_at * t.WORD
         words, patches = [0] * patches_at, []
@@ -139,13 +139,14 @@ def plan_arena(executable: Executable, values: Mapping[Dim, int]) -> tuple[Memor
     steps = executable.steps
     last = {array: number for number, step in enumerate(steps) for array in step.sizes}
     numbers: dict[Array, int] = {}
-    blocks = []
+    blocks: list[Block] = []
     for first, step in enumerate(steps):
         for stage in step.results:
             if (array := stage.array) not in executable.external:
                 reusable = tuple(numbers[old] for old in step.overwrites if old in numbers)
                 size = max(values[step.sizes[array]], 0)
                 numbers[array] = len(blocks)
-                blocks.append(Block(array.name, size, first, last[array], stage.nodes, reusable))
+                views = tuple(executable.views.get(array.name, ()))
+                blocks.append(Block(array.name, size, first, last[array], stage.nodes, reusable, views))
     plan = plan_memory(blocks, [step.name for step in steps])
     return plan, dict(zip(numbers, plan.offsets, strict=True))
