@@ -1,5 +1,6 @@
 """Small graphs, and ways to read what was drawn of them."""
 
+import json
 from itertools import combinations
 from xml.etree import ElementTree
 
@@ -35,6 +36,10 @@ def made_up_profile(graph):
         timeline += [TimeSlice(index, thread, 1, now, now + ns // (thread + 1)) for thread in (0, 1)]
         now += ns
     return Profile(graph, {"N": 3}, 2, 20, Spread(now, 0.9 * now, 1.2 * now), tuple(kernels), tuple(timeline))
+
+
+def offline_state(page):
+    return json.loads(page.partition('id="state">')[2].partition("</script>")[0])
 
 
 def groups(picture, role):

@@ -2,6 +2,7 @@ import onnx
 import pytest
 from jupyterlab.labapp import LabApp
 
+from tests.views.drawings import offline_state
 from ynnviz.cli import main
 
 
@@ -21,8 +22,10 @@ def write_model(operator, domain=""):
 def test_report_writes_every_view(tmp_path, capsys):
     assert main(["report", "small_cnn", "-o", "r.html", "--threads", "1"]) == 0
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
-    for title in ("Graph", "Schedule", "Slowest stages", "Timeline", "Time by operator"):
-        assert f"<b>{title}</b>" in page
+    parts = offline_state(page)["overview"]["parts"]
+    for kind, words in (("loops", "kernel"), ("memory", "arena"), ("roofline", "GFLOP/s")):
+        assert words in parts[f'["{kind}",0]']["value"]
+    assert parts['["timeline",0]']["value"]["slices"]
     assert "conv2d 'stem'" in capsys.readouterr().out
 
 
@@ -48,6 +51,7 @@ def test_a_model_that_cannot_run_is_still_drawn(tmp_path, capsys):
         ("report -o nowhere/r.html", "folder that exists"),
         ("report m.onnx --size batch=2", "It has: 'n'"),
         ("report m.onnx --threads 0", "threads"),
+        ("report m.onnx --profile m.onnx", "neither an ONNX Runtime profile"),
         ("lab m.onnx", "cannot make the folder"),
     ],
 )
@@ -63,6 +67,17 @@ def test_a_wrong_command_line_is_one_line(words, capsys):
     with pytest.raises(SystemExit, match="2"):
         main(words.split())
     assert len(capsys.readouterr().err.splitlines()) == 1
+
+
+def test_cache_counts_and_clears_only_kernels(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("YNNVIZ_CACHE_DIR", str(tmp_path))
+    (tmp_path / f"{'a' * 64}.kernel").write_bytes(bytes(2048))
+    (tmp_path / "notes.txt").write_text("mine")
+    assert main(["cache"]) == 0
+    assert "1 kernel, 2 KiB" in capsys.readouterr().out
+    assert main(["cache", "--clear"]) == 0
+    assert "Freed 2 KiB" in capsys.readouterr().out
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
 
 
 def test_lab_copies_the_tour_and_keeps_edits(tmp_path, monkeypatch):

@@ -12,6 +12,7 @@ from tests.views.drawings import MARKUP_NAMES, chain, groups, made_up_profile, s
 from ynncore.graph.node import constant
 from ynncore.schedule.records import Decision, Line
 from ynnviz.views import progress, style
+from ynnviz.views.measurement import Measurement
 from ynnviz.views.profile import draw_profile, profile_text
 from ynnviz.views.schedule import draw_schedule
 from ynnviz.views.tensor import draw_tensor
@@ -71,7 +72,7 @@ def test_a_schedule_says_which_operators_each_loop_computes():
 def test_a_profile_is_ranked_and_linked_to_its_nodes(tmp_path):
     profile = made_up_profile(chain(MARKUP_NAMES[1:] + MARKUP_NAMES[:1]))
     settings = dict(dict.items(matplotlib.rcParams))
-    ranking, timeline, graph = draw_profile(profile).pictures
+    ranking, timeline, graph = draw_profile(Measurement(profile)).pictures
     ranking.save(tmp_path / "ranking.png")
     assert dict(dict.items(matplotlib.rcParams)) == settings
     assert [bar.get("data-nodes") for bar in groups(ranking, "mark")] == ["6 7", "4 5", "2 3", "0 1"]
@@ -80,12 +81,14 @@ def test_a_profile_is_ranked_and_linked_to_its_nodes(tmp_path):
     assert {"thread 0 · 100% busy", "thread 1 · 50% busy"} < set(texts(timeline.svg))
     slowest = groups(graph, "node")[-1]
     assert slowest.find("{*}rect").get("fill") == style.heat(1)
-    assert texts(slowest)[-1] == "4 ms · 40% shared"
-    assert profile_text(profile).startswith("10 ms (9 ms – 12 ms) over 20 runs, 2 threads, N = 3\n      4 ms")
+    assert texts(slowest)[-1] == "≈ 2 ms · 20%"
+    assert profile_text(Measurement(profile)).startswith(
+        "10 ms (9 ms – 12 ms) over 20 runs, 2 threads, N = 3\n      4 ms"
+    )
 
 
 def test_a_profile_with_no_kernels_draws():
-    assert [picture.title for picture in draw_profile(made_up_profile(chain([]))).pictures] == [
+    assert [picture.title for picture in draw_profile(Measurement(made_up_profile(chain([])))).pictures] == [
         "Time by operator"
     ]
 

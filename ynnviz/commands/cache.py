@@ -20,8 +20,6 @@ def run(options: argparse.Namespace) -> int:
         print(f"Freed {style.byte_size(cache.trim())} in {cache.folder()}")
         return 0
     sizes = [size for _, size in cache.entries()]
-    limit = style.byte_size(cache.MAX_DISK_BYTES)
-    print(
-        f"{cache.folder()}\n{style.plural(len(sizes), 'kernel')}, {style.byte_size(sum(sizes))} of at most {limit}"
-    )
+    used, limit = style.byte_size(sum(sizes)), style.byte_size(cache.MAX_DISK_BYTES)
+    print(f"{cache.folder()}\n{style.plural(len(sizes), 'kernel')}, {used} of at most {limit}")
     return 0

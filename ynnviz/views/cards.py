@@ -15,7 +15,7 @@ SMALL = 10.5
 _PADDING = 9
 _TITLE = 12.5
 _LINE = 13
-_STUB = 18
+STUB = 18
 _NOTE_WIDTH = 130
 _WIDEST_HEADING = 205
 
@@ -42,7 +42,7 @@ def card_size(box: Box, note: str) -> Point:
     widths += [text_width(row, SMALL) for row in rows] + [_stub_width(stub) for stub in box.stubs]
     if note:
         widths += [text_width(note, SMALL, bold=True), _NOTE_WIDTH]
-    height = 23 + _LINE * (len(rows) + bool(note)) + _STUB * len(box.stubs)
+    height = 23 + _LINE * (len(rows) + bool(note)) + STUB * len(box.stubs)
     return math.ceil(max(widths)) + 2 * _PADDING, height
 
 
@@ -62,7 +62,7 @@ def card_shapes(box: Box, note: str, place: Rectangle, fill: str) -> list[Shape]
     for stub in box.stubs:
         shapes.append(Rectangle(left, top + 4, _stub_width(stub), 15, style.PAPER, style.MUTED, 7.5, True))
         shapes.append(Text(left + 7, top + 15, stub, SMALL, style.ink_on(style.PAPER)))
-        top += _STUB
+        top += STUB
     shapes.append(Text(left, top + 16, box.title, _TITLE, ink, bold=True))
     if box.name and not _name_rows(box):
         shapes.append(Text(place.x + place.width - _PADDING, top + 16, box.name, SMALL, faint, anchor="end"))

@@ -39,9 +39,9 @@ def draw_roofline(profile: Profile, limits: Limits) -> Picture:
     with new_figure(_WIDTH, 3.5) as figure:
         axes = figure.subplots()
         axes.set(xscale="log", yscale="log", xlim=(left, right))
-        axes.set_ylim(min([left * bandwidth, *speeds]) / 1.6, max([peak, *speeds]) * 2.2)
+        axes.set_ylim(min([left * bandwidth, *speeds]) / 1.6, max([peak, *speeds]) * 2.8)
         axes.plot([left, ridge, right], [left * bandwidth, peak, peak], c=style.INK, lw=1.3)
-        axes.text(right / 1.05, peak * 1.15, f"peak {peak:.0f} GFLOP/s", ha="right")
+        axes.text(right / 1.05, peak * 1.45, f"peak {peak:.0f} GFLOP/s", ha="right")
         axes.text(ridge / 2.4, peak / 1.9, f"memory {bandwidth:.3g} GB/s", ha="right")
         for index, (kernel, intensity, speed) in enumerate(points):
             time, gid = kernel.time.median_ns, f"point{index}"
@@ -110,7 +110,7 @@ def draw_spread(rows: Sequence[tuple[str, Profile]]) -> Picture:
             jitter = random.uniform(-0.25, 0.25, len(samples))
             axes.plot(samples / scale, row + jitter, ".", c=style.SKY, mec=style.BLUE, mew=0.4, ms=5)
             axes.plot([total.median_ns / scale] * 2, [row - 0.4, row + 0.4], c=style.INK, lw=1.4)
-        axes.set_yticks(range(len(rows)), [style.shorten(label, 48) for label, _ in rows])
+        axes.set_yticks(range(len(rows)), [style.shorten(label, 60) for label, _ in rows])
         axes.tick_params(axis="y", length=0)
         axes.set(xlim=(0, 1.04 * (reach or 1) / scale), ylim=(len(rows) - 0.4, -0.6))
         axes.set_xlabel(f"time of a whole run ({unit})")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from enum import Enum
 from weakref import WeakKeyDictionary
@@ -55,9 +56,23 @@ def _stage_family(stage: Stage) -> str:
     return "data movement" if isinstance(body, Read) else "elementwise"
 
 
-def short_name(name: str) -> str:
-    """TFLite joins the names of all that it fused with semicolons, and the first says the most."""
-    return style.shorten(name if len(name) <= _LONGEST_NAME else name.split(";")[0] or name, _LONGEST_NAME)
+def short_name(name: str, limit: int = _LONGEST_NAME) -> str:
+    """Scopes with no number in them go first, since numbers tell repeated blocks apart.
+
+    TFLite joins the names of all that it fused with semicolons, and the first says the most.
+
+    >>> short_name("/encoder/layer.4/intermediate/dense/MatMul")
+    '…/layer.4/intermediate/dense/MatMul'
+    >>> short_name("/encoder/layer.4/intermediate/dense/MatMul", 26)
+    '…/layer.4/…/dense/MatMul'
+    """
+    name = name if len(name) <= limit else name.split(";")[0] or name
+    parts = name.split("/")
+    for place, part in enumerate(parts[:-1][:16]):
+        if len(name) > limit and not re.search(r"\d", part):
+            parts[place] = "…"
+            name = re.sub("(…/)+", "…/", "/".join(parts))
+    return style.shorten(name, limit)
 
 
 def attribute_text(value: object) -> str:

@@ -65,7 +65,7 @@ class Boxes:
                 self._carried[source[value], head] = self._graph.value_names.get(value, str(value.type))
 
     def _add_stub(self, head: int, name: str) -> None:
-        stubs = _at_most([*self.boxes[head].stubs, f"from {describe.short_name(name)}"], 4)
+        stubs = _at_most([*self.boxes[head].stubs, f"from {describe.short_name(name, 28)}"], 4)
         self.boxes[head] = replace(self.boxes[head], stubs=tuple(stubs))
 
     def _card(self, node: Node, owner: Node, operands: Sequence[Value], frame: int | None) -> Box:

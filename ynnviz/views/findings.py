@@ -31,6 +31,8 @@ _LEAST_SHARE = 0.005
 _FULL_ENOUGH = 0.7
 _MOST_IDLE = 0.2
 _NEAR_THE_ROOF = 0.4
+_PAST_THE_ROOF = 20
+"""No cache is that much faster than memory, so such a kernel reads only a part of its operands."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,9 @@ def _memory_bound(profile: Profile, limits: Limits) -> _Found:
     for kernel in profile.kernels:
         flops, time = sum(stage.flops for stage in kernel.stages), kernel.time.median_ns
         computing, moving = flops / limits.flops_per_s * 1e9, kernel.bytes_moved / limits.bytes_per_s * 1e9
-        if moving > max(computing, _NEAR_THE_ROOF * time) and (nodes := nodes_in(kernel)):
+        if max(computing, _NEAR_THE_ROOF * time) < moving < _PAST_THE_ROOF * time and (
+            nodes := nodes_in(kernel)
+        ):
             text = (
                 f"{work_label(profile.graph, nodes)} moves {style.byte_size(kernel.bytes_moved)} at "
                 f"{flops / kernel.bytes_moved:.2g} FLOP a byte, and this machine needs "
@@ -113,10 +117,10 @@ def _unbalanced(profile: Profile) -> _Found:
         span = max(piece.end_ns for piece in pieces) - min(piece.start_ns for piece in pieces)
         idle = 1 - sum(piece.end_ns - piece.start_ns for piece in pieces) / max(span * profile.threads, 1)
         if idle > _MOST_IDLE and (nodes := nodes_in(kernel)):
+            tiles, used = sum(piece.tiles for piece in pieces), len({piece.thread for piece in pieces})
             text = (
-                f"{work_label(profile.graph, nodes)} ran as {style.plural(sum(p.tiles for p in pieces), 'tile')} "
-                f"on {len({piece.thread for piece in pieces})} of {profile.threads} threads, "
-                f"which were idle for {idle:.0%} of it."
+                f"{work_label(profile.graph, nodes)} ran as {style.plural(tiles, 'tile')} on {used} of "
+                f"{profile.threads} threads, which were idle for {idle:.0%} of it."
             )
             yield "unbalanced threads", nodes, kernel.time.median_ns * idle, text
 
@@ -124,13 +128,15 @@ def _unbalanced(profile: Profile) -> _Found:
 def _refused(measurement: Measurement, schedule: Schedule, limits: Limits) -> _Found:
     """A stage that stays apart is written out and read back. An operator that stays costs its own time."""
     profile = measurement.profile
-    times = {stage.name: stage.time.median_ns for stage in stages_in(profile)}
-    for decision in schedule.decisions:
-        if decision.fused is False and decision.stage in times and decision.stage in schedule.stages:
+    roots = {kernel.name for kernel in profile.kernels}
+    times = {stage.name: stage.time.median_ns for stage in stages_in(profile) if stage.name in roots}
+    last_word = {decision.stage: decision for decision in schedule.decisions if decision.fused is False}
+    for decision in last_word.values():
+        if decision.stage in times and decision.stage in schedule.stages:
             array = schedule.stages[decision.stage].array
             size = array.dtype.bytes * math.prod(resolve(extent, profile.sizes) for extent in array.shape)
             stake = min(2 * size / limits.bytes_per_s * 1e9, times[decision.stage])
-            text = f"'{decision.stage}' goes through memory ({style.byte_size(size)}): {decision.text}"
+            text = f"{decision.text}. So {style.byte_size(size)} is written out and read back."
             yield "fusion refused", decision.nodes, stake, text
     for refusal in schedule.history.refusals:
         own = [
@@ -151,9 +157,10 @@ def _subnormal(measurement: Measurement) -> _Found:
         time = sum(
             s.time.median_ns for s in stages_in(measurement.profile) if not set(readers).isdisjoint(s.nodes)
         )
+        subject = f"{'input' if value.is_input else 'constant'} '{name}'"
         text = (
-            f"{'input' if value.is_input else 'constant'} '{name}' holds {style.plural(count, 'subnormal number')}"
-            f" in {data.size:,}. Some CPUs take over 20 times as long on those: flush them to zero."
+            f"{subject} holds {style.plural(count, 'subnormal number')} in {data.size:,}. "
+            "Some CPUs take over 20 times as long on those: flush them to zero."
         )
         # Each one slows a whole vector, by far more than a normal vector takes.
         yield "subnormal inputs", readers, time * min(100 * count / data.size, 1), text

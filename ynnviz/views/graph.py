@@ -17,7 +17,7 @@ from ynnviz.views.layout import ARROWHEAD, Plan, lay_out
 from ynnviz.views.markup import NodeIds
 from ynnviz.views.picture import Picture
 from ynnviz.views.repeats import collapsed_runs
-from ynnviz.views.scene import Curve, Group, Point, Polygon, Scene, Shape, Text
+from ynnviz.views.scene import Curve, Group, Point, Polygon, Rectangle, Scene, Shape, Text, text_width
 
 _BIG_GRAPH = 250
 
@@ -61,8 +61,11 @@ def draw_graph(
     for frame, place in zip(diagram.frames, layout.frames, strict=True):
         outline = replace(place, stroke=style.MUTED, radius=8, dashed=True)
         words = style.shorten(frame.title, max(int(place.width / 7), 8))
-        label = Text(place.x + 8, place.y + 15, words, SMALL, bold=True)
-        groups.append(Group([outline, label], ids([frame.node]), frame.title, "frame"))
+        tab = Rectangle(
+            place.x + 4, place.y + 4, text_width(words, SMALL, True) + 8, 15, style.NEUTRAL, radius=4
+        )
+        label = Text(place.x + 8, place.y + 15, words, SMALL, style.ink_on(style.NEUTRAL), bold=True)
+        groups.append(Group([outline, tab, label], ids([frame.node]), frame.title, "frame"))
     for box, note, place in zip(diagram.boxes, box_notes, layout.boxes, strict=True):
         tooltip = f"{box.tooltip}\n{note}".strip()
         groups.append(

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from ynncore.schedule.schedule import Schedule
     from ynncore.tuning.machine import Limits
 
+_TURNS = 300
+
 
 @dataclass(frozen=True)
 class OperatorTime:
@@ -95,16 +97,39 @@ def kernel_total(profile: Profile) -> float:
     return sum(kernel.time.median_ns for kernel in profile.kernels) or 1
 
 
+def stage_work(profile: Profile) -> list[dict[Node, float]]:
+    """For each stage, about how many FLOPs each of its operators does there.
+
+    An operator may lie in several stages, as when a convolution's padding joins the stage before it.
+    Scaling by turns to the operators' totals and to the stages' finds where its work is.
+    """
+    stages = stages_in(profile)
+    places = {
+        node: place for place, node in enumerate(dict.fromkeys(n for stage in stages for n in stage.nodes))
+    }
+    rows = np.array([places[node] for stage in stages for node in stage.nodes], int)
+    columns = np.repeat(np.arange(len(stages)), np.array([len(stage.nodes) for stage in stages], int))
+    node_totals = np.array([1 + resolve(node_flops(node), profile.sizes) for node in places], float)
+    stage_totals = np.array([1 + stage.flops for stage in stages], float)
+    work = np.ones(len(rows))
+    for _ in range(_TURNS):
+        for index, totals in ((columns, stage_totals), (rows, node_totals)):
+            work = np.maximum(work * totals[index] / np.bincount(index, work)[index], 1e-9)
+    amounts = iter(work.tolist())
+    return [{node: next(amounts) for node in stage.nodes} for stage in stages]
+
+
 def operator_times(profile: Profile) -> dict[Node, OperatorTime]:
     """Operators that share a stage divide its time as their FLOPs do, so the times add up to the stages'."""
     sums: dict[Node, Data] = {}
     shared: set[Node] = set()
-    for stage in stages_in(profile):
-        weights = [1 + resolve(node_flops(node), profile.sizes) for node in stage.nodes]
-        time = np.array([stage.time.median_ns, stage.time.low_ns, stage.time.high_ns]) / max(sum(weights), 1)
-        for node, weight in zip(stage.nodes, weights, strict=True):
-            sums[node] = sums.get(node, 0) + time * weight
-        shared.update(stage.nodes if len(stage.nodes) > 1 else ())
+    for stage, work in zip(stages_in(profile), stage_work(profile), strict=True):
+        time = np.array([stage.time.median_ns, stage.time.low_ns, stage.time.high_ns]) / (
+            sum(work.values()) or 1
+        )
+        for node, flops in work.items():
+            sums[node] = sums.get(node, 0) + time * flops
+        shared.update(work if len(work) > 1 else ())
     return {node: OperatorTime(Spread(*time.tolist()), node not in shared) for node, time in sums.items()}
 
 

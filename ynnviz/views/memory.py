@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from ynncore.graph.graph import Graph
 from ynncore.runtime.memory import Block, MemoryPlan
 from ynnviz.views import style
+from ynnviz.views.describe import short_name
 from ynnviz.views.markup import NodeIds
 from ynnviz.views.picture import Picture
 from ynnviz.views.scene import Group, Rectangle, Scene, Shape, Text, text_width
@@ -17,7 +18,7 @@ _CHART = 470
 _TOP = 42
 _ROW = 16
 _FONT = 10.5
-_NAME = 26
+_NAME = 30
 _MOST_ROWS = 300
 """A longer plan is squeezed into this height, and only some of its rows are labelled."""
 _MOST_AT_PEAK = 8
@@ -49,7 +50,7 @@ def draw_memory(plan: MemoryPlan, graph: Graph | None = None) -> Picture:
         return Picture.of_scene(scene, "Memory", caption="arena 0 B")
     every = math.ceil(len(plan.steps) / _MOST_ROWS)
     shown = range(plan.peak_step % every, len(plan.steps), every)
-    kernels = {step: style.shorten(plan.steps[step], _NAME) for step in shown}
+    kernels = {step: short_name(plan.steps[step], _NAME) for step in shown}
     left = 16 + max(text_width(name, _FONT, bold=True) for name in (*kernels.values(), "kernel"))
     axes = _Axes(left, _ROW / every, _CHART / plan.size)
     ids = NodeIds(graph or Graph({}))
@@ -116,7 +117,7 @@ def _block(block: Block, offset: int, start: float, fill: str, axes: _Axes) -> l
     x, y = axes.x(offset), axes.y(start)
     width, height = max(axes.x(offset + block.size) - x, 1.5), axes.y(block.last + 1) - y
     shapes: list[Shape] = [Rectangle(x, y, width, height, fill, style.mix(fill, "#000000", 0.4))]
-    names = (style.shorten(block.name, limit) for limit in (60, 40, 30, 22, 16, 11, 8))
+    names = (short_name(block.name, limit) for limit in (60, 40, 30, 22, 16, 11, 8))
     name = next((name for name in names if text_width(name, _FONT) + 6 <= width), None)
     if name and height >= _ROW:
         shapes.append(Text(x + width / 2, y + 11.5, name, _FONT, style.ink_on(fill), anchor="middle"))
@@ -124,11 +125,11 @@ def _block(block: Block, offset: int, start: float, fill: str, axes: _Axes) -> l
 
 
 def _sized(block: Block, limit: int) -> str:
-    return f"{style.shorten(block.name, limit)} ({style.byte_size(block.size)})"
+    return f"{short_name(block.name, limit)} ({style.byte_size(block.size)})"
 
 
 def _life(plan: MemoryPlan, block: Block) -> str:
-    first, last = (style.shorten(plan.steps[step], _NAME) for step in (block.first, block.last))
+    first, last = (short_name(plan.steps[step], _NAME) for step in (block.first, block.last))
     return f"used only within '{first}'" if block.first == block.last else f"from '{first}' to '{last}'"
 
 
@@ -141,7 +142,7 @@ def _tooltip(plan: MemoryPlan, block: Block, offset: int, reason: str) -> str:
 
 def _explain_peak(plan: MemoryPlan, top: float) -> list[Text]:
     alive = plan.alive_at_peak
-    kernel = style.shorten(plan.steps[plan.peak_step], 40)
+    kernel = short_name(plan.steps[plan.peak_step], 40)
     lines = [f"The peak is {style.byte_size(plan.peak_bytes)}, while '{kernel}' runs. Alive then:"]
     lines += [f"{_sized(block, 40)}, {_life(plan, block)}" for block in alive[:_MOST_AT_PEAK]]
     if rest := alive[_MOST_AT_PEAK:]:

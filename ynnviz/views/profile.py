@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
+from ynncore.graph.node import Node
 from ynncore.ops.user.calls import Call
 from ynncore.runtime.profile import Profile, Spread, StageTime
 from ynnviz.views import style
@@ -13,7 +14,14 @@ from ynnviz.views.figures import Tag, new_figure
 from ynnviz.views.functions import draw_functions
 from ynnviz.views.graph import draw_graph
 from ynnviz.views.markup import NodeIds
-from ynnviz.views.measurement import Measurement, kernel_total, nodes_in, operator_times, stages_in
+from ynnviz.views.measurement import (
+    Measurement,
+    kernel_total,
+    nodes_in,
+    operator_times,
+    stage_work,
+    stages_in,
+)
 from ynnviz.views.page import Page
 from ynnviz.views.picture import Picture
 
@@ -47,22 +55,24 @@ def headlines(measurement: Measurement) -> list[tuple[str, str]]:
         ("kernels", str(len(profile.kernels))),
         (f"of {measurement.device}'s time matched", f"{measurement.matched_share:.1%}")
         if measurement.device
-        else ("threads", str(profile.threads)),
+        else ("thread" + "s" * (profile.threads != 1), str(profile.threads)),
+        *((f"numbers in '{name}' can be slow", "subnormal") for name in profile.subnormal_inputs),
     ]
 
 
 def profile_text(measurement: Measurement) -> str:
     """The total, and a table of the slowest stages."""
     profile = measurement.profile
-    stages, whole = _ranked(profile), kernel_total(profile)
+    stages, whole, labels = _ranked(profile), kernel_total(profile), _labels(profile)
     sizes = "".join(f", {style.printable(name)} = {size}" for name, size in profile.sizes.items())
+    where = measurement.device or style.plural(profile.threads, "thread")
     lines = [
         f"{style.duration(profile.total.median_ns)} ({_quartiles(profile.total)}) over "
-        f"{style.plural(profile.runs, 'run')}, {measurement.device or style.plural(profile.threads, 'thread')}{sizes}"
+        f"{style.plural(profile.runs, 'run')}, {where}{sizes}"
     ]
     for stage in stages[:_MOST_BARS]:
         time = stage.time.median_ns
-        lines.append(f"{style.duration(time):>10} {style.percent(time / whole):>5}  {_label(profile, stage)}")
+        lines.append(f"{style.duration(time):>10} {style.percent(time / whole):>5}  {labels[stage]}")
     if rest := stages[_MOST_BARS:]:
         time = sum(stage.time.median_ns for stage in rest)
         lines.append(f"{style.duration(time):>10} {style.percent(time / whole):>5}  {_others(rest)}")
@@ -73,13 +83,15 @@ def profile_text(measurement: Measurement) -> str:
         lines.append(
             f"{style.percent(1 - measurement.matched_share)} of the time matches no operator: {names}"
         )
+    for name in profile.subnormal_inputs:
+        lines.append(f"input '{style.printable(name)}' holds subnormal numbers, which are slow on some CPUs")
     return "\n".join(lines)
 
 
 def draw_ranking(profile: Profile, statistic: str = "median") -> Picture:
     """A bar for each of the slowest stages, at its median, with a whisker between its quartiles."""
     stages, whole, ids = _ranked(profile), kernel_total(profile), NodeIds(profile.graph)
-    shown, rest = stages[:_MOST_BARS], stages[_MOST_BARS:]
+    shown, rest, labels = stages[:_MOST_BARS], stages[_MOST_BARS:], _labels(profile)
     longest = max((stage.time.median_ns for stage in shown), default=0) or 1
     reach = max((stage.time.high_ns for stage in shown), default=0) or 1
     unit, scale = style.time_unit(reach)
@@ -97,7 +109,7 @@ def draw_ranking(profile: Profile, statistic: str = "median") -> Picture:
             operators = operator_list(profile.graph, stage.nodes, 12)
             tooltip = f"{stage.name}\n{operators}\n{words}\nmiddle half {_quartiles(time)}{sharing}"
             tags[f"bar{row}"] = Tag(ids(stage.nodes), tooltip)
-        axes.set_yticks(range(len(shown)), [style.shorten(_label(profile, stage), 68) for stage in shown])
+        axes.set_yticks(range(len(shown)), [style.shorten(labels[stage], 68) for stage in shown])
         axes.tick_params(axis="y", length=0)
         axes.set(xlim=(0, 1.36 * reach / scale), ylim=(len(shown) - 0.4, -0.6))
         axes.set_xlabel(f"{statistic} time ({unit}), with a whisker over the middle half of the runs")
@@ -163,8 +175,19 @@ def _ranked(profile: Profile) -> list[StageTime]:
     return sorted(stages_in(profile), key=lambda stage: -stage.time.median_ns)
 
 
-def _label(profile: Profile, stage: StageTime) -> str:
-    return work_label(profile.graph, stage.nodes) if stage.nodes else style.printable(stage.name)
+def _labels(profile: Profile) -> dict[StageTime, str]:
+    """A stage goes by the operators that do most of their work in it, or with none by its own name."""
+    work = dict(zip(stages_in(profile), stage_work(profile), strict=True))
+    homes: dict[Node, StageTime] = {}
+    for stage, amounts in work.items():
+        homes |= {
+            node: stage for node in amounts if node not in homes or amounts[node] > work[homes[node]][node]
+        }
+    own = {stage: [node for node in stage.nodes if homes[node] is stage] for stage in work}
+    return {
+        stage: work_label(profile.graph, nodes) if nodes else style.shorten(stage.name, 60)
+        for stage, nodes in own.items()
+    }
 
 
 def _others(stages: Sequence[StageTime]) -> str:

@@ -84,7 +84,7 @@ def duration(ns: float) -> str:
     >>> duration(1_234_000), duration(999.9)
     ('1.23 ms', '1 µs')
     """
-    return _scaled(ns, ("ns", "µs", "ms", "s"), 1000)
+    return _scaled(round(ns, 0), ("ns", "µs", "ms", "s"), 1000)
 
 
 def time_unit(ns: float) -> tuple[str, float]:

@@ -93,7 +93,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         self.surface.selected = sorted(set(NodeIds(self._content.graph)(nodes)))
 
     def on_select(self, callback: Callable[[list[str]], object]) -> None:
-        """Call `callback` with the names whenever the selection changes. What it raises shows in the widget."""
+        """Call `callback` with the names at each change of the selection. Its errors show in the widget."""
         self.surface.observe(lambda _: self._guarded(lambda: callback(self.selection)), "selected")
 
     @property
@@ -206,10 +206,11 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
 
     def _errors(self, measurement: Measurement) -> Colouring:
         """How far each operator's result at the measurement's precision is from the authored graph's."""
-        from ynnviz.debug.comparison import Comparison, sides_of
+        from ynnviz.debug.comparison import sides_of
+        from ynnviz.debug.findings import findings_of
 
         graph, profile = self._content.graph, measurement.profile
-        layers = Comparison(sides_of(graph, profile.graph, self._bench.feeds_at(profile.sizes))).layers
+        layers = findings_of(sides_of(graph, profile.graph, self._bench.feeds_at(profile.sizes)), None)
         return by_number(
             graph, {node: 100 * layer.accumulated for layer in layers for node in layer.nodes}, "%"
         )

@@ -70,7 +70,9 @@ class Bench:
         profile = runtime.profile(feeds)
         precision = None if settings.precision == AS_WRITTEN else settings.precision
         # The runtime that is kept has never run, so the history of runs holds no arenas.
-        return Measurement(profile, runtime.with_threads(settings.threads), precision=precision)
+        # Nor does it hold inputs, unless a finding needs them.
+        kept = feeds if profile.subnormal_inputs else {}
+        return Measurement(profile, runtime.with_threads(settings.threads), kept, precision=precision)
 
 
 def checked_sizes(graph: Graph, given: object) -> dict[str, int]:

@@ -41,8 +41,12 @@ def value_bytes(value: Value) -> Dim:
 
 
 def node_bytes(node: Node) -> Dim:
-    """The size of the operands and the results, each counted whole and once."""
-    return build.dim(sum(map(value_bytes, dict.fromkeys((*node.inputs, *node.outputs)))))
+    """The size of the operands and the results, each counted once. A lookup reads no more than it gives."""
+    written = sum(map(value_bytes, node.outputs))
+    read = [value_bytes(value) for value in dict.fromkeys(node.inputs)]
+    if isinstance(work := node_flops(node), int) and not work:
+        read = [build.minimum(size, written) for size in read]
+    return build.dim(sum(read, written))
 
 
 def usual_sizes(graph: Graph) -> dict[str, int]:

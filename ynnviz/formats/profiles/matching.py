@@ -56,6 +56,7 @@ def match_kernels(graph: Graph, kernels: Sequence[ForeignKernel]) -> list[tuple[
     owners.update(_by_order(graph, kernels, owners))
     _absorb_producers(graph, kernels, owners)
     _absorb_consumers(graph, kernels, owners)
+    _absorb_producers(graph, kernels, owners)
     matches: list[list[Node]] = [[] for _ in kernels]
     for node in graph.nodes:
         if node in owners:

@@ -119,7 +119,7 @@ class Content:
                 return _BUILT_IN[name](self.graph)
             case ["spread", int(count)]:
                 runs = enumerate(self.measurements[:count], 1)
-                return draw_spread([(f"{number}. {run.label}", run.profile) for number, run in runs]).html
+                return draw_spread([(f"run {number}", run.profile) for number, run in runs]).html
             case ["loops", None]:
                 return draw_schedule(self._schedule).html
             case [str(kind), int(run), *sizes] if kind in _PANES:

@@ -46,7 +46,8 @@ def node_html(graph: Graph, node: Node, rewrites: list[str]) -> str:
 
 
 def _value(graph: Graph, value: Value) -> str:
-    words = f"<p><b>{escape(describe.short_name(graph.value_names[value]))}</b> {escape(describe.type_text(value))}"
+    name = describe.short_name(graph.value_names[value])
+    words = f"<p><b>{escape(name)}</b> {escape(describe.type_text(value)).replace(',', ',<wbr>')}"
     quantization = value.type.quantization
     if quantization is not None and quantization.axis is not None and quantization.scale.size:
         words += f", scales {quantization.scale.min():.3g} to {quantization.scale.max():.3g}"

@@ -10,7 +10,7 @@ from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value
 from ynncore.ir.traverse import resolve
 from ynnviz.views import describe, scene, style
-from ynnviz.views.cards import card_shapes, card_size, plain_fill
+from ynnviz.views.cards import STUB, card_shapes, card_size, plain_fill
 from ynnviz.views.diagram import Box, Boxes, census, terminal
 from ynnviz.views.explorer.forms import Form
 from ynnviz.views.explorer.formulas import Formulas
@@ -18,8 +18,7 @@ from ynnviz.views.explorer.groups import Group, group_nodes, nodes_under
 from ynnviz.views.layout import Plan, lay_out
 from ynnviz.views.markup import NodeIds
 
-_OPEN_BOXES = 20
-"""Groups start open, a whole depth at a time, while no more than this many boxes show."""
+_FEW_NODES = 24
 _PAGE_WIDTH = 940
 _CENSUS_WIDTH = 30
 
@@ -41,11 +40,12 @@ class Levels:
         return sorted(set(self._ids(origin for node in nodes for origin in self.form.origins[node])))
 
     def first_open(self) -> list[int]:
-        opened: list[Group] = []
-        depth = self.groups[:1]
-        while depth and (not opened or sum(len(g.members) - 1 for g in opened + depth) < _OPEN_BOXES):
-            opened += depth
-            depth = [member for group in depth for member in group.members if isinstance(member, Group)]
+        """All groups of a small graph, and of another those that hold most of it."""
+        total, opened = len(self.groups[0].nodes), self.groups[:1]
+        for group in self.groups[1:]:
+            is_most = 2 * len(group.nodes) > total and len(group.members) <= _FEW_NODES
+            if (total <= _FEW_NODES or is_most) and self.groups[self._parents[group]] in opened:
+                opened.append(group)
         return [self._places[group] for group in opened]
 
     def index(self) -> dict[str, Any]:
@@ -72,9 +72,8 @@ class Levels:
         level = _Level(self, self.groups[index], is_root=not index)
         notes = [" " * (box.role in ("node", "run")) for box in level.boxes]
         sizes = tuple(map(card_size, level.boxes, notes))
-        layout = lay_out(
-            Plan(sizes, tuple(level.arrows), (None,) * len(sizes), (), _PAGE_WIDTH * (not index))
-        )
+        folds = not index and self.first_open() == [0]
+        layout = lay_out(Plan(sizes, tuple(level.arrows), (None,) * len(sizes), (), _PAGE_WIDTH * folds))
         boxes = []
         for box, note, member, place in zip(level.boxes, notes, level.members, layout.boxes, strict=True):
             shapes = card_shapes(box, note, replace(place, x=0, y=0), plain_fill(box))
@@ -84,7 +83,7 @@ class Levels:
                 "place": [round(n, 1) for n in (place.x, place.y, place.width, place.height)],
             }
             if isinstance(member, Group):
-                entry |= {"group": self._places[member], "title": box.title}
+                entry |= {"group": self._places[member], "title": box.title, "heading": STUB * len(box.stubs)}
             boxes.append(entry)
         arrows = [
             [tail, head, [[round(x, 1), round(y, 1)] for x, y in points]]
@@ -105,6 +104,7 @@ class _Level(Boxes):
         self._levels = levels
         self.members: list[Group | Node | None] = []
         source: dict[Value, int] = {}
+        outside: list[tuple[int, Value]] = []
         for name, value in graph.inputs.items() if is_root else ():
             source[value] = self._add_member(None, terminal("input", name, value), [value])
         for member in group.members:
@@ -118,9 +118,10 @@ class _Level(Boxes):
             source.update((value, head) for node in nodes for value in node.outputs)
             operands = list(dict.fromkeys(v for node in nodes for v in node.inputs if v.data is None))
             self._connect(operands, source, head)
-            for value in operands if head or len(operands) > 1 else ():
-                if value not in source:
-                    self._add_stub(head, graph.value_names[value])
+            outside += [(head, value) for value in operands if value not in source]
+        # The one arrow into the frame speaks for the first box, if nothing else comes in.
+        for head, value in outside[len({value for _, value in outside}) == 1 :]:
+            self._add_stub(head, graph.value_names[value])
         for name, value in graph.outputs.items() if is_root else ():
             self._connect([value], source, self._add_member(None, terminal("output", name, value), [value]))
         self.arrows = self._with_stubs()

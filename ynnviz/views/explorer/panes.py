@@ -86,7 +86,7 @@ class Panes:
         time = f"{style.duration(ns)} · {style.percent(ns / kernel_total(self._profile))}"
         return (
             f'<div class="yv-finding" tabindex="0"{node_attribute(self.ids(nodes))}><span>{time}</span>'
-            f"<p><b>{escape(kind)}</b> {escape(text)}</p></div>"
+            f"<p><b>{escape(kind.capitalize())}</b>{escape(text)}</p></div>"
         )
 
 

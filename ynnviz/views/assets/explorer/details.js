@@ -54,6 +54,7 @@ function detailsView(ui, graph) {
   async function show() {
     const ids = [...ui.selected];
     trace();
+    if (panel.contains(document.activeElement)) panel.focus({ preventScroll: true });
     if (!ids.length) {
       const keys = "In the graph, drag to pan and Ctrl + wheel to zoom. The arrow keys walk it, Enter opens a group, Backspace closes one and / searches.";
       return panel.replaceChildren(make("h4", {}, "Nothing selected"), note("Click a box, loop, buffer, row or time slice to select its operators in every view."), note(keys));

@@ -25,7 +25,7 @@ function graphView(ui) {
   }
 
   // At first the text stays legible, even if not everything then fits.
-  const start = () => fit(Math.max(Math.min(canvas.clientWidth / drawing.width, 0.85), 0.68));
+  const start = () => fit(wholeScale() >= 0.62 ? 0 : Math.max(Math.min(canvas.clientWidth / drawing.width, 0.85), 0.68));
 
   function zoom(factor, x = canvas.clientWidth / 2, y = canvas.clientHeight / 2) {
     const scale = Math.min(Math.max(view.scale * factor, wholeScale() / 2), 4);

@@ -76,7 +76,7 @@ function nested(levels, index) {
          <g ${toggle}><rect width="${box.width}" height="${FRAME_HEADING + 4}"/><text x="9" y="17">${title}</text>
          ${toggleMark(box.width - 13, 13, "−")}</g>
          <g transform="translate(${(box.width - box.inner.width) / 2},${FRAME_HEADING})">${box.inner.svg}</g>`
-      : `${box.svg}<g ${toggle}>${toggleMark(box.width - 13, 12, "+")}</g>`;
+      : `${box.svg}<g ${toggle}>${toggleMark(box.width - 13, 12 + box.heading, "+")}</g>`;
     return `<g data-group="${box.group}" ${place}>${inside}</g>`;
   });
   return {

@@ -25,7 +25,7 @@ function scaled(number, units, base) {
   return `${digits(number)} ${units[step]}`;
 }
 
-const duration = (ns) => scaled(ns, ["ns", "µs", "ms", "s"], 1000);
+const duration = (ns) => scaled(Math.round(ns), ["ns", "µs", "ms", "s"], 1000);
 const byteSize = (size) => scaled(size, ["B", "KiB", "MiB", "GiB", "TiB"], 1024);
 const quantity = (number, unit) => scaled(number, ["", "k", "M", "G", "T"].map((prefix) => prefix + unit), 1000);
 
