@@ -70,9 +70,7 @@ def explorers(folder, browser):
             start = time.perf_counter()
             lab.run_cell(page, 1).locator(".yv-stage .yv-run").first.wait_for()
             seconds = time.perf_counter() - start
-            print(
-                f"5,000 {'scoped' if scoped else 'unnamed'} nodes appear in JupyterLab in {seconds:.2f} s (limit 3 s)"
-            )
+            print(f"5,000 {'scoped' if scoped else 'unnamed'} nodes appear in {seconds:.2f} s (limit 3 s)")
             responses(page)
 
 

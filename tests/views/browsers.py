@@ -94,14 +94,14 @@ class Lab:
         notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
         nbformat.write(notebook, self.folder / name)
 
-    def open(self, page, name, kernel=True):
-        page.goto(f"{self.url}lab/tree/{name}?reset&token={self.token}")
-        page.locator(".jp-Notebook .jp-Cell").first.wait_for()
+    def open(self, page, name):
+        """A notebook with its kernel ready, or with no name only the launcher."""
+        page.goto(f"{self.url}lab{f'/tree/{name}' if name else ''}?reset&token={self.token}")
+        page.locator(".jp-Notebook .jp-Cell" if name else ".jp-Launcher").first.wait_for()
         page.evaluate("jupyterapp.restored.then(() => jupyterapp.shell.collapseLeft())")
-        if kernel:
-            page.wait_for_function(
-                "jupyterapp.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
-            )
+        if name:
+            kernel = "jupyterapp.shell.currentWidget?.sessionContext?.session?.kernel"
+            page.wait_for_function(f"{kernel}?.status === 'idle'")
 
     def do(self, page, command):
         page.evaluate("command => jupyterapp.commands.execute(command).then(() => null)", command)

@@ -38,7 +38,7 @@ def test_unnamed_repeats_become_groups():
 
 
 def test_a_call_of_a_function_is_a_group():
-    block = yv.Graph(y=yv.input("x", (1, 4)).dense(4).relu()).as_function("block")
+    block = yv.Graph(y=yv.input("x", (1, 4)).dense(4).relu()).function("block")
     graph = yv.Graph(y=block(block(yv.input("x", (1, 4))).tanh())).engine
     form = authored_form(graph)
     first, _, second = group_nodes(form).members

@@ -1,14 +1,18 @@
 """The explorer in a real JupyterLab."""
 
-import nbformat
+import shutil
+
 from nbconvert import HTMLExporter
 from playwright.sync_api import expect
 
 from tests.views import exploring
+from tests.views.browsers import watched_page
 from tests.views.exploring import box
 
+PICTURES = ".jp-OutputArea-output > .ynnviz .yv-canvas > svg:visible"
 
-def test_two_explorers_work_apart_and_the_saved_notebook_keeps_its_pictures(page, lab):
+
+def test_two_explorers_work_apart_and_the_saved_notebook_keeps_its_pictures(browser, page, lab):
     lab.write(
         "live.ipynb",
         exploring.NETWORK + "first = profile.explore()\nfirst",
@@ -43,18 +47,18 @@ def test_two_explorers_work_apart_and_the_saved_notebook_keeps_its_pictures(page
     expect(second.locator(".yv-error")).to_contain_text("ZeroDivisionError")
 
     lab.do(page, "docmanager:save")
-    saved = nbformat.read(lab.folder / "live.ipynb", as_version=4)
-    del saved.cells[:3]  # Jupyter itself logs an error for a widget whose kernel is gone.
-    nbformat.write(saved, lab.folder / "saved.ipynb")
-    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
-    page.evaluate(
+    shutil.copy(lab.folder / "live.ipynb", lab.folder / "saved.ipynb")
+    later, _ = watched_page(browser)  # Jupyter itself logs an error for a widget whose kernel is gone.
+    lab.open(later, None)
+    later.evaluate(
         "jupyterapp.commands.execute('docmanager:open', {path: 'saved.ipynb', "
         "kernelPreference: {shouldStart: false, canStart: false}}).then(() => null)"
     )
-    expect(page.locator(".jp-Notebook:visible .jp-Cell")).to_have_count(1)
-    expect(page.locator(".jp-Notebook:visible .yv-canvas > svg:visible")).to_have_count(4)
+    expect(later.locator(PICTURES)).to_have_count(4)
+    assert later.evaluate("jupyterapp.shell.currentWidget.sessionContext.session") is None
 
-    # nbconvert's own template asks for these two scripts from the network.
-    exporter = HTMLExporter(require_js_url="data:,", mathjax_url="data:,")
-    html, _ = exporter.from_notebook_node(saved)
-    assert html.count('<div class="yv-canvas"><svg') == 4
+    html, _ = HTMLExporter().from_filename(lab.folder / "saved.ipynb")
+    (lab.folder / "saved.html").write_text(html, encoding="utf-8")
+    later.goto((lab.folder / "saved.html").as_uri())
+    expect(later.locator(PICTURES)).to_have_count(4)
+    later.context.close()
