@@ -18,7 +18,7 @@ def samples_for(models, file, graph, count):
         if "kws" in file:
             return np.asarray(Image.fromarray(random.normal(0, 1.5, (10, 8))).resize((40, 49), 2))
         photo = Image.open(models / "samples" / PHOTOS[number % len(PHOTOS)]).convert("RGB")
-        box = np.tile(photo.size, 2) * (random.uniform(0, 0.2, 4) + [0, 0, 0.8, 0.8])
+        box = np.tile(photo.size, 2) * (random.uniform(0, 0.2, 4) + np.array([0, 0, 0.8, 0.8]))
         factor, offset = _PIXELS[file.split("_")[0]]
         return np.asarray(photo.resize(shape[2:0:-1], 2, tuple(box))) * factor + offset
 

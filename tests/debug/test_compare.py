@@ -175,7 +175,7 @@ def test_mistakes():
         (yv.Graph(other=x.sum(3).cos()), SAMPLES, "nothing in common"),
         ({"other": np.ones(7)}, SAMPLES[:1], "nothing in common"),
         ({"y": np.ones(7)}, SAMPLES[:1], "cannot stand for"),
-        ({"y": np.ones((1, 8))}, SAMPLES, "one set a sample"),
+        ({"y": np.ones((1, 8))}, SAMPLES, "one dump a sample"),
         ("missing.npz", SAMPLES[:1], "cannot read"),
     ]:
         with pytest.raises(yv.Error, match=complaint):

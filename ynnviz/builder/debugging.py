@@ -16,8 +16,7 @@ from ynnviz.builder.compiling import Compiling
 from ynnviz.builder.feeding import merged_feeds
 
 if TYPE_CHECKING:
-    from ynnviz.debug.explanation import Explanation
-    from ynnviz.debug.inspection import Inspection
+    from ynnviz.builder.inspecting import Explanation, Inspection
     from ynnviz.debug.run import Run
     from ynnviz.debug.search import Search
     from ynnviz.debug.stepping import Stepper
@@ -39,7 +38,7 @@ class Debugging(GraphBase):
         >>> tensors["logs"], tensors.first_nonfinite
         (array([  0., -inf,  nan], dtype=float32), 'logs')
         """
-        from ynnviz.debug.inspection import Inspection
+        from ynnviz.builder.inspecting import Inspection
         from ynnviz.debug.run import Run
 
         return Inspection(Run(self.engine, merged_feeds(feeds, named)))
@@ -57,7 +56,7 @@ class Debugging(GraphBase):
           sum of 2 products = 11
           11 + 0.5 = 11.5  (bias)
         """
-        from ynnviz.debug.explanation import Explanation
+        from ynnviz.builder.inspecting import Explanation
         from ynnviz.debug.run import Run, value_named
 
         given, run = merged_feeds(feeds, named), self._explained
@@ -86,7 +85,7 @@ class Debugging(GraphBase):
     def keep_in_float(
         self, samples: Iterable[Feeds] | Feeds, budget: float, *, mode: Mode = "int8", timed: bool = True
     ) -> Search[Self]:
-        """Few operators to leave in float so that the outputs' relative error on `samples` is within `budget`.
+        """Few operators to leave in float so that the outputs' relative error stays within `budget`.
 
         `mode` is one of `quantize`'s, or "fp16". The result has the `graph`, the names to `keep`, and the
         `trials`, and draws their error against their time. Without `timed`, nothing is compiled.

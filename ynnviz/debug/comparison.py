@@ -66,7 +66,9 @@ class Comparison(Report, Generic[G]):
     @cached_property
     def culprit(self) -> str | None:
         """The first graph's name for the tensor where the fault enters, or None if there is no fault."""
-        return self.fault and self.sides.first.value_names[blamed_value(self.sides, self.fault, self.layers)]
+        if self.fault is None:
+            return None
+        return self.sides.first.value_names[blamed_value(self.sides, self.fault, self.layers)]
 
     @property
     def suspects(self) -> list[str]:
@@ -88,8 +90,10 @@ class Comparison(Report, Generic[G]):
     @cached_property
     def diagnosis(self) -> Diagnosis[G] | None:
         """The fault's cause, if an experiment confirms one."""
-        found = self.fault and diagnose(self.sides, self.fault, self.layers, self.tolerance)
-        return found and Diagnosis(**vars(found) | {"graph": self._facade(found.graph)})
+        if self.fault is None or not (found := diagnose(self.sides, self.fault, self.layers, self.tolerance)):
+            return None
+        fields: dict[str, Any] = vars(found) | {"graph": self._facade(found.graph)}
+        return Diagnosis(**fields)
 
     def __getitem__(self, name: str) -> Finding:
         """The finding for a tensor, or for the layer that it is inside of."""

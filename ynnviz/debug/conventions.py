@@ -78,7 +78,7 @@ class Detection(Report):
         sentences = [f"Reproduced exactly by: {settled}."] * bool(settled)
         for kind, options in self.possible.items():
             if len(options) > 1:
-                listed = " and ".join(f"'{option}'" for option in options)
+                listed = ", ".join(map(repr, options[:-1])) + f" and {options[-1]!r}"
                 sentences.append(f"The data cannot tell {listed} apart for {kind}: each reproduces it.")
         return " ".join(sentences)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,14 +14,14 @@ from ynncore.ir import expr as ir
 from ynncore.ir.expr import Expr, Op
 from ynncore.ir.opaque import Opaque
 from ynncore.ir.printer import show
-from ynncore.ir.stage import Array, Constant, Stage
-from ynncore.ir.traverse import rewrite, walk
+from ynncore.ir.stage import Array, Constant, Stage, stages_of
+from ynncore.ir.traverse import reads_in, rewrite, walk
 from ynncore.ir.types import Data, DType
 from ynncore.passes.stored_weights import unpacking
 from ynnviz.debug.probe import Places, Probe, is_padding
 
 ACCUMULATOR, BEFORE_ROUNDING, SATURATED = "int32 accumulator", "before rounding", "saturated"
-MULTIPLIER = "multiplier"
+MULTIPLIER, WEIGHTS_ONLY = "multiplier", "weights only"
 _SHOWN_TERMS = 12
 _LONGEST_SHOWN_WHOLE = 27
 
@@ -38,7 +39,7 @@ def cell_text(name: str, index: tuple[int, ...]) -> str:
 
 @dataclass(frozen=True)
 class Operand:
-    """A number in a step. It is a cell of a graph's tensor if it has an `index`, or an earlier `step`'s value."""
+    """A number in a step: a tensor's cell if it has an `index`, or the value of an earlier `step`."""
 
     value: Any
     name: str = ""
@@ -54,12 +55,16 @@ class Operand:
 
 @dataclass(frozen=True)
 class Term:
-    """One term of a reduction. `running` is the result up to and including it."""
+    """One term of a reduction. `running` is the result up to and including it.
+
+    `weight` is its size once zero points are taken off.
+    """
 
     position: int
     factors: tuple[Operand, ...]
     value: Any
     running: Any
+    weight: float
 
 
 @dataclass(frozen=True)
@@ -195,7 +200,8 @@ class Derivation:
             return "ties to even"
         if op is Op.MUL and summed and is_integer:
             return "zero-point correction"
-        if op is Op.ADD and last.constant and last.index is not None and (summed or self._has_integer_sum()):
+        reads_constant = any(x.constant and x.index is not None for x in operands)
+        if op is Op.ADD and reads_constant and (summed or self._has_integer_sum()):
             return "bias"
         return last.name.replace("_", " ") if last.constant and last.index is None else ""
 
@@ -211,16 +217,35 @@ class Derivation:
             wide = np.float64 if source.dtype.is_float else values.dtype
             running = function.accumulate(values, dtype=wide) if isinstance(function, np.ufunc) else None
         factors = source.operands if isinstance(source, ir.Apply) and source.op is Op.MUL else (source,)
+        with np.errstate(all="ignore"):
+            centred = math.prod(self._centred(factor, spread[0]) for factor in factors)
+        weights = np.broadcast_to(centred, shape).ravel()
         terms = []
-        for position in _largest(values, expr.reducer.op):
+        for position in _largest(weights, expr.reducer.op):
             at = dict(zip(expr.axes, map(np.array, np.unravel_index(position, shape)), strict=True))
             operands = tuple(self._derive(factor, {**places, **at}, False) for factor in factors)
             terms.append(
-                Term(position, operands, values[position], None if running is None else running[position])
+                Term(
+                    position,
+                    operands,
+                    values[position],
+                    None if running is None else running[position],
+                    abs(weights[position]),
+                )
             )
         formula = f"{name} of {values.size:,} {'products' if len(factors) > 1 else 'terms'}"
         fixed = all(factor.constant for term in terms for factor in term.factors)
-        return self._add(Step(formula, value, "constants only" * fixed, (), tuple(terms), values.size))
+        return self._add(Step(formula, value, WEIGHTS_ONLY * fixed, (), tuple(terms), values.size))
+
+    def _centred(self, factor: Expr, places: Places) -> Data:
+        """A factor's values, less the zero point if they are the levels of one quantized operand."""
+        read = [access.source for access in reads_in(factor)]
+        sources = {*read, *(source for stage in stages_of(read) for source in stage.sources)}
+        found = [value.type.quantization for array, value in self._probe.operands.items() if array in sources]
+        values = self._probe.value(factor, places).astype(np.float64)
+        if factor.dtype.is_integer and len(found) == 1 and found[0] and found[0].axis is None:
+            return np.asarray(values - found[0].zero_point)
+        return values
 
     def _unrolled(self, stage: Stage) -> Expr:
         """The body, with a scan's previous element as a read that is looked up and not derived again."""
@@ -253,7 +278,6 @@ def _largest(values: Data, op: Op | None) -> list[int]:
     """The positions of the terms that matter most. NaN comes before all others."""
     if values.size <= _LONGEST_SHOWN_WHOLE:
         return list(range(values.size))
-    numbers = values.astype(np.float64)
-    weight = numbers if op is Op.MAX else -numbers if op is Op.MIN else np.abs(numbers)
+    weight = values if op is Op.MAX else -values if op is Op.MIN else np.abs(values)
     order = np.argsort(-np.where(np.isnan(weight), np.inf, weight), kind="stable")
     return sorted(order[:_SHOWN_TERMS].tolist())

@@ -157,9 +157,8 @@ def _fit_scaling(sides: Sides, fault: Finding, graph: Graph, source: Value) -> t
             theirs = Pass(trial.second, feeds, [pair.second]).contents[pair.second]
         else:
             theirs = trial.second[0][pair.second]
-        return np.nan_to_num(
-            pair.as_first(theirs, ours.shape) - ours, nan=1e30, posinf=1e30, neginf=1e30
-        ).ravel()
+        gaps = pair.as_first(theirs, ours.shape) - ours
+        return np.ravel(np.nan_to_num(gaps, nan=1e30, posinf=1e30, neginf=1e30))
 
     guesses = [np.array([1.0, 0])]
     for (low, high), (least, most) in permutations(_PIXEL_RANGES, 2):

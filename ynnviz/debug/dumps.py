@@ -57,7 +57,7 @@ def against_dumps(graph: Graph, given: Any, samples: Sequence[Mapping[str, Data]
     dumps = list(map(read_dump, given if isinstance(given, list | tuple) else [given]))
     if len(dumps) != len(samples):
         raise ArgumentError(
-            f"there are {len(samples)} samples and {len(dumps)} sets of dumped tensors. Give one set a sample."
+            f"there are {len(samples)} samples and {len(dumps)} dumps. Give one dump a sample."
         )
     for number, dump in enumerate(dumps):
         if odd := sorted(dump.keys() ^ dumps[0].keys()):

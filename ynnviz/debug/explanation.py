@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -23,7 +23,6 @@ from ynnviz.debug.storage import Storage
 
 if TYPE_CHECKING:
     from ynnviz.views.page import Page
-    from ynnviz.widgets.explain import ElementExplorer
 
 
 class Explanation(Report):
@@ -52,7 +51,7 @@ class Explanation(Report):
         fields = receptive_field(self.run, self.tensor, self.index)
         return {name: fields[value] for name, value in self.run.graph.inputs.items() if value in fields}
 
-    def follow(self, operand: str | None = None, index: int | Sequence[int] | None = None) -> Explanation:
+    def follow(self, operand: str | None = None, index: int | Sequence[int] | None = None) -> Self:
         """The explanation of an operand's cell: by default, the one that weighs most in the first operand."""
         if not self.operands:
             raise ArgumentError(
@@ -61,7 +60,7 @@ class Explanation(Report):
         operand = next(iter(self.computed_operands or self.operands)) if operand is None else operand
         if operand not in self.operands:
             raise ArgumentError(f"the operands are {', '.join(map(repr, self.operands))}, not {operand!r}.")
-        return Explanation(
+        return type(self)(
             self.run, self.run.names[operand], self.weightiest(operand) if index is None else index
         )
 
@@ -73,7 +72,7 @@ class Explanation(Report):
     def weightiest(self, name: str) -> Any:
         """The index of the operand's cell in the largest term."""
         terms = [
-            (abs(float(term.value)), factor.index)
+            (term.weight, factor.index)
             for step in self.steps
             for term in step.terms
             for factor in term.factors
@@ -92,18 +91,18 @@ class Explanation(Report):
     def accumulator(self) -> int | None:
         """A quantized product's int32 sum, with its zero points and its bias."""
         step = self._noted(derivation.ACCUMULATOR)
-        return step and int(step.value)
+        return None if step is None else int(step.value)
 
     @property
     def multiplier(self) -> float | None:
         """What takes the accumulator to the units of the result."""
         step = self._noted(derivation.MULTIPLIER)
-        return step and float(step.operands[-1].value)
+        return None if step is None else float(step.operands[-1].value)
 
     @property
     def before_rounding(self) -> float | None:
         step = self._noted(derivation.BEFORE_ROUNDING)
-        return step and float(step.value)
+        return None if step is None else float(step.value)
 
     @property
     def saturated(self) -> bool:
@@ -129,12 +128,6 @@ class Explanation(Report):
         from ynnviz.debug.pictures.explanation import draw_explanation
 
         return draw_explanation(self)
-
-    def explore(self) -> ElementExplorer:
-        """A widget in which a click on another cell explains that one."""
-        from ynnviz.widgets.explain import ElementExplorer
-
-        return ElementExplorer(self.run, self.tensor, self.index)
 
     def __repr__(self) -> str:
         lines = [f"{cell_text(self.name, self.index)} = {number_text(self.value)}", *map(repr, self.steps)]

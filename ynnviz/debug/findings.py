@@ -28,7 +28,7 @@ _INTEGER_NOISE = {16: 2e-3, 8: 0.08, 4: 0.3, 2: 0.8}
 _COLLAPSED = 0.3
 """The error at which most channels, or one piece of a concatenation, count as lost."""
 _DAMAGED = 10.0
-_MANY_CELLS = 64
+_FEW_CELLS, _MANY_CELLS = 8, 64
 
 Types: TypeAlias = set[tuple[Storage, bool]]
 """The storages below float32 that a layer computes on, each with whether it is a weight's."""
@@ -142,7 +142,7 @@ def _excess(
         # The same levels on both sides: a value may round the other way, but no more.
         far = own.largest / (1.5 * ours.step) if own.absolute > 0.05 * ours.step else 0
         if not _reads_integers(types ^ other_types):
-            return max(far, own.absolute / (0.8 * ours.step))
+            return max(far, own.absolute / (0.8 * ours.step) * (own.count >= _FEW_CELLS))
     rounded = {
         (storage, is_weight) for storage, is_weight in types if storage.dtype.is_float and not is_weight
     }

@@ -18,13 +18,13 @@ from ynnviz.debug.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from ynnviz.views.page import Page
-    from ynnviz.widgets.explain import ElementExplorer
 
 
 class Inspection(Report, Mapping[str, Snapshot]):
     """Inputs and operators' results in order. Constants, outputs and operators can be named too."""
 
     __eq__, __hash__ = object.__eq__, object.__hash__
+    explanation_type: type[Explanation] = Explanation
 
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -57,24 +57,18 @@ class Inspection(Report, Mapping[str, Snapshot]):
     @property
     def first_nonfinite(self) -> str | None:
         """The input or result in which NaN or infinity first appears. A weight's is charged to its reader."""
-        return self._first_nonfinite and self.run.graph.value_names[self._first_nonfinite]
+        value = self._first_nonfinite
+        return None if value is None else self.run.graph.value_names[value]
 
     def explain_nonfinite(self) -> Explanation | None:
         """The derivation of the first NaN or infinity, with the operands that made it."""
         if (value := self._first_nonfinite) is None:
             return None
         finite = np.isfinite(self.run[value])
-        return Explanation(self.run, value, np.unravel_index(finite.argmin(), finite.shape))
+        return self.explanation_type(self.run, value, np.unravel_index(finite.argmin(), finite.shape))
 
     def explain(self, name: str, index: int | Sequence[int]) -> Explanation:
-        return Explanation(self.run, value_named(self.run.names, name), index)
-
-    def explore(self, name: str | None = None) -> ElementExplorer:
-        """A widget in which a click on a cell of any tensor explains it."""
-        from ynnviz.widgets.explain import ElementExplorer
-
-        name = self.first_nonfinite or next(iter(self.run.graph.outputs)) if name is None else name
-        return ElementExplorer(self.run, value_named(self.run.names, name))
+        return self.explanation_type(self.run, value_named(self.run.names, name), index)
 
     def draw(self) -> Page:
         """Each tensor's range and shares, after the first NaN or infinity if there is one."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -13,7 +13,7 @@ from ynncore.graph.node import Node, Value
 from ynncore.ir.types import Data
 from ynncore.ops.layout import Concatenate
 from ynnviz.debug.errors import Errors
-from ynnviz.debug.pairs import Pair, Sides, in_sample, second_feeds
+from ynnviz.debug.pairs import Pair, Sides, in_sample, rearranged, second_feeds
 from ynnviz.debug.run import Run, nodes_between, run_node
 from ynnviz.debug.storage import Storage, changes_storage, channel_axis, core_operator
 
@@ -80,6 +80,27 @@ class Pass:
                 live.update((value, data) for value, data in results.items() if value not in forced)
         return given
 
+    def handed_to(self, other: Pass, pairs: Iterable[Pair]) -> dict[Value, Data]:
+        """The first side's tensors, laid out and stored as the second's."""
+        handed = {}
+        for pair in pairs:
+            storage, shape = Storage.of(self.run.graph, pair.first), other.contents[pair.second].shape
+            data = self.contents[pair.first]
+            kept = data.transpose(pair.axes).reshape(shape)
+            handed[pair.second] = kept if _keeps(pair, storage) else pair.as_second(storage.real(data), shape)
+        return handed
+
+    def taken_back(self, pair: Pair, data: Data) -> Data:
+        """A tensor of the second side, laid out and stored as the first's."""
+        storage, shape = Storage.of(self.run.graph, pair.first), self.contents[pair.first].shape
+        real = pair.as_first(data, shape)
+        return rearranged(data, pair.axes, shape) if _keeps(pair, storage) else storage.stored(real)
+
+
+def _keeps(pair: Pair, storage: Storage) -> bool:
+    """Whether elements carry over as they are, which spares 64-bit integers the trip through floats."""
+    return storage == pair.storage and storage.quantization is None
+
 
 def measure(sides: Sides) -> dict[Pair, Measurement]:
     measurements = {pair: Measurement(sides.first, pair.first) for pair in sides.pairs}
@@ -100,12 +121,11 @@ def _measure_sample(sides: Sides, number: int, measurements: Mapping[Pair, Measu
     if isinstance(sides.second, Graph):
         other = Pass(sides.second, second_feeds(sides.first, sides.second, sample), [p.second for p in pairs])
         theirs = other.contents
-        shared = {pair.second: pair.as_second(clean[pair], theirs[pair.second].shape) for pair in pairs}
+        shared = ours.handed_to(other, pairs)
         own: Mapping[Value, Data] = other.again(shared)
     else:  # The other runtime cannot be given clean operands, so the graph is given that runtime's.
         theirs = shared = own = dict(sides.second[number])
-    seen = {pair: pair.as_first(shared[pair.second], clean[pair].shape) for pair in pairs}
-    expected = ours.again({pair.first: storages[pair].stored(seen[pair]) for pair in pairs})
+    expected = ours.again({pair.first: ours.taken_back(pair, shared[pair.second]) for pair in pairs})
     for pair, measurement in measurements.items():
         shape, reference = clean[pair].shape, storages[pair].real(expected[pair.first])
         result = pair.as_first(own[pair.second], shape)

@@ -59,7 +59,7 @@ class Probe(dict[Array, Data]):
         return tuple(resolve(extent, self.run.sizes) for extent in array.shape)
 
     def value(self, expr: Expr, places: Places) -> Data:
-        if expr in places:
+        if isinstance(expr, Var):
             return places[expr]
         free = [variable for variable in places if variable in expr.free]
         inner = (axis for part in walk(expr) if isinstance(part, ir.Reduce) for axis in part.axes)

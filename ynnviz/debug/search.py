@@ -107,15 +107,10 @@ def _by_harm(graph: Graph, other: Graph, samples: Samples) -> list[Sequence[Node
     for sample in samples:
         ours = Pass(graph, sample, list(graph.outputs.values()))
         theirs = Pass(other, sample, [pair.second for pair in pairs])
-        clean = {pair: Storage.of(graph, pair.first).real(ours.contents[pair.first]) for pair in pairs}
-        own = theirs.again({p.second: p.as_second(clean[p], theirs.contents[p.second].shape) for p in pairs})
+        own = theirs.again(ours.handed_to(theirs, pairs))
         expected = {name: ours.contents[value] for name, value in graph.outputs.items()}
         for pair in layers:
-            forced = {
-                pair.first: Storage.of(graph, pair.first).stored(
-                    pair.as_first(own[pair.second], clean[pair].shape)
-                )
-            }
+            forced = {pair.first: ours.taken_back(pair, own[pair.second])}
             results = ours.again(forced) | forced
             harm[pair] += _error(graph, [expected], [{name: results[v] for name, v in graph.outputs.items()}])
     return [layers[pair] for pair in sorted(layers, key=lambda pair: -harm[pair]) if harm[pair]]

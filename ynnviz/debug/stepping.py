@@ -39,7 +39,7 @@ class Stepper(Report):
     @property
     def at(self) -> str | None:
         """The name of the operator that ran last."""
-        return self._last and self._graph.node_names[self._last]
+        return None if self._last is None else self._graph.node_names[self._last]
 
     @property
     def done(self) -> bool:

@@ -93,7 +93,8 @@ class Storage:
         with np.errstate(all="ignore"):
             if self.dtype.is_integer:
                 scale, zero = self.parameters(real.shape)
-                real = np.clip(np.rint(np.nan_to_num(real / scale)) + zero, *map(float, self.dtype.limits))
+                least, most = self.dtype.limits
+                real = np.clip(np.rint(np.nan_to_num(real / scale)) + zero, float(least), float(most))
             return np.asarray(real).astype(self.dtype.arithmetic.numpy).astype(self.dtype.numpy, copy=False)
 
     @property

@@ -73,7 +73,7 @@ class ElementExplorer(ipywidgets.VBox):  # type: ignore[misc]
         self._changes: dict[str, Any] = {}
         self.canvas = CellCanvas()
         self.canvas.on_msg(lambda _, message, __: self.click(message["cell"]))
-        self.tensor.observe(lambda change: self._is_busy or self.show(run.names[change["new"]]), "value")
+        self.tensor.observe(self._choose, "value")
         self.back.on_click(lambda _: self._go(*self._trail.pop()))
         for control in self._geometry.children:
             control.observe(self._reshape, "value")
@@ -127,8 +127,16 @@ class ElementExplorer(ipywidgets.VBox):  # type: ignore[misc]
     def _position_box(self, axis: int) -> ipywidgets.BoundedIntText:
         box = ipywidgets.BoundedIntText(description="index" * (not axis), tooltip=f"axis {axis}")
         box.layout.width = "70px" if axis else "160px"
-        box.observe(lambda _: self._is_busy or self._draw(self._index()), "value")
+        box.observe(self._move, "value")
         return box
+
+    def _choose(self, change: Any) -> None:
+        if not self._is_busy:
+            self.show(self._run.names[change["new"]])
+
+    def _move(self, _: object) -> None:
+        if not self._is_busy:
+            self._draw(self._index())
 
     def _reshape(self, change: Any) -> None:
         if self._is_busy:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ynncore.graph.node import Value
 from ynncore.ir.types import Data
+from ynncore.passes.stored_weights import unpacking
 from ynnviz.debug.cells import Cells
 from ynnviz.debug.derivation import cell_text, number_text
 from ynnviz.debug.explanation import Explanation
@@ -18,7 +19,7 @@ from ynnviz.views import describe, style
 from ynnviz.views.picture import Picture
 from ynnviz.views.scene import Group, Rectangle, Scene, Text, text_width
 
-_SIDE, _WIDTH, _HEIGHT, _PAGE = 8, 40, 21, 1060
+_SIDE, _WIDTH, _HEIGHT, _PAGE = 8, 43, 21, 1080
 _READ, _RESULT = style.tint(style.ORANGE, 0.55), style.tint(style.GREEN, 0.55)
 _LEGEND = (("read", _READ), ("padding", style.tint(style.PURPLE, 0.45)), ("result", _RESULT))
 _PADDING = _LEGEND[1][1]
@@ -58,6 +59,7 @@ def draw_cells(explanation: Explanation) -> tuple[Picture, list[Target]]:
     ]
     result = Cells(explanation.name, index, np.array([explanation.value]), index[:0])
     panels.append(_panel(explanation, explanation.tensor, result, _RESULT))
+    panels.sort(key=lambda panel: unpacking(panel.value) is not None)
     groups: list[Group] = []
     targets: list[Target] = []
     left = top = right = bottom = 0.0
@@ -74,7 +76,8 @@ def draw_cells(explanation: Explanation) -> tuple[Picture, list[Target]]:
             targets += [target] if target else []
         right, bottom = max(right, left + width + 10), max(bottom, top + 54 + rows * _HEIGHT)
         left += width + 22
-    caption = f"{cell_text(describe.short_name(explanation.name), explanation.index)} = {number_text(explanation.value)}"
+    element = cell_text(describe.short_name(explanation.name), explanation.index)
+    caption = f"{element} = {number_text(explanation.value)}"
     legend = tuple(
         entry for entry in _LEGEND if entry[1] != _PADDING or any(len(p.cells.padding) for p in panels)
     )

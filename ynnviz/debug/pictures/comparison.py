@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 import textwrap
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from ynnviz.debug.findings import Finding
 from ynnviz.debug.pictures.table import Row, draw_table
+from ynnviz.debug.pictures.tensor import log_scale
 from ynnviz.views import describe, style
 from ynnviz.views.figures import Tag, new_figure
 from ynnviz.views.graph import draw_graph
@@ -24,7 +25,7 @@ _FLOOR, _CEILING = 1e-8, 1e3
 _HEAT_MARKS = (1e-4, 1e-3, 1e-2, 0.1, 1)
 
 
-def draw_comparison(comparison: Comparison) -> Page:
+def draw_comparison(comparison: Comparison[Any]) -> Page:
     culprit = "none" if comparison.culprit is None else describe.short_name(comparison.culprit)
     facts = (
         ("culprit", culprit),
@@ -43,7 +44,7 @@ def draw_comparison(comparison: Comparison) -> Page:
     return Page("Comparison", tuple(pictures), facts)
 
 
-def _verdict(comparison: Comparison) -> Picture:
+def _verdict(comparison: Comparison[Any]) -> Picture:
     if (found := comparison.diagnosis) is None:
         heading, lines = "no cause confirmed", [("", "None of the known remedies removed the error.")]
     else:
@@ -66,10 +67,10 @@ def _summary(finding: Finding) -> str:
     )
 
 
-def _along_graph(comparison: Comparison) -> Picture:
+def _along_graph(comparison: Comparison[Any]) -> Picture:
     layers, ids = comparison.layers, NodeIds(comparison.sides.first)
     errors = np.clip([[finding.own, finding.accumulated] for finding in layers], 0, _CEILING)
-    floor = max(errors[errors > 0].min(initial=1) / 4, _FLOOR)
+    floor = max(errors[errors > 0].min(initial=1) / 4, errors.max() / 1e5, _FLOOR)
     errors, tags = np.maximum(errors, floor), {}
     with new_figure(9, 2.6) as figure:
         axes = figure.subplots()
@@ -79,7 +80,8 @@ def _along_graph(comparison: Comparison) -> Picture:
             bar.set_gid(f"layer{place}")
             tags[f"layer{place}"] = Tag(ids(finding.nodes), _summary(finding))
         axes.plot(errors[:, 1], color=style.BLUE, marker=".", ms=5, lw=1.2)
-        axes.set(yscale="log", ylim=(floor, max(errors.max() * 2, floor * 20)), ylabel="relative error")
+        log_scale(axes)
+        axes.set(ylim=(floor, max(errors.max() * 2, floor * 20)), ylabel="relative error")
         axes.set_xlabel("paired tensors, in order")
         axes.locator_params("x", integer=True)
         axes.grid(axis="y")
@@ -105,7 +107,7 @@ def draw_channels(finding: Finding) -> Picture:
     )
 
 
-def _table(comparison: Comparison) -> Picture:
+def _table(comparison: Comparison[Any]) -> Picture:
     ids = NodeIds(comparison.sides.first)
     rows = [
         Row(
@@ -133,7 +135,7 @@ def _heat(error: float) -> str:
     return style.heat(1 + math.log10(max(error, _HEAT_MARKS[0])) / 4)
 
 
-def draw_errors(comparison: Comparison, colour: Literal["own", "accumulated"]) -> Picture:
+def draw_errors(comparison: Comparison[Any], colour: Literal["own", "accumulated"]) -> Picture:
     layers = comparison.layers
     fills = {node: _heat(getattr(finding, colour)) for finding in layers for node in finding.nodes}
     notes = {one.nodes[-1]: f"own {one.own:.2g} · total {one.accumulated:.2g}" for one in layers if one.nodes}

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ynnviz.debug.cells import Field
-from ynnviz.debug.derivation import Operand, Step, cell_text, number_text
+from ynnviz.debug.derivation import WEIGHTS_ONLY, Operand, Step, cell_text, number_text
 from ynnviz.debug.explanation import Explanation
 from ynnviz.debug.pictures.cells import Target, draw_cells, plane_axes
 from ynnviz.debug.pictures.table import Row, draw_table
@@ -19,6 +19,7 @@ from ynnviz.views.scene import Group, Rectangle, Scene, Shape, Text, text_width
 
 _LONGEST_CHAIN, _MOST_STEPS = 4, 60
 _FIELD_CELLS, _FIELD_PIXELS = 48, 192
+_INDENT = "\N{EM SPACE}"
 
 
 def draw_explanation(explanation: Explanation) -> Page:
@@ -60,7 +61,13 @@ def _steps(chain: list[Explanation]) -> Picture:
         heading = describe.operator_list(link.run.graph, [link.tensor.producer])
         rows.append(Row((heading, "", "", "", ""), style.tint(style.BLUE), bold=True))
         for name, (scale, zero) in link.parameters.items():
-            cells = (f"scale {scale:.6g}, zero point {zero}", "", "", "", describe.short_name(name))
+            cells = (
+                f"scale {scale:.6g}, zero point {zero}",
+                "",
+                "",
+                "",
+                f"{describe.short_name(name)} {link.run.names[name].type}",
+            )
             rows.append(Row(cells, faint=True))
         if hidden := max(len(link.steps) - _MOST_STEPS, 0):
             rows.append(Row((f"{hidden:,} earlier steps", "", "", "", ""), faint=True))
@@ -69,16 +76,17 @@ def _steps(chain: list[Explanation]) -> Picture:
 
 
 def _rows(step: Step) -> Iterator[Row]:
-    terms = () if step.note == "constants only" else step.terms
+    terms = () if step.note == WEIGHTS_ONLY else step.terms
     for term in terms:
         formula = " × ".join(number_text(factor.value) for factor in term.factors)
         running = "" if term.running is None else number_text(term.running)
         note = f"term {term.position + 1:,}"
         yield Row(
-            (f"    {formula}", number_text(term.value), running, note, _sources(term.factors)), faint=True
+            (f"{_INDENT}{formula}", number_text(term.value), running, note, _sources(term.factors)),
+            faint=True,
         )
     if terms and step.count > len(terms):
-        yield Row((f"    and {step.count - len(terms):,} smaller terms", "", "", "", ""), faint=True)
+        yield Row((f"{_INDENT}and {step.count - len(terms):,} smaller terms", "", "", "", ""), faint=True)
     is_odd = "saturated" in step.note or not np.isfinite(float(step.value))
     fill = style.tint(style.VERMILION, 0.3) if is_odd else None
     yield Row((step.formula, number_text(step.value), "", step.note, _sources(step.operands)), fill)

@@ -32,7 +32,7 @@ def draw_search(search: Search[Any]) -> Picture:
         for place, trial in enumerate(search.trials):
             chosen = trial.keep == search.keep
             colour = style.GREEN if chosen else style.SKY if trial.error <= search.budget else style.GREY
-            x = (trial.time_ns or 0) / 1e6 if timed else len(trial.keep)
+            x = trial.time_ns or 0 if timed else len(trial.keep)
             axes.plot(
                 x, trial.error, "o", color=colour, ms=9 if chosen else 6, gid=f"trial{place}", clip_on=False
             )
@@ -45,8 +45,10 @@ def draw_search(search: Search[Any]) -> Picture:
                 axes.annotate(label, (x, trial.error), (0, 8), textcoords="offset points", ha="center")
         axes.axhline(search.budget, color=style.VERMILION, lw=1, ls="--")
         axes.margins(0.1, 0.15)
-        axes.set(xlabel="measured time (ms)" if timed else "operators in float", ylabel="relative error")
+        axes.set(xlabel="measured time" if timed else "operators in float", ylabel="relative error")
         axes.set_ylim(0)
+        if timed:
+            axes.xaxis.set_major_formatter(lambda ns, _: style.duration(ns))
     legend = (
         ("chosen", style.GREEN),
         ("within budget", style.SKY),

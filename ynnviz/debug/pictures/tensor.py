@@ -10,7 +10,7 @@ import numpy as np
 from ynncore.ir.types import Data
 from ynnviz.debug.snapshot import shares_of
 from ynnviz.debug.storage import Storage
-from ynnviz.views import style
+from ynnviz.views import describe, style
 from ynnviz.views.figures import new_figure
 from ynnviz.views.picture import Picture
 
@@ -42,7 +42,16 @@ def draw_contents(name: str, data: Data, storage: Storage, channel_axis: int) ->
     ]
     legend = [("negative", style.BLUE), ("positive", style.VERMILION)]
     legend += [("not finite", style.YELLOW)] * bool(shares.nonfinite)
-    return Picture.of_figure(figure, style.printable(name), caption=" · ".join(facts), legend=tuple(legend))
+    return Picture.of_figure(
+        figure, describe.short_name(name), caption=" · ".join(facts), legend=tuple(legend)
+    )
+
+
+def log_scale(axes: Axes) -> None:
+    """A logarithmic y axis with plain labels, since the product's figures parse no mathematics."""
+    axes.set_yscale("log")
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.minorticks_off()
 
 
 def _images(axes: Axes, real: Data, channel_axis: int, peak: float) -> None:
@@ -102,4 +111,4 @@ def _histogram(axes: Axes, finite: Data, storage: Storage) -> None:
     axes.stairs(counts, edges, fill=True, color=style.SKY)
     axes.set_ylabel("elements")
     if counts.any() and counts.max() > 30 * np.median(counts[counts > 0]):
-        axes.set_yscale("log")
+        log_scale(axes)
