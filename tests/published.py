@@ -26,7 +26,8 @@ def typical_feeds(path, graph, seed=0):
     for name, value in graph.engine.inputs.items():
         sizes = iter({"yunet_n_dynamic": (1, 320, 320), "transformer_encoder": (1, 128)}.get(path.stem, (1,)))
         shape = [size if isinstance(size, int) else next(sizes) for size in value.shape]
-        numbers = random.random(shape) if value.dtype.is_float else random.integers(0, 256, shape)
+        levels = 256 if value.dtype.bits == 8 else 100  # wider integers are tokens
+        numbers = random.random(shape) if value.dtype.is_float else random.integers(0, levels, shape)
         feeds[name] = numbers.astype(value.dtype.numpy)
     return feeds
 

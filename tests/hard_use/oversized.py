@@ -1,4 +1,4 @@
-"""Small files that ask for too much. `python -m tests.hard_use.oversized FOLDER` tries them under a memory cap."""
+"""Small files that ask for too much. Run with a scratch folder, this tries them under a memory cap."""
 
 import json
 import sys

@@ -1,4 +1,5 @@
 import json
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -30,9 +31,9 @@ def test_the_deepest_nesting_runs():
     np.testing.assert_array_equal(yv.load(nested_functions(32, 1)).compile().run(x=ONE)["y"], -ONE)
 
 
-def test_a_long_chain_compiles():
+def test_a_long_chain_pickles_and_compiles():
     y = yv.input("x", (3,))
     for step in range(1500):
         y = (y + step % 3).abs() if step % 2 else y * -1
-    graph = yv.Graph(y=y)
+    graph = pickle.loads(pickle.dumps(yv.Graph(y=y)))
     np.testing.assert_array_equal(graph.compile().run(x=[1, 2, 3])["y"], graph.evaluate(x=[1, 2, 3])["y"])

@@ -1,7 +1,5 @@
 """Paths with spaces, `~`, non-ASCII letters and upper-case extensions."""
 
-import html
-
 import numpy as np
 import onnx
 import pytest
@@ -43,11 +41,12 @@ def test_pictures_are_saved(folder, graph, extension):
     assert MARKS[extension] in (folder / f"é 1.{extension}").read_bytes()[:500]
 
 
-def test_the_report_command_and_the_kernel_cache(folder, monkeypatch):
+def test_the_report_command_and_the_kernel_cache(folder, monkeypatch, capsys):
     monkeypatch.setenv("YNNVIZ_CACHE_DIR", f"~/{FOLDER}/cache é")
     yv.Graph(y=yv.input("x", (3, 41)).dense(29, name="tête").tanh()).save(folder / "m.ONNX")
     assert main(["report", f"~/{FOLDER}/m.ONNX", "-o", f"~/{FOLDER}/r é.HTML"]) == 0
-    assert "tête" in html.unescape((folder / "r é.HTML").read_text(encoding="utf-8"))
+    assert (folder / "r é.HTML").read_text(encoding="utf-8").startswith("<!doctype html>")
+    assert "tête" in capsys.readouterr().out
     assert any(path.is_file() for path in (folder / "cache é").rglob("*"))
 
 

@@ -77,6 +77,10 @@ class Graph:
                 names.assign(value, value.name or self.node_names[node])
         return {value: names.assign(value, value.name or "constant") for value in self.values}
 
+    def __getstate__(self) -> dict[str, object]:
+        """Producers go first, so that pickle never recurses down a long chain."""
+        return {"nodes": self.nodes, "values": self.values, "inputs": self.inputs, "outputs": self.outputs}
+
     def describe(self, node: Node) -> str:
         return f"{node.operator.label} '{self.node_names[node]}'"
 
