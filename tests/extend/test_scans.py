@@ -124,10 +124,7 @@ def test_directives_cannot_break_the_order_of_steps():
     np.testing.assert_array_equal(result, graph.evaluate(x=data)["y"])
 
 
-def test_only_running_sums_are_saved_as_onnx(tmp_path):
-    x, data, path = yv.input("x", (6, 8)), normal(6, 8), tmp_path / "m.onnx"
-    yv.Graph(y=yv.scan((6, 8), 0.0, lambda h, t, j: h[j] + x[t, j])).save(path)
-    np.testing.assert_allclose(yv.load(path).evaluate(x=data)["y"], data.cumsum(0), atol=1e-6)
-    for update in (lambda h, t, j: h[7 - j] + x[t, j], lambda h, t, j: h[j] + h[j] * x[t, j]):
-        with pytest.raises(yv.UnsupportedError, match="cannot be saved"):
-            yv.Graph(y=yv.scan((6, 8), 0.0, update)).save(path)
+def test_a_scan_cannot_be_saved_as_onnx(tmp_path):
+    x = yv.input("x", 6)
+    with pytest.raises(yv.UnsupportedError, match="scan 'scan' cannot be saved"):
+        yv.Graph(y=yv.scan(6, 0.0, lambda total, t: total + x[t])).save(tmp_path / "m.onnx")
