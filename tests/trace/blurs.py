@@ -1,12 +1,10 @@
 """A 3×3 blur as two stages, under the four textbook schedules."""
 
-from dataclasses import replace
-
 import numpy as np
 
 import ynnviz as yv
-from ynncore.schedule.plan import Level, Loop, Plan
-from ynncore.schedule.schedule import make_schedule
+
+KINDS = ("root", "inlined", "tiled", "sliding")
 
 
 def blur(height, width):
@@ -24,20 +22,17 @@ def blurred(image):
     return np.lib.stride_tricks.sliding_window_view(image, (3, 3)).mean((2, 3))
 
 
+def picture(height=8, width=12):
+    return np.random.default_rng(0).random((height + 2, width + 2), np.float32)
+
+
 def scheduled(kind, height=8, width=12, tile=4):
-    """An engine schedule whose plans are written out, so that the scheduler's choices do not matter."""
-    schedule = make_schedule(blur(height, width).engine, fuse=False)
-    plain = Plan((Loop("y", "y"), Loop("x", "x")), ("y", "x"))
-    strips = Loop("yo", "y", tile, "parallel")
-    plans = {
-        "root": {"across": plain, "down": plain},
-        "tiled": {
-            "across": replace(plain, compute_at=Level("down", "xo")),
-            "down": replace(plain, loops=(strips, Loop("xo", "x", tile), *plain.loops)),
-        },
-        "sliding": {
-            "across": replace(plain, compute_at=Level("down", "y"), store_at=Level("down", "yo")),
-            "down": replace(plain, loops=(replace(strips, step=-(-height // 2)), *plain.loops)),
-        },
-    }
-    return replace(schedule, plans=plans[kind])
+    """Tiled and sliding schedules run in parallel strips: of `tile` rows, and of half the rows."""
+    plain = blur(height, width).schedule(preset="plain").compute_root("across")
+    if kind == "tiled":
+        tiled = plain.tile("down", y=tile, x=tile).parallel("down", "y.outer")
+        return tiled.compute_at("across", "down", "x.outer")
+    if kind == "sliding":
+        strips = plain.split("down", "y", -(-height // 2)).parallel("down", "y.outer")
+        return strips.compute_at("across", "down", "y.inner").store_at("across", "down", "y.outer")
+    return plain.inline("across") if kind == "inlined" else plain

@@ -212,7 +212,7 @@ class Animation:
     def _gif(self) -> bytes:
         from ynnviz.views.animation_gif import gif_of
 
-        return gif_of(map(self._still, range(len(self))), self._frame_milliseconds)
+        return gif_of(self._still, len(self), self._frame_milliseconds)
 
     @property
     def _frame_milliseconds(self) -> int:
