@@ -146,8 +146,8 @@ class Domain:
 def _without_remainder(expr: Expr) -> Expr:
     """a % d -> a − d·(a // d), which may cancel against a"""
     match expr:
-        case Apply(Op.MOD, (dividend, Const(divisor))) if expr.dtype is INDEX:
-            return dividend - dividend // divisor * int(divisor)
+        case Apply(Op.MOD, (Expr() as dividend, Const() as divisor)) if expr.dtype is INDEX:
+            return dividend - dividend // divisor * divisor
     return expr
 
 
