@@ -129,7 +129,8 @@ def store(code: Assembler, address: Address, value: Operand, mask: Mask) -> None
     value = code.splat(value, lanes)
     if pointer.lanes == 1 and (lanes == 1 or (address.stride == 1 and mask.is_full)):
         code.effect(f"store {value}, {pointer}, align 1")
-    elif pointer.lanes == 1 and address.stride == 1:
+    # With a mask of one lane, LLVM 22 stores a narrowed integer at its earlier, greater width.
+    elif pointer.lanes == 1 and address.stride == 1 and mask != Mask(1):
         function = f"llvm.masked.store.{suffix(value)}.p0"
         code.effect(code.call_text(function, "void", [value, pointer, mask.vector(code, lanes)]))
     elif pointer.lanes == 1 and mask.condition is None:

@@ -182,6 +182,12 @@ class Expr(metaclass=_Interned):
     def __or__(self, other: Operand) -> Expr:
         return _binary(Op.OR, self, other)
 
+    def __rand__(self, other: Operand) -> Expr:
+        return _build.apply(Op.AND, other, self)
+
+    def __ror__(self, other: Operand) -> Expr:
+        return _build.apply(Op.OR, other, self)
+
     def __xor__(self, other: Operand) -> Expr:
         return _binary(Op.XOR, self, other)
 

@@ -12,12 +12,13 @@ from ynncore.graph.instantiate import instantiate
 from ynncore.graph.node import Node, Value
 from ynncore.interpret.arrays import evaluate_stage
 from ynncore.ir import build
-from ynncore.ir.expr import Dim, Expr, Read, Symbol
+from ynncore.ir.expr import Dim, Expr, Read, Symbol, Var
 from ynncore.ir.opaque import Opaque
 from ynncore.ir.stage import Array, Constant, Stage, compute, topological
-from ynncore.ir.traverse import reads_in, resolve, rewrite
+from ynncore.ir.traverse import reads_in, resolve, rewrite, substitute
 from ynncore.schedule.proving import prove_indices
 
+_DATA_DEPENDENT_SIZE = 16
 _SMALL = 4096
 """Elements up to which a constant is folded even if that makes it larger."""
 
@@ -62,8 +63,11 @@ class Program:
 
     def typical(self, size: Dim) -> int:
         """A size as a number of 1 or more, for estimating costs."""
+        if isinstance(size, Expr) and size.reads:
+            return _DATA_DEPENDENT_SIZE
         if isinstance(size, Expr):
-            size = resolve(size, self.typical_sizes) if not size.reads else 16
+            halfway = {v: build.const(self.typical(v.size) // 2) for v in size.free if isinstance(v, Var)}
+            size = resolve(substitute(size, halfway), self.typical_sizes)
         return max(size, 1)
 
 

@@ -21,8 +21,6 @@ from ynncore.target.cpu import Target
 
 Typical = Callable[[Dim], int]
 
-_ASSUMED_LENGTH = 16
-
 
 class Arrangement(NamedTuple):
     """An array's dimensions as they lie in memory, outermost first, and what its rows are rounded up to."""
@@ -51,8 +49,7 @@ class Workload:
     ) -> None:
         self.stage, self.typical, self.target = stage, typical, target
         self.extents = {axis: typical(size) for axis, size in stage.interior.items()}
-        for axis in stage.reduction_axes:
-            self.extents[axis] = typical(axis.size) if is_size(build.const(axis.size)) else _ASSUMED_LENGTH
+        self.extents |= {axis: typical(axis.size) for axis in stage.reduction_axes}
         self.cases = stage.cases
         values = (node for node in stage.parts if node.dtype is not INDEX and not isinstance(node, Const))
         self.lanes = target.vector_bytes // max((node.dtype.bytes for node in values), default=4)
