@@ -23,7 +23,7 @@ from ynncore.codegen.native import Function, ObjectCode
 from ynncore.target.cpu import Target, usable_cores
 
 MAX_DISK_BYTES = 256 << 20
-_TRIM_ONE_IN = 64
+_TRIM_ONE_IN = 512
 """Listing a full folder takes longer than compiling a kernel, so only this share of writes does it."""
 _MAX_LOADED = 512
 _MAX_GENERATORS = 8
