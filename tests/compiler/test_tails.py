@@ -10,7 +10,7 @@ import ynnviz as yv
 @pytest.mark.parametrize("width", [1, 2, 15, 17, 18, 33, 49, 65])
 def test_a_narrowed_row_leaves_its_padding_alone(width, dtype):
     x = np.arange(3 * width, dtype=np.float32).reshape(3, width) % 100
-    y = yv.input("x", x.shape).clip(-100, 100).round().astype(dtype).pad(((0, 0), (1, 3)), 7)
+    y = yv.input("x", x.shape).clip(-100, 100).round().astype(dtype).pad(((0, 0), (1, 3)), constant_values=7)
     expected = np.pad(x.astype(dtype), ((0, 0), (1, 3)), constant_values=7)
     np.testing.assert_array_equal(yv.Graph(y=y).compile().run(x=x)["y"], expected)
 
