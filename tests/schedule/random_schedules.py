@@ -49,7 +49,7 @@ def random_pipeline(seed, symbolic):
             case 2 | 3:
                 y = y.depthwise_conv2d(3, **options)
             case 4:
-                y = y.max_pool2d(2, padding="same", stride=dice.pick((1, 2)))
+                y = y.max_pool(2, padding="same", stride=dice.pick((1, 2)))
             case 5:
                 y = y.depthwise_conv2d(3, padding="same").tanh() + y
             case 6:

@@ -82,6 +82,10 @@ class Directives:
         """Give a stage plain loops: a serial one for each axis."""
         return self._apply("reset", stage)
 
+    def keep(self, stage: str) -> Self:
+        """Keep a stage's automatic loops, so that later directives edit them and not plain ones."""
+        return self._apply("keep", stage)
+
     def automate(self, stage: str, inside: str | None = None) -> Self:
         """Let the scheduler choose the vectors and register tile inside a loop, or all of a stage's loops."""
         return self._apply("automate", stage, inside)
@@ -126,7 +130,7 @@ class Directives:
         return self._apply("prefetch", stage, loop, distance)
 
     def pack_weights(self, stage: str, enabled: bool = True) -> Self:
-        """At compile time, copy constant weights into the order in which the stage's vector loop reads them."""
+        """At compile time, copy constant weights into the order in which the stage's vectors read them."""
         return self._apply("pack_weights", stage, *() if enabled is True else (enabled,))
 
     def pack_input(self, stage: str, source: str, axis: str, width: int) -> Self:

@@ -3,26 +3,31 @@
 from __future__ import annotations
 
 import keyword
+import math
 from collections.abc import Mapping
 from functools import cached_property
+from numbers import Integral, Real
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from ynncore.errors import ArgumentError
 from ynncore.schedule.directives.names import stored_named
-from ynncore.schedule.plan import plain_loops
+from ynncore.schedule.plan import THREADS, plain_loops
 from ynncore.schedule.records import Decision, Directive, Line
 from ynncore.schedule.script import python_of
 from ynnviz.builder.directives import Directives
 from ynnviz.builder.feeding import merged_feeds
 from ynnviz.builder.optimizing import Answer
-from ynnviz.views import style
+from ynnviz.views import markup, style
 from ynnviz.views.picture import Picture
 from ynnviz.views.schedule import draw_schedule
 
 if TYPE_CHECKING:
+    from ynncore.schedule.recomputation import Elements
     from ynncore.schedule.tracing import Trace
+    from ynncore.tuning.search import Search
     from ynnviz.views.animation import Animation
+    from ynnviz.views.lowering import Lowering
 
 
 class Schedule(Directives):
@@ -41,6 +46,8 @@ class Schedule(Directives):
     s = s.compute_at('rows', 'both', 'i.outer')
     <BLANKLINE>
     """
+
+    search: Search | None = None
 
     @property
     def stages(self) -> list[str]:
@@ -90,6 +97,81 @@ class Schedule(Directives):
 
         return animate(self.engine, sizes, threads)
 
+    def counts(
+        self, sizes: Mapping[str, int] | None = None, threads: int | None = None
+    ) -> dict[str, Elements]:
+        """Each stage's `size` in elements, how many are `computed`, and their `ratio`, without running.
+
+        `sizes` gives the symbolic sizes, which are otherwise typical ones.
+        """
+        from ynncore.runtime.runtime import thread_count
+        from ynncore.schedule.recomputation import count_elements
+
+        known = dict(self.engine.program.typical_sizes)
+        if not isinstance(sizes, Mapping | None):
+            raise ArgumentError(f"counts: sizes go by name, as in {known}, not as a {type(sizes).__name__}.")
+        for name, size in (sizes or {}).items():
+            if name not in known or not isinstance(size, Integral) or not 0 <= int(size) < 1 << 31:
+                raise ArgumentError(f"counts: {name!r} cannot be {size!r}. Give sizes such as {known}.")
+            known[name] = int(size)
+        return count_elements(self.engine, {**known, THREADS.name: thread_count(threads)})
+
+    def lowering(self, stage: str | None = None) -> Lowering:
+        """The steps from formulas to assembly, for the kernel that computes a stage, or else the last one."""
+        from ynncore.codegen.emit import emit
+        from ynncore.codegen.interface import interface_of
+        from ynncore.codegen.native import assembly
+        from ynncore.schedule.lowering_steps import LoweringStep, lowering_steps
+        from ynnviz.views.lowering import MACHINE_STEPS, Lowering
+
+        engine = self.engine
+        name = stored_named(engine.pipeline, self.stages[-1] if stage is None else stage)
+        members = next(group for group in engine.groups if engine.stages[name] in group)
+        kernel = engine.kernel_of(members)
+        if kernel.call is not None:
+            raise ArgumentError(
+                f"lowering: '{name}' is computed by a Python function, which is not compiled."
+            )
+        source = emit(kernel, interface_of(kernel), engine.target)
+        purposes = ("loops become blocks, and accumulators registers", f"LLVM's code for {engine.target.cpu}")
+        machine = map(LoweringStep, MACHINE_STEPS, purposes, (source, assembly(source, engine.target)))
+        return Lowering(kernel.name, [*lowering_steps(engine, members), *machine])
+
+    def tune(
+        self,
+        feeds: Mapping[str, Any] | None = None,
+        /,
+        seconds: float = 10,
+        threads: int | None = None,
+        **named: Any,
+    ) -> Schedule:
+        """The fastest schedule that a search around this one finds, by real timings on the given inputs.
+
+        It takes about `seconds`, or less if it runs out of changes. The result's `trials` is their chart.
+        """
+        from ynncore.graph.feeds import as_inputs
+        from ynncore.runtime.runtime import thread_count
+        from ynncore.tuning.search import tune
+        from ynnviz.views.progress import progress_bar
+
+        if isinstance(seconds, bool) or not isinstance(seconds, Real) or not 0 < float(seconds) < math.inf:
+            raise ArgumentError(f"tune: seconds is {seconds!r}, but must be a number above 0.")
+        inputs = as_inputs(self.engine.graph, merged_feeds(feeds, named))
+        with progress_bar("Tuning", "seconds") as progress:
+            search = tune(self.engine, inputs, thread_count(threads), float(seconds), progress)
+        tuned = Schedule(search.schedule)
+        tuned.search = search
+        return tuned
+
+    @property
+    def trials(self) -> Picture:
+        """The chart of the search that gave this schedule. Its data are in `search`."""
+        from ynnviz.views.trials import draw_search
+
+        if self.search is None:
+            raise ArgumentError("this schedule did not come from tune(), so it has no trials.")
+        return draw_search(self.search)
+
     def draw(self) -> Picture:
         """The loop view."""
         return self._picture
@@ -106,7 +188,10 @@ class Schedule(Directives):
         return Schedule, (self.engine,)
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
-        return self._picture._repr_mimebundle_() | {"text/plain": repr(self)}
+        bundle = self._picture._repr_mimebundle_() | {"text/plain": repr(self)}
+        if self.search is not None:
+            bundle["text/html"] = markup.styled(self.trials.html + self._picture.html)
+        return bundle
 
     def __str__(self) -> str:
         return str(self.python())

@@ -16,7 +16,7 @@ class Scheduling(GraphBase):
     def schedule(
         self, fuse: bool = True, sparse: bool | None = None, preset: Preset = "automatic"
     ) -> Schedule:
-        """The automatic schedule, from which directives derive others. `fuse` and `sparse` are as in `compile`.
+        """The automatic schedule, from which directives derive others. See `compile` for `fuse` and `sparse`.
 
         The other presets are for comparison. "root" runs every operator on its own, as `fuse=False` does.
         "ynnpack" follows YNNPACK's rule. "plain" stores every stage whole and gives it plain serial loops.

@@ -20,6 +20,7 @@ _KINDS = {
     "unrolled": ("unrolled loop", style.PURPLE),
     "vector": ("vector loop", style.GREEN),
     "allocate": ("buffer", style.YELLOW),
+    "stage": ("stage", style.BLUE),
     "store": ("store", style.SKY),
 }
 _VERDICTS = {True: "Fused", False: "Not fused", None: "Chosen"}

@@ -184,7 +184,7 @@ class _Group:
         limits: Mapping[Array, Region],
         ready: Expr | None = None,
     ) -> Block:
-        """One iteration: the producers, each cropped to its `limits`, then (once `ready`) the stage's own work."""
+        """One iteration: the producers, cropped to their `limits`, then the stage's work once `ready`."""
         block: list[Statement] = []
         stored_here = [
             m for m in self.members if (self.plans[m.name].store_at or self.plans[m.name].compute_at) == level

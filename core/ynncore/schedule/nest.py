@@ -84,6 +84,8 @@ class Nest:
             lanes = span.most.value
         if count.limits[1] <= 0:
             return ()
+        if kind == "parallel":
+            return self._share(work, span, count, body)
         if count is build.const(1) and lanes == 1:
             return body(work.inside(axis, span.tile(build.const(0), loop.step), build.const(0)))
         if kind == "vector":
@@ -96,6 +98,18 @@ class Nest:
         counter = self.counter(loop.name, count)
         inside = body(work.inside(axis, span.tile(counter, loop.step), counter))
         return (For(counter, kind, inside, lanes),) if inside else ()
+
+    def _share(self, work: Work, span: Span, count: Expr, body: Callable[[Work], Block]) -> Block:
+        """Threads share a whole grid, so a parallel loop over a cropped tile skips its spare iterations."""
+        loop, tests = work.loops[0], work.inside_tiles
+        extent = count if is_size(count) else build.const(build.ceil_div(span.most, loop.step))
+        counter = build.const(0) if extent is build.const(1) else self.counter(loop.name, extent)
+        tests += () if extent is count else (counter < count,)
+        is_last = all(later.kind != "parallel" for later in work.loops[1:])
+        inner = work.inside(work.axis(loop.axis), span.tile(counter, loop.step), counter)
+        inside = body(replace(inner, inside_tiles=() if is_last else tests))
+        inside = conditional(build.all_of(tests), inside) if is_last else inside
+        return (For(counter, "parallel", inside),) if inside and isinstance(counter, Var) else inside
 
     def _peel(self, work: Work, inner: Loop) -> Block:
         """Whole register tiles, then the rest: at its exact size if that is known, else unit by unit."""

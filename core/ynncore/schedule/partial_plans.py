@@ -7,12 +7,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ynncore.ir import build
-from ynncore.ir.expr import Var
+from ynncore.ir.expr import Dim, Var
 from ynncore.ir.intervals import Interval
+from ynncore.ir.traverse import substitute
 from ynncore.schedule.automatic.layouts import Layout
 from ynncore.schedule.automatic.nesting import plan_for, shared_plan
 from ynncore.schedule.bounds import bodies_of, infer_regions
-from ynncore.schedule.plan import Loop, Plan
+from ynncore.schedule.plan import THREADS, Loop, Plan
+from ynncore.target.cpu import usable_cores
 
 if TYPE_CHECKING:
     from ynncore.schedule.pipeline import Pipeline
@@ -45,7 +47,11 @@ def automated(pipeline: Pipeline, plans: Mapping[str, Plan], name: str, kept: in
 
 def _cells(pipeline: Pipeline, plans: Mapping[str, Plan], name: str, depth: int) -> dict[Var, int]:
     """How many cells of each axis a stage typically covers inside its first `depth` loops."""
-    stage, plan, typical = pipeline.stages[name], plans[name], pipeline.program.typical
+    stage, plan = pipeline.stages[name], plans[name]
+
+    def typical(size: Dim) -> int:
+        return pipeline.program.typical(substitute(build.const(size), {THREADS: build.const(usable_cores())}))
+
     cells = {axis: typical(axis.size) for axis in stage.axes}
     if (level := plan.compute_at) is not None and level.loop in plans[level.stage].names:
         outer = _cells(pipeline, plans, level.stage, plans[level.stage].position(level.loop) + 1)
@@ -60,7 +66,7 @@ def _cells(pipeline: Pipeline, plans: Mapping[str, Plan], name: str, depth: int)
         region = infer_regions(bodies_of(pipeline.stages[level.stage]), ranges, between)[0][stage.array]
         for axis, part in zip(stage.axes, region, strict=True):
             if part.reach is not None:
-                cells[axis] = min(cells[axis], typical(build.dim(part.reach + 1)))
+                cells[axis] = min(cells[axis], typical(part.reach + 1))
     for loop in plan.loops[:depth]:
         for axis in stage.axes:
             if axis.name == loop.axis:

@@ -20,7 +20,7 @@ _CHAINS = 4
 
 
 def redo_nonfinite(nest: Nest, work: Work, exact: Expr) -> Block:
-    """Sums what the work has stored, which is cheap, and looks at single elements only if that is not finite."""
+    """Sums what the work has stored, which is cheap, and looks at elements only if that is not finite."""
     (element,) = work.elements
     steps = [loop.step for loop in nest.plan.loops if nest.plan.vector and loop.axis == nest.plan.vector.axis]
     lanes = steps[-2] if len(steps) > 1 and isinstance(steps[-2], int) else 1

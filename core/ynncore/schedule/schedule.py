@@ -80,7 +80,7 @@ class Schedule:
 
     @cached_property
     def costs_ns(self) -> dict[str, float]:
-        """Each stage's estimated time at typical sizes. Without its vectors, a stage takes a step per lane."""
+        """Each stage's estimated time at typical sizes. Without vectors, it takes a step per lane."""
         costs = dict(self.pipeline.planning.costs_ns)
         if self.chosen or self.pipeline.recipe.preset == "plain":
             for name, stage in self.stages.items():
@@ -111,7 +111,7 @@ class Schedule:
     def _edits(self, name: str) -> Iterator[Decision]:
         plan, nodes, chosen = self.plans[name], self.stages[name].nodes, self.chosen.get(name, frozenset())
         if plan.compute_at is not None:
-            kept = f", and stored in {plan.store_at}" * (plan.store_at is not None)
+            kept = f", and stored at {plan.store_at}" * (plan.store_at is not None)
             asked = ", as a directive asks" * ("compute_at" in chosen)
             yield Decision(nodes, name, f"'{name}' is computed in {plan.compute_at}{kept}{asked}", True)
         elif "compute_at" in chosen:
@@ -119,7 +119,10 @@ class Schedule:
         elif (old := self.pipeline.plans[name].compute_at) is not None:
             yield Decision(nodes, name, f"'{name}' runs at root, because directives rule out {old}", False)
         if settings := sorted(chosen - {"compute_at", "store_at"}):
-            yield Decision(nodes, name, f"directives set its {', '.join(settings).replace('_', ' ')}")
+            text = f"directives set its {', '.join(settings).replace('_', ' ')}"
+            if "loops" in chosen and plan.vector is None and self.pipeline.plans[name].vector is not None:
+                text += "; it now runs one element at a time, until vectorize or automate gives it vectors"
+            yield Decision(nodes, name, text)
 
     def outline(self) -> list[Line]:
         from ynncore.schedule.outline import outline

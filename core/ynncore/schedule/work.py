@@ -39,6 +39,8 @@ class Work:
     lane: Lanes | None = None
     exact: Expr | None = None
     clamped: str | None = None
+    inside_tiles: tuple[Expr, ...] = ()
+    """Conditions for the open parallel loops to be within their cropped tiles, not yet tested."""
 
     @property
     def bodies(self) -> tuple[Expr, ...]:

@@ -40,7 +40,7 @@ class Draft:
         return not self.chosen.get(name, frozenset()).isdisjoint(fields)
 
     def choose(self, name: str, *marks: str, **fields: Any) -> None:
-        """Set fields of a plan on a directive's behalf. `marks` are claimed too, with their present values."""
+        """Set fields of a plan on a directive's behalf. `marks` are claimed too, as they are."""
         self.change(name, **fields)
         self.chosen[name] = self.chosen.get(name, frozenset()).union(fields, marks) - {"fusions"}
 
@@ -64,7 +64,7 @@ class Draft:
         return [each for each, levels in places if any(at and at.stage == name for at in levels)]
 
     def loops_named(self, name: str, *given: object) -> list[int]:
-        """The positions of loops. Until its loops are chosen, naming only axes of a stage makes them plain."""
+        """The positions of loops. Naming only axes makes the loops plain, unless they have been chosen."""
         wanted = [text_argument("a loop", each) for each in given]
         plain = [loop.name for loop in plain_loops(self.pipeline.stages[name])]
         if self.has_chosen(name, "loops"):
@@ -135,7 +135,8 @@ class Draft:
                 problem = self._problem(name)
             if problem:
                 raise ScheduleError(problem)
-            if (prefetch := self.plans[name].prefetch) and prefetch[0] not in self.plans[name].names:
+            plan = self.plans[name]
+            if plan.prefetch and all(x.name != plan.prefetch[0] or x.kind == "vector" for x in plan.loops):
                 self.change(name, prefetch=None)
 
     def _problem(self, name: str) -> str | None:

@@ -223,6 +223,10 @@ def reset(draft: Draft, stage: str) -> None:
     draft.reset(draft.stored(stage))
 
 
+def keep(draft: Draft, stage: str) -> None:
+    draft.choose(draft.stored(stage), "loops")
+
+
 def automate(draft: Draft, stage: str, inside: str | None = None) -> None:
     name = draft.stored(stage)
     kept = 0 if inside is None else draft.loops_named(name, inside)[0] + 1

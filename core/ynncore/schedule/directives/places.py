@@ -7,9 +7,9 @@ from dataclasses import replace
 from ynncore.errors import ScheduleError
 from ynncore.schedule.directives.draft import Draft
 from ynncore.schedule.directives.names import sole_host, stage_named, stored_named
-from ynncore.schedule.legality import is_reduction, place_problem
+from ynncore.schedule.legality import place_problem
 from ynncore.schedule.partial_plans import automated
-from ynncore.schedule.plan import Level, Loop, is_within, plain_loops, root_of
+from ynncore.schedule.plan import Level, Loop, is_within, root_of
 from ynncore.schedule.schedule import OUTER_LOOPS
 
 
@@ -35,7 +35,8 @@ def compute_at(draft: Draft, stage: str, consumer: str, loop: str) -> None:
         raise ScheduleError(f"'{name}' cannot be computed inside itself. Name a stage that reads it.")
     if name not in draft.pipeline.stages:
         merged = sole_host(draft.pipeline, name)
-        name = merged if merged not in (None, stored_named(draft.pipeline, consumer)) and merged else name
+        if merged is not None and merged != stored_named(draft.pipeline, consumer):
+            name = merged
     _store(draft, name)
     host = draft.stored(consumer)
     _open_loop(draft, host, loop)
@@ -43,37 +44,25 @@ def compute_at(draft: Draft, stage: str, consumer: str, loop: str) -> None:
 
 
 def _open_loop(draft: Draft, host: str, loop: str) -> None:
-    """An axis of a stage whose loops are automatic gets a loop of single steps, and keeps automatic ones inside."""
-    stage, plan = draft.pipeline.stages[host], draft.plans[host]
-    plain = plain_loops(stage)
-    if draft.has_chosen(host, "loops") or all(each.name != loop for each in plain):
+    """Among automatic loops, naming an axis puts a plain loop over it outside them."""
+    stage, order, chosen = (
+        draft.pipeline.stages[host],
+        draft.plans[host].order,
+        draft.chosen.get(host, frozenset()),
+    )
+    is_plain = draft.pipeline.recipe.preset == "plain" or stage.scan_axis is not None
+    if "loops" in chosen or loop not in order or is_plain:
         draft.loops_named(host, loop)
         draft.choose(host, "loops")
         return
-    is_first = not draft.has_chosen(host, OUTER_LOOPS)
-    if (
-        draft.pipeline.recipe.preset == "plain"
-        or is_reduction(stage, plan, Loop(loop, loop))
-        or stage.scan_axis is not None
-    ):
-        draft.reset(host)
-        return
-    opened = [
-        loop,
-        *(at.loop for guest in draft.guests(host) for at in _levels(draft, guest, host) if not is_first),
-    ]
-    kept = 1 + max(plan.order.index(each) for each in opened if each in plan.order)
-    chosen = draft.chosen.get(host, frozenset())
     draft.reset(host)
-    draft.change(host, loops=tuple(Loop(axis, axis) for axis in plan.order[:kept]))
+    plans = [draft.plans[guest] for guest in draft.guests(host)]
+    used = {at.loop for plan in plans for at in (plan.compute_at, plan.store_at) if at and at.stage == host}
+    kept = 1 + max(position for position, axis in enumerate(order) if axis in (loop, *used))
+    draft.change(host, loops=tuple(Loop(axis, axis) for axis in order[:kept]))
     fitted = automated(draft.pipeline, draft.plans, host, kept)
     draft.change(host, loops=fitted.loops, fusions=fitted.fusions)
     draft.chosen[host] = chosen | {OUTER_LOOPS}
-
-
-def _levels(draft: Draft, name: str, host: str) -> list[Level]:
-    plan = draft.plans[name]
-    return [level for level in (plan.compute_at, plan.store_at) if level and level.stage == host]
 
 
 def _move(draft: Draft, name: str, level: Level) -> None:

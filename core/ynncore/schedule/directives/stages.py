@@ -94,7 +94,7 @@ def _family(pipeline: Pipeline, whole: str) -> set[str]:
 
 
 def _use(kind: type[Algorithm], draft: Draft, stage: str, *arguments: object) -> None:
-    """An algorithm replaces the preset's for its stage, and one of its own kind that differs only in numbers."""
+    """An algorithm replaces the preset's for its stage, and any that differs from it only in numbers."""
     name, recipe = draft.stored(stage), draft.pipeline.recipe
     checked = [
         whole_number(field.name, given, _MOST_FIELD)

@@ -1,0 +1,55 @@
+"""Runtimes timed in turns, so that a change in the machine's speed touches them all alike."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from time import perf_counter_ns
+
+import numpy as np
+
+from ynncore.ir.types import Data, DType
+from ynncore.runtime.profile import Spread
+from ynncore.runtime.runtime import Runtime
+
+_ROUNDS = 4
+_MOST_RUNS = 250
+_TOLERANCES = {8: 1e-9, 4: 1e-4, 2: 2e-2, 1: 0.13}
+"""By the bytes in a float, as a share of the largest output."""
+
+
+def time_in_turns(runtimes: Sequence[Runtime], each_ns: float) -> list[Spread]:
+    """Each runtime has been set up, and gets about `each_ns`. Every turn starts with a run to fill the caches."""
+    samples: list[list[int]] = [[] for _ in runtimes]
+    for _ in range(_ROUNDS):
+        for runtime, times in zip(runtimes, samples, strict=True):
+            deadline = perf_counter_ns() + each_ns / _ROUNDS
+            runtime.invoke()
+            for _ in range(_MOST_RUNS):
+                start = perf_counter_ns()
+                runtime.invoke()
+                times.append(perf_counter_ns() - start)
+                if start + times[-1] > deadline:
+                    break
+    return [Spread.of(np.array(times)) for times in samples]
+
+
+def difference(found: Mapping[str, Data], wanted: Mapping[str, Data]) -> tuple[float, bool]:
+    """The largest difference as a share of its output's largest value, and whether rounding explains them all.
+
+    >>> difference({"y": np.float32([2, np.nan])}, {"y": np.float32([4, np.nan])})
+    (0.5, False)
+    """
+    largest, agrees = 0.0, True
+    for name, reference in wanted.items():
+        dtype = DType.of(reference.dtype)
+        ours, theirs = (
+            np.asarray(array).astype(dtype.arithmetic.numpy) for array in (found[name], reference)
+        )
+        differs = (ours != theirs) & ((ours == ours) | (theirs == theirs))
+        if differs.any():
+            scale = float(np.abs(theirs[np.isfinite(theirs)].astype(np.float64)).max(initial=0)) or 1
+            gaps = np.abs(ours[differs].astype(np.float64) - theirs[differs].astype(np.float64))
+            share = float(np.where(np.isnan(gaps), np.inf, gaps).max()) / scale
+            largest = max(largest, share)
+            agrees = agrees and dtype.is_float and share <= _TOLERANCES[dtype.bytes]
+    return largest, agrees
