@@ -10,7 +10,7 @@ from PIL import Image
 import ynnviz as yv
 from tests.random_graphs import random_graph
 from tests.trace.blurs import KINDS, picture, scheduled
-from tests.views.conftest import browser, page  # noqa: F401
+from tests.views.conftest import browser, lab, page  # noqa: F401
 from ynncore.interpret.cells import Cells
 
 
@@ -152,3 +152,12 @@ def test_names_stay_text(page, tmp_path):  # noqa: F811
     page.goto((tmp_path / "a.html").as_uri())
     assert page.locator(".yv-ready").count() == 1 and page.locator(".yv-player b").count() == 0
     assert name in page.locator(".yv-listing").inner_text()
+
+
+def test_two_animations_play_apart_in_jupyterlab(page, lab):  # noqa: F811
+    cell = "import ynnviz as yv\nyv.Graph(y=yv.input('x', (6, 6)).relu()).schedule(preset='plain').animate()"
+    lab.write("animations.ipynb", cell, cell)
+    lab.open(page, "animations.ipynb")
+    first, second = (lab.run_cell(page, index).locator(".yv-player") for index in (0, 1))
+    second.get_by_role("button", name="Step", exact=True).click()
+    assert [player.locator("output").inner_text() for player in (first, second)] == ["0 / 35", "1 / 35"]

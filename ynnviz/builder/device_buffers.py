@@ -43,7 +43,7 @@ class Buffer:
         """The same elements along one axis, in row-major order."""
 
         def place(indices: Sequence[Expr]) -> Sequence[Expr]:
-            rest, parts = indices[0], []
+            rest, parts = indices[0], list[Expr]()
             for extent in self._shape[:0:-1]:
                 rest, parts = rest // extent, [rest % extent, *parts]
             return self._place([rest, *parts][: len(self._shape)])

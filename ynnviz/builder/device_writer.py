@@ -59,7 +59,7 @@ class SerialWriter:
         With `align_rows=(factor, offset)`, rows are padded to a multiple of `factor` elements plus `offset`.
         """
         draft, sizes = self._draft, self._sizes(shape)
-        kind: Memory = arguments.choice(memory, "memory", ("global", "shared", "local"))  # type: ignore[assignment]
+        kind: Memory = arguments.choice(memory, "memory", ("global", "shared", "local"))
         if kind == "global" and draft.runner == "thread":
             raise ArgumentError(
                 f"threads cannot allocate global memory for '{name}'. Do it before they start."

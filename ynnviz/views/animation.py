@@ -11,7 +11,7 @@ from numbers import Integral
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from ynncore.errors import ArgumentError, ShapeError
+from ynncore.errors import ArgumentError, ShapeError, UnsupportedError
 from ynncore.graph.feeds import failed_checks
 from ynncore.graph.graph import listing
 from ynncore.interpret.spans import Box, spans_of_sizes
@@ -36,6 +36,7 @@ _LINES_SHOWN = 24
 _CHARACTERS = 110
 _CHOICES = 40
 """Into how many parts, at most, each side of an output is cut for choosing a region with the mouse."""
+_GIF_PIXELS = 500_000_000
 _NEEDED = style.VERMILION
 
 
@@ -212,6 +213,12 @@ class Animation:
     def _gif(self) -> bytes:
         from ynnviz.views.animation_gif import gif_of
 
+        first = self._still(0)
+        if first.width * first.height * len(self) > _GIF_PIXELS:
+            raise UnsupportedError(
+                f"a GIF of {len(self)} frames of {first.width:.0f} × {first.height:.0f} pixels is too large. "
+                "Save it as .html, or animate a part of the graph."
+            )
         return gif_of(self._still, len(self), self._frame_milliseconds)
 
     @property

@@ -17,7 +17,9 @@ from ynnviz.views.scene import Rectangle, Scene, Text
 def gif_of(scene_at: Callable[[int], Scene], count: int, milliseconds: int) -> bytes:
     """All frames share the colours of a few, since choosing them is the slow part."""
     samples = [_painted(scene_at(number)) for number in range(count - 1, -1, -max(count // 6, 1))]
-    palette = Image.fromarray(np.concatenate(samples)).quantize(method=Image.Quantize.MAXCOVERAGE)
+    palette = Image.fromarray(np.vstack(list(map(np.asarray, samples)))).quantize(
+        method=Image.Quantize.MAXCOVERAGE
+    )
     images = (_painted(scene_at(n)).quantize(palette=palette, dither=Image.Dither.NONE) for n in range(count))
     stream = io.BytesIO()
     next(images).save(

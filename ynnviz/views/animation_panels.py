@@ -24,7 +24,7 @@ MARGIN = 12
 _GAP = 26
 _HEADING = 32
 _LARGEST_CELL = 18
-_PANELS_WITH_WEIGHTS = 12
+_PANELS_WITH_WEIGHTS = 8
 _GRID = "#737d8a40"
 
 
@@ -147,7 +147,7 @@ class Layout:
         note = " × ".join(map(str, shape)) or "one number"
         if sum(extent > 1 for extent in shape) > 2 and side > 100:
             note += f", axes {panel.down} and {panel.across}"
-        title = style.shorten(array.name, int(side / 7))
+        title = style.shorten(array.name, 24)
         shapes: list[Shape] = [Text(x, y + 11, title, 12, bold=True), Text(x, y + 25, note, 10, style.MUTED)]
         shapes.append(replace(panel.whole, fill=style.NEUTRAL if is_stage else style.tint(style.GREY, 0.45)))
         width = max(panel.whole.width, text_width(title, 12, True), text_width(note, 10))
@@ -216,6 +216,8 @@ def _scaled(panel: Panel, cell: float) -> Panel:
 def _drawn_axes(shape: Sequence[int]) -> tuple[int | None, int | None]:
     """The two neighbouring axes that are nearest a square: a picture's height and width, in either layout."""
     axes = [axis for axis, extent in enumerate(shape) if extent > 1]
+    if axes == [0] and len(shape) == 2:
+        return 0, 1
     if len(axes) < 2:
         return None, axes[0] if axes else None
 

@@ -147,10 +147,11 @@ def _lanes(threads: Sequence[Thread], hazards: Sequence[Hazard]) -> tuple[list[G
 
 
 def _concerned(thread: Thread, hazards: Sequence[Hazard]) -> Iterator[Activity]:
-    """For each faulty access that a thread made, the first time that it ran that line."""
+    """For each faulty access that a thread made, its first run of that line since it last synchronized."""
     faults = (hazard for hazard in hazards if hazard.kind not in SLOW_KINDS)
     for access in (access for hazard in faults for access in hazard.accesses if access.who == thread.name):
-        yield from islice((a for a in thread.activities if a.first_line <= access.line <= a.last_line), 1)
+        later = (activity for activity in thread.activities if activity.stop > access.since)
+        yield from islice((each for each in later if each.first_line <= access.line <= each.last_line), 1)
 
 
 def _coarsened(activities: Sequence[Activity], least: float) -> Iterator[Activity]:

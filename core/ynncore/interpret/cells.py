@@ -107,28 +107,30 @@ class Cells:
         return data
 
     def access(self, strand: Strand, site: Site, index: Index, is_write: bool) -> Access:
-        return Access(str(strand), is_write, self.buffer.name, index, site)
+        return Access(str(strand), is_write, self.buffer.name, index, site, strand.step)
 
     def _touch(self, strand: Strand, site: Site, index: Index, is_write: bool) -> Cell | None:
         if self.is_freed:
-            return self._report("use after free", strand, site, index, is_write, "which has been freed.")
+            self._report("use after free", strand, site, index, is_write, "which has been freed.")
+            return None
         for position, extent in zip(index, self.shape, strict=True):
             if not 0 <= position < extent:
-                return self._report(
+                self._report(
                     "out of bounds", strand, site, index, is_write, f"but its shape is {self.shape}."
                 )
-        cell = self.cells[index] = (
-            Cell(self.zero, None) if self.initial is None else Cell(self.initial[index], index)
-        )
+                return None
+        cell = Cell(self.zero, None) if self.initial is None else Cell(self.initial[index], index)
+        self.cells[index] = cell
         return cell
 
     def _misread(self, cell: Cell, strand: Strand, site: Site, index: Index, element: Index) -> None:
         if cell.element is None:
-            return self._report("read before write", strand, site, index, False, "which nothing has written.")
-        wanted, held = (element_name(self.buffer.name, each) for each in (element, cell.element))
-        return self._report(
-            "stale", strand, site, index, False, f"a cell that holds {held} in place of {wanted}."
-        )
+            self._report("read before write", strand, site, index, False, "which nothing has written.")
+        else:
+            wanted, held = (element_name(self.buffer.name, each) for each in (element, cell.element))
+            self._report(
+                "stale", strand, site, index, False, f"a cell that holds {held} in place of {wanted}."
+            )
 
     def _report(self, kind: Kind, strand: Strand, site: Site, index: Index, is_write: bool, why: str) -> None:
         self.findings.add(

@@ -66,8 +66,8 @@ class ConcurrentMachine(Machine):
             case device.Enqueue(queue, body):
                 command = self.block(body, around)
                 return lambda lanes: self._enqueue(queue, command, site, lanes)
-            case device.Drain(queue):
-                return lambda lanes: _drain(lanes[0][Thread], queue, site.line)
+            case device.Drain(only):
+                return lambda lanes: _drain(lanes[0][Thread], only, site.line)
         return super().step(statement, site, around)
 
     def _new(self, thread: Thread) -> Thread:

@@ -45,13 +45,14 @@ class Site:
 
 @dataclass(frozen=True)
 class Access:
-    """`who` names a thread or a parallel iteration."""
+    """`who` names a thread or a parallel iteration, which last synchronized at step `since`."""
 
     who: str
     is_write: bool
     buffer: str
     index: Index
     site: Site
+    since: int
 
     @property
     def line(self) -> int:

@@ -28,17 +28,18 @@ class Fork(NamedTuple):
 class Strand:
     """A stretch of one thread without synchronization. It follows other threads up to the times in `seen`."""
 
-    __slots__ = ("forks", "seen", "thread", "time")
+    __slots__ = ("forks", "seen", "step", "thread", "time")
 
     def __init__(self, thread: Thread, seen: Mapping[Thread, int], forks: tuple[Fork, ...] = ()) -> None:
         self.thread, self.seen, self.forks, self.time = thread, seen, forks, next(_clock)
+        self.step = thread.step
 
     def races(self, earlier: Strand) -> bool:
         thread, time = earlier.thread, earlier.time
         while thread is not self.thread and self.seen.get(thread, 0) < time:
-            if thread.joined is None:
+            if (joined := thread.joined) is None:
                 return True
-            thread, time = thread.joined.thread, thread.joined.time
+            thread, time = joined.thread, joined.time
         return any(start <= time < now for start, now, _ in self.forks) if self.forks else False
 
     def __str__(self) -> str:
