@@ -159,7 +159,11 @@ def load(code: ObjectCode, entry: str, target: Target) -> Function:
             if not hasattr(c_library(), name):
                 raise UnsupportedError(f"a kernel calls {name}(), which this system's C library lacks.")
             binding.add_symbol(name, ctypes.cast(c_library()[name], ctypes.c_void_p).value)
-        engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine(target))
+        empty = binding.parse_assembly("")
+        engine = binding.create_mcjit_compiler(empty, _machine(target))
+        # Left in, it would be compiled, which brings all of LLVM's code generator into memory.
+        engine.remove_module(empty)
+        empty.close()
         engine.add_object_file(binding.ObjectFileRef.from_data(code.data))
         engine.finalize_object()
         return Function(engine.get_function_address(entry), engine)
