@@ -25,9 +25,8 @@ def stencils():
     for threads in (1, 2):
         table = yv.compare_schedules(schedules, x=x, threads=threads)
         gain = table["root"].time.median_ns / table["automatic"].time.median_ns
-        print(
-            f"stencils on {threads}: {gain:.2f} times as fast, in {table['automatic'].peak_bytes:,} bytes\n{table}\n"
-        )
+        print(f"stencils on {threads}: {gain:.2f} times as fast, in {table['automatic'].peak_bytes:,} bytes")
+        print(table)
     for kernel in graph.compile().engine.profile({"x": x}, 10).kernels:
         for stage in kernel.stages:
             operators = ", ".join(graph.engine.node_names[node] for node in stage.nodes)

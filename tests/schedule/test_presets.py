@@ -50,7 +50,7 @@ def test_ynnpack_lets_a_products_tile_override_its_readers(cores):
     graph = yv.Graph(y=yv.input("x", (256, 1024)).dense(512, name="product").tanh(name="after"))
     schedule = graph.schedule(preset="ynnpack")
     assert places(schedule)["product"] == "after"
-    assert schedule.engine.plans["after"].loops[0].step <= 64
+    assert schedule.engine.plans["product"].compute_at.loop == "n.tile"  # Alone, 'after' takes whole rows.
 
 
 def test_the_printed_schedule_of_each_published_model_gives_the_same_loops(models):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import islice
 from os import PathLike
@@ -17,8 +17,7 @@ from ynnviz.builder.feeding import merged_feeds
 from ynnviz.builder.schedule import Schedule
 from ynnviz.views import style
 from ynnviz.views.picture import Picture
-from ynnviz.views.progress import progress_bar
-from ynnviz.views.trials import draw_comparison, draw_sweep, table_of
+from ynnviz.views.trials import draw_comparison, draw_sweep, progress_bar, table_of
 
 MOST_SCHEDULES = 256
 
@@ -44,7 +43,7 @@ class ScheduleComparison:
         for result in self.results:
             if not result.agrees:
                 warnings.warn(
-                    f"{caller}: the outputs of {result.label!r} differ from those of {self.results[0].label!r} "
+                    f"{caller}: the outputs of {result.label!r} differ from the first schedule's "
                     f"by {result.difference:.2g} of their largest value, which is more than rounding.",
                     stacklevel=3,
                 )
@@ -61,7 +60,7 @@ class ScheduleComparison:
                 return result
         raise ArgumentError(f"no schedule has the label {label!r}. There are: {', '.join(self.schedules)}.")
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[Result]:
         return iter(self.results)
 
     def draw(self) -> Picture:
@@ -87,7 +86,7 @@ class ScheduleComparison:
 
 
 class Sweep(ScheduleComparison):
-    """A comparison along a parameter. `refused` gives the reason for each value that makes no legal schedule."""
+    """A comparison along a parameter. `refused` gives the reason for each value with no legal schedule."""
 
     values: list[Any]
     refused: dict[str, str]

@@ -51,9 +51,10 @@ class Lowering:
         if step.name not in MACHINE_STEPS:
             blocks = difflib.SequenceMatcher(None, *([x.strip() for x in part] for part in (before, lines)))
             same = {start + i for _, start, size in blocks.get_matching_blocks() for i in range(size)}
+        mark = f' style="--yv-kind:{style.GREEN}"'
         rows = [
-            f'<div class="yv-code" style="{"" if number in same else f"--yv-kind:{style.GREEN}"}">{escape(line)}</div>'
-            for number, line in enumerate(line.expandtabs(8) or " " for line in lines[:_MOST_LINES])
+            f'<div class="yv-code"{mark * (number not in same)}>{escape(line.expandtabs() or " ")}</div>'
+            for number, line in enumerate(lines[:_MOST_LINES])
         ]
         if len(lines) > _MOST_LINES:
             rows.append(
@@ -62,13 +63,14 @@ class Lowering:
         outcome = "no change here" if position and lines == before else style.plural(len(lines), "line")
         return (
             f"<details{' open' * unfolded}><summary><b>{position}. {escape(step.name)}</b>"
-            f'<span class="yv-note">{escape(step.purpose)} · {outcome}</span></summary>{"".join(rows)}</details>'
+            f'<span class="yv-note">{escape(step.purpose)} · {outcome}</span></summary>'
+            f"{''.join(rows)}</details>"
         )
 
     def _html(self, sections: str) -> str:
         return (
-            f'<section class="yv-view"><div class="yv-heading"><b>Lowering</b><span>kernel {escape(self.kernel)}'
-            f'</span></div><div class="yv-nest">{sections}</div>'
+            f'<section class="yv-view"><div class="yv-heading"><b>Lowering</b>'
+            f'<span>kernel {escape(self.kernel)}</span></div><div class="yv-nest">{sections}</div>'
             f"{markup.legend((('changed by the step', style.GREEN),))}</section>"
         )
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from numbers import Real
 from typing import TYPE_CHECKING, Any
+
+from tqdm import tqdm
 
 from ynncore.tuning.comparison import Result
 from ynncore.tuning.search import Search
@@ -12,6 +15,7 @@ from ynnviz.views import style
 from ynnviz.views.figures import Tag, figure_svg, new_figure
 from ynnviz.views.markup import escape
 from ynnviz.views.picture import Picture
+from ynnviz.views.progress import Report
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,6 +27,19 @@ _MEASURES: tuple[tuple[str, Callable[[Result], float], Callable[[float], str]], 
     ("bytes moved", lambda result: result.bytes_moved, style.byte_size),
     ("recomputation", lambda result: result.recomputation, "{:.3g}×".format),
 )
+
+
+@contextmanager
+def progress_bar(verb: str, noun: str) -> Iterator[Report]:
+    """A callback for (done, in all). Its bar appears after a second and goes at the end."""
+    layout = f"{verb} {{bar:30}} {{n}} of {{total}} {noun}"
+    with tqdm(total=1, bar_format=layout, delay=1, miniters=0, leave=False) as bar:
+
+        def report(done: int, total: int) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        yield report
 
 
 def table_of(heading: str, results: Sequence[Result]) -> list[list[str]]:
@@ -48,7 +65,8 @@ def _with_table(figure: Figure, title: str, rows: list[list[str]], caption: str)
 
     lines = "".join(f"<tr>{row(cells, 'td' if number else 'th')}</tr>" for number, cells in enumerate(rows))
     svg = figure_svg(figure, {})
-    body = f'<table style="border-collapse:collapse;margin:4px 0">{lines}</table><div class="yv-canvas">{svg}</div>'
+    body = f'<table style="border-collapse:collapse;margin:4px 0">{lines}</table>'
+    body += f'<div class="yv-canvas">{svg}</div>'
     return Picture(title, svg, lambda: figure, caption=caption, body=body)
 
 

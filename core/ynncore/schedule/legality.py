@@ -109,7 +109,7 @@ def _size(pipeline: Pipeline, plans: Mapping[str, Plan], name: str) -> Iterator[
     nests = [(name, len(plans[name].loops))]
     nests += [(at.stage, plans[at.stage].position(at.loop) + 1) for at in enclosing(plans, name)]
     if (depth := sum(count for _, count in nests)) > MOST_DEPTH:
-        yield f"'{name}' would lie inside {depth} loops, and the limit is {MOST_DEPTH}. Compute it further out."
+        yield f"'{name}' would lie inside {depth} loops, past the limit of {MOST_DEPTH}. Move it further out."
     copies = math.prod(
         max(most_trips(pipeline.stages[each], plans[each], position) or 1, 1)
         for each, count in nests
@@ -120,7 +120,7 @@ def _size(pipeline: Pipeline, plans: Mapping[str, Plan], name: str) -> Iterator[
         most := min(MOST_COPIES, _MOST_OPERATIONS // len(pipeline.stages[name].parts))
     ):
         yield (
-            f"unrolling would copy the body of '{name}' {copies:,} times, and more than {max(most, 1)} copies "
+            f"unrolling would copy the body of '{name}' {copies:,} times, and over {max(most, 1)} copies "
             "take too long to compile. Unroll by a smaller factor."
         )
 
@@ -183,7 +183,7 @@ def _anchor(pipeline: Pipeline, plans: Mapping[str, Plan], name: str, level: Lev
     for loop in reversed(plan.loops[position + 1 :]):
         if loop.kind == "parallel":
             yield (
-                f"'{name}' is placed in {level}, outside the parallel loop '{loop.name}', whose threads would "
+                f"'{name}' is put in {level}, outside the parallel loop '{loop.name}', where threads would "
                 f"all use its one buffer. Place it at '{loop.name}' or further in, or keep that loop serial."
             )
 

@@ -34,8 +34,8 @@ from ynncore.schedule.stored import Stored
 from ynncore.target.cpu import usable_cores
 
 _KINDS: dict[str, LineKind] = {
-    "serial": "serial", "parallel": "parallel", "vector": "vector", "unrolled": "unrolled", "produce": "stage",
-    "allocate": "allocate", "if": "branch", "store": "store", "accumulate": "store",
+    "serial": "serial", "parallel": "parallel", "vector": "vector", "unrolled": "unrolled",
+    "produce": "stage", "allocate": "allocate", "if": "branch", "store": "store", "accumulate": "store",
 }  # fmt: skip
 _MOST_TERMS = 160
 

@@ -73,7 +73,7 @@ def overall_ratio(schedule: Schedule, counts: Mapping[str, Elements], sizes: Map
 
 
 def _evaluations(host: Stored) -> Iterator[tuple[str, tuple[Var, ...]]]:
-    """Each distinct element of an inlined stage that one of the host's needs, with the reductions around it."""
+    """Each element of an inlined stage that one of the host's needs, with the reductions around it."""
     if not isinstance(host.array, Stage) or not host.inlined:
         return
     seen: set[tuple[Read, tuple[Var, ...]]] = set()
@@ -116,7 +116,7 @@ def _control(statement: Statement) -> Expr:
 def _stores(
     kernel: Kernel, block: Block, known: dict[Any, Data], weights: Data
 ) -> Iterator[tuple[str, float]]:
-    """`known` has a row for each iteration of the loops that matter, and `weights` says how often it occurs."""
+    """`known` has a row for each iteration of the loops that matter, and `weights` says how many it is."""
     for statement in block:
         value = np.broadcast_to(evaluate_expression(_control(statement), known), weights.shape)
         match statement:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any
@@ -53,7 +53,7 @@ class Search:
 def tune(
     schedule: Schedule, feeds: Mapping[str, Any], threads: int, seconds: float, progress: Progress
 ) -> Search:
-    """No trial starts that is expected to end after `seconds`. The result is `schedule` unless it is faster."""
+    """No trial starts that is expected to end after `seconds`. With no clear gain, `schedule` stays."""
     search = _Searcher(schedule, feeds, threads)
     longest = 0.0
     while (began := search.elapsed) + longest < seconds:
@@ -90,7 +90,7 @@ class _Searcher:
             kinds.reverse()
         return any(attempt() for attempt in kinds)
 
-    def _next(self, schedule: Schedule, moves: Sequence[Move]) -> tuple[Schedule, Move] | None:
+    def _next(self, schedule: Schedule, moves: Iterable[Move]) -> tuple[Schedule, Move] | None:
         for move in moves:
             if move not in self.tried:
                 self.tried.add(move)
@@ -120,9 +120,9 @@ class _Searcher:
         moves: dict[str, Move] = {}
         least = _LEAST_SHARE * max(self.weights.values(), default=0)
         for members in base.groups:
-            if self.weights.get(members[-1].name, least) >= least and not members[-1].operands:
-                if found := self._next(candidate, list(kernel_moves(base, members))):
-                    candidate, moves[members[-1].name] = found
+            matters = self.weights.get(members[-1].name, least) >= least
+            if matters and (found := self._next(candidate, kernel_moves(base, members))):
+                candidate, moves[members[-1].name] = found
         if not moves or (runtime := self._runtime(candidate)) is None:
             return bool(moves)
         rounds = [[self._kernel_times(each, base) for each in (self.best, runtime)] for _ in range(_ROUNDS)]

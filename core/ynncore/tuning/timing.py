@@ -18,7 +18,7 @@ _TOLERANCES = {8: 1e-9, 4: 1e-4, 2: 2e-2, 1: 0.13}
 
 
 def time_in_turns(runtimes: Sequence[Runtime], each_ns: float) -> list[Spread]:
-    """Each runtime has been set up, and gets about `each_ns`. Every turn starts with a run to fill the caches."""
+    """Each runtime is set up, and gets about `each_ns`. Every turn starts with a run to fill the caches."""
     samples: list[list[int]] = [[] for _ in runtimes]
     for _ in range(_ROUNDS):
         for runtime, times in zip(runtimes, samples, strict=True):
@@ -34,7 +34,7 @@ def time_in_turns(runtimes: Sequence[Runtime], each_ns: float) -> list[Spread]:
 
 
 def difference(found: Mapping[str, Data], wanted: Mapping[str, Data]) -> tuple[float, bool]:
-    """The largest difference as a share of its output's largest value, and whether rounding explains them all.
+    """The largest difference as a share of its output's largest value, and whether rounding explains it.
 
     >>> difference({"y": np.float32([2, np.nan])}, {"y": np.float32([4, np.nan])})
     (0.5, False)
