@@ -2,7 +2,12 @@ import numpy as np
 import pytest
 
 import ynnviz as yv
-from tests.views.drawings import chain
+from tests.views.drawings import chain, source
+from ynncore.graph.graph import Graph
+from ynncore.graph.node import TensorType
+from ynncore.graph.operator import Unknown
+from ynncore.ir.expr import Symbol
+from ynncore.ir.types import DType
 from ynnviz.views.explorer.content import Content
 from ynnviz.views.explorer.forms import authored_form, decomposed_form
 from ynnviz.views.explorer.groups import Group, group_nodes
@@ -78,6 +83,14 @@ def test_the_decomposed_form_computes_the_same():
         graph.evaluate(image=image)["probs"],
         rtol=1e-5,
     )
+
+
+def test_an_unknown_operator_with_its_own_symbol_is_explored_but_not_measured():
+    result = Unknown("Mystery", (TensorType(DType.F32, (Symbol("found"), 4)),), "no such operator")(source())
+    explorer = yv.Graph.of(Graph({"y": result})).explore()
+    assert explorer.sizes == {"N": 1, "found": 1}
+    with pytest.raises(yv.UnsupportedError, match="no such operator"):
+        explorer.measure()
 
 
 def test_a_graph_with_no_operators_has_every_part():

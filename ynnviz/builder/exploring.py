@@ -37,7 +37,7 @@ class Exploring(GraphBase):
             {name: array.copy() for name, array in as_inputs(self.engine, given).items()} if given else {}
         )
         if inputs:
-            sizes = bind_sizes(self.engine, {name: array.shape for name, array in inputs.items()})
+            sizes |= bind_sizes(self.engine, {name: array.shape for name, array in inputs.items()})
         return open_explorer(self.engine, inputs, sizes, ())
 
     def load_profile(self, path: str | PathLike[str], sizes: Mapping[str, int] | None = None) -> Profile:

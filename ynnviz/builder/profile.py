@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from ynncore.errors import ArgumentError, UnsupportedError
 from ynncore.graph.feeds import as_inputs
 from ynncore.runtime import profile as engine
+from ynncore.runtime.profile import KernelTime, Spread, TimeSlice
 from ynnviz.builder.exploring import open_explorer
 from ynnviz.views import charts, tables
 from ynnviz.views import profile as views
@@ -52,17 +53,17 @@ class Profile:
         return self.measurement.profile
 
     @property
-    def total(self) -> engine.Spread:
+    def total(self) -> Spread:
         """A whole run, timed from Python: `median_ns`, and the quartiles `low_ns` and `high_ns`."""
         return self.engine.total
 
     @property
-    def kernels(self) -> tuple[engine.KernelTime, ...]:
+    def kernels(self) -> tuple[KernelTime, ...]:
         """The kernels in running order, each with its `name`, `time` and `stages`."""
         return self.engine.kernels
 
     @property
-    def timeline(self) -> tuple[engine.TimeSlice, ...]:
+    def timeline(self) -> tuple[TimeSlice, ...]:
         """What each thread did, and when, in the run closest to the median."""
         return self.engine.timeline
 

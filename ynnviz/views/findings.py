@@ -109,6 +109,19 @@ def _poorly_filled(profile: Profile, schedule: Schedule) -> _Found:
 
 
 def _unbalanced(profile: Profile) -> _Found:
+    working = len({piece.thread for piece in profile.timeline})
+    if 0 < working < profile.threads and len(profile.kernels) > 1:
+        text = (
+            f"Only {working} of {profile.threads} threads did any work. The run is too short to share out, "
+            "or other programs hold the cores."
+        )
+        yield (
+            "unbalanced threads",
+            profile.graph.nodes,
+            kernel_total(profile) * (1 - working / profile.threads),
+            text,
+        )
+        return
     slices = defaultdict(list)
     for piece in profile.timeline if profile.threads > 1 else ():
         slices[piece.kernel].append(piece)

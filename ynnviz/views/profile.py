@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from ynncore.graph.node import Node
 from ynncore.ops.user.calls import Call
 from ynncore.runtime.profile import Profile, Spread, StageTime
 from ynnviz.views import style
-from ynnviz.views.describe import operator_list, work_label
+from ynnviz.views.describe import operator_list, short_name, work_label
 from ynnviz.views.figures import Tag, new_figure
 from ynnviz.views.functions import draw_functions
 from ynnviz.views.graph import draw_graph
@@ -184,9 +184,13 @@ def _labels(profile: Profile) -> dict[StageTime, str]:
             node: stage for node in amounts if node not in homes or amounts[node] > work[homes[node]][node]
         }
     own = {stage: [node for node in stage.nodes if homes[node] is stage] for stage in work}
-    return {
-        stage: work_label(profile.graph, nodes) if nodes else style.shorten(stage.name, 60)
+    labels = {
+        stage: work_label(profile.graph, nodes) if nodes else short_name(stage.name, 60)
         for stage, nodes in own.items()
+    }
+    uses = Counter(labels.values())
+    return {
+        stage: label if uses[label] == 1 else short_name(stage.name, 60) for stage, label in labels.items()
     }
 
 

@@ -1,10 +1,10 @@
-"""A progress bar for compiles that are long enough to notice."""
+"""A progress bar for work that is long enough to notice."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from time import monotonic
 from typing import Any, TypeAlias
 
@@ -13,9 +13,13 @@ Report: TypeAlias = Callable[[int, int], None]
 _QUIET_SECONDS = 1.0
 
 
+def compile_progress() -> AbstractContextManager[Report]:
+    return progress_bar("Compiling", "kernels")
+
+
 @contextmanager
-def compile_progress() -> Iterator[Report]:
-    """A callback for (kernels done, kernels in all). Its bar appears after a second and goes at the end."""
+def progress_bar(verb: str, noun: str) -> Iterator[Report]:
+    """A callback for (steps done, steps in all). Its bar appears after a second and goes at the end."""
     start = monotonic()
     bar: Report | None = None
     with ExitStack() as stack:
@@ -23,7 +27,8 @@ def compile_progress() -> Iterator[Report]:
         def report(done: int, total: int) -> None:
             nonlocal bar
             if bar is None and done < total and monotonic() - start >= _QUIET_SECONDS:
-                bar = stack.enter_context(_notebook_bar() if _in_notebook() else _terminal_bar(done, total))
+                kind = _notebook_bar(verb, noun) if _in_notebook() else _terminal_bar(verb, noun, done, total)
+                bar = stack.enter_context(kind)
             if bar is not None:
                 bar(done, total)
 
@@ -35,13 +40,13 @@ def _in_notebook() -> bool:
 
 
 @contextmanager
-def _notebook_bar() -> Iterator[Report]:
+def _notebook_bar(verb: str, noun: str) -> Iterator[Report]:
     """Plain HTML, since a widget would leave "model not found" in the saved notebook."""
     display: Any = sys.modules["IPython"].display.display
-    handle = display({"text/plain": "Compiling"}, raw=True, display_id=True)
+    handle = display({"text/plain": verb}, raw=True, display_id=True)
 
     def show(done: int, total: int) -> None:
-        text = f"Compiling: {done} of {total} kernels"
+        text = f"{verb}: {done} of {total} {noun}"
         html = f'<progress value="{done}" max="{total}"></progress> {text}'
         handle.update({"text/html": html, "text/plain": text}, raw=True)
 
@@ -52,10 +57,10 @@ def _notebook_bar() -> Iterator[Report]:
 
 
 @contextmanager
-def _terminal_bar(done: int, total: int) -> Iterator[Report]:
+def _terminal_bar(verb: str, noun: str, done: int, total: int) -> Iterator[Report]:
     from tqdm import tqdm
 
-    layout = "Compiling {bar:30} {n} of {total} kernels"
+    layout = verb + " {bar:30} {n} of {total} " + noun
     with tqdm(initial=done, total=total, bar_format=layout, file=sys.stderr, leave=False) as bar:
 
         def show(done: int, total: int) -> None:

@@ -48,6 +48,8 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
     `named` finds the nodes behind names, and `wrap` makes a measurement into what `profiles` lists.
     """
 
+    surface: Surface
+    children: tuple[Any, ...]
     threads = _setting("threads", lambda _, count: thread_count(count), "For the next measurement.")
     precision = _setting("precision", lambda _, name: _one_of("precision", name, PRECISIONS), "Likewise.")
     fuse = _setting("fuse", lambda _, value: _one_of("fuse", value, (True, False)), "Likewise.")
@@ -141,6 +143,11 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         state = {name: getattr(self.surface, name) for name in _SAVED}
         save_as(path, {".html": lambda: explorer_document(self._content, state)})
 
+    def close(self) -> None:
+        for child in self.children:
+            child.close()
+        super().close()
+
     def _show(self, text: str, done: int, total: int) -> None:
         words = f"{text}: {done} of {total} kernels" if total else f"{text}…"
         self.surface.status = {"text": words, "busy": True, "done": done, "total": total}
@@ -154,7 +161,8 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
             surface.colour_names = content.colour_names()
             if surface.run is None and surface.colour == "operator type":
                 surface.colour = "time"
-            surface.baseline = surface.run if surface.baseline is None else surface.baseline
+            if surface.baseline in (None, len(content.measurements) - 3):  # Else the user chose it.
+                surface.baseline = surface.run
             surface.run = len(content.measurements) - 1
             surface.status = {}
         return measurement

@@ -57,6 +57,7 @@ class Bench:
         }
 
     def measure(self, settings: Settings, progress: Progress) -> Measurement:
+        self._graph.require_known_operators()
         progress("Preparing", 0, 0)
         feeds, key = self.feeds_at(settings.sizes), (settings.precision, settings.fuse)
         if key not in self._code:

@@ -56,4 +56,9 @@ def usual_sizes(graph: Graph) -> dict[str, int]:
         for axis, extent in enumerate(value.shape):
             if isinstance(extent, Symbol):
                 sizes.setdefault(extent.name, 1 if axis == 0 else 224 if value.rank == 4 else 128)
+    for shape in dict.fromkeys(value.shape for value in graph.values):  # Unknown operators bring their own.
+        for name in sorted(
+            s.name for extent in shape for s in build.const(extent).free if isinstance(s, Symbol)
+        ):
+            sizes.setdefault(name, 1)
     return sizes

@@ -78,7 +78,7 @@ class Levels:
         for box, note, member, place in zip(level.boxes, notes, level.members, layout.boxes, strict=True):
             shapes = card_shapes(box, note, replace(place, x=0, y=0), plain_fill(box))
             svg = scene.group_svg(scene.Group(shapes, self.ids(box.nodes), box.tooltip, box.role))
-            entry = {
+            entry: dict[str, Any] = {
                 "svg": svg,
                 "place": [round(n, 1) for n in (place.x, place.y, place.width, place.height)],
             }

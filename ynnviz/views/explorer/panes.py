@@ -9,6 +9,7 @@ from typing import Any
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
 from ynnviz.views import style
+from ynnviz.views.describe import work_label
 from ynnviz.views.findings import Finding
 from ynnviz.views.markup import NodeIds, escape, node_attribute
 from ynnviz.views.measurement import Measurement, counterparts, kernel_total, nodes_in, stages_in, times_on
@@ -56,6 +57,9 @@ class Panes:
         kernels = [
             {
                 "name": style.printable(kernel.name),
+                "label": work_label(profile.graph, nodes_in(kernel))
+                if nodes_in(kernel)
+                else style.printable(kernel.name),
                 "ids": self.ids(nodes_in(kernel)),
                 "fill": fill,
                 "ink": style.ink_on(fill),

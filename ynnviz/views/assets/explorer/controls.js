@@ -48,8 +48,7 @@ function controlsView(ui) {
       slider("threads", "threads", ui.get("cores"), () => ui.get("threads"), (threads) => ui.set({ threads })),
       precision.element,
       tick("fusion", "fuse", "Let operators share kernels", settled),
-      tick("follow", "follow", "Measure whenever a control is released"),
-      again,
+      make("span", { className: "yv-row" }, again, tick("follow", "follow", "Measure whenever a control is released")),
     );
     const showStatus = () => {
       const { text, busy, done, total, failed } = ui.get("status");
@@ -68,7 +67,7 @@ function controlsView(ui) {
     const [run, sizes, { flops, peak, problem: complaint }] = [ui.run(), ui.get("sizes"), ui.solved];
     const stale = run && Object.keys(sizes).some((name) => sizes[name] !== run.sizes[name]);
     const fact = (className) => ([label, value]) => make("div", { className }, make("b", {}, value), make("span", {}, label));
-    const predicted = [["work", quantity(sum(flops), "FLOP")], ["tensors at the peak, unfused", byteSize(peak)]];
+    const predicted = [["work", quantity(sum(flops), "FLOP")], ["peak bytes, unfused", byteSize(peak)]];
     facts.replaceChildren(...predicted.map(fact(complaint ? "yv-stale" : "")), ...(run?.facts ?? []).map(fact(stale ? "yv-stale" : "")));
     const settings = Object.entries(sizes).map(([name, size]) => `${name} = ${size}`).join(", ");
     problem.replaceChildren(complaint ? failure({ message: `${complaint} Here ${settings}.` }) : stale ? note(`The times were measured at ${run.label}.`) : "");

@@ -55,6 +55,7 @@ function graphView(ui) {
     const isNew = form !== next;
     [form, open, drawing] = [next, wanted, nested(new Map(levels), 0)];
     sheet.innerHTML = drawing.svg;
+    tools.at(-1).disabled = open.size === 1;
     retype();
     if (isNew) start();
     ui.emit("drawn");

@@ -41,10 +41,10 @@ function timelineView(ui) {
     end = largest(slices.map((slice) => slice[4]), 1);
     const rows = Array.from({ length: threads }, () => ({ lane: make("div", { className: "yv-lane" }), busy: 0 }));
     for (const [index, thread, tiles, start, stop] of slices) {
-      const { name, ids, fill, ink } = kernels[index];
+      const { name, label, ids, fill, ink } = kernels[index];
       const style = `left:${(100 * start) / end}%;width:${(100 * (stop - start)) / end}%;background-color:${fill};color:${ink}`;
-      const title = `${name}\n${plural(tiles, "tile")} in ${duration(stop - start)}, from ${duration(start)}`;
-      rows[thread].lane.append(make("i", { style, title, "data-nodes": ids.join(" ") }, make("span", {}, tiles > 1 ? `${name} · ${tiles} tiles` : name)));
+      const title = `kernel ${name}\n${label}\n${plural(tiles, "tile")} in ${duration(stop - start)}, from ${duration(start)}`;
+      rows[thread].lane.append(make("i", { style, title, "data-nodes": ids.join(" ") }, make("span", {}, tiles > 1 ? `${label} · ${tiles} tiles` : label)));
       rows[thread].busy += stop - start;
     }
     lanes.replaceChildren(...rows.map((row) => row.lane));
