@@ -21,6 +21,7 @@ from ynncore.codegen import cache
 from ynncore.runtime.executable import Executable
 from ynncore.runtime.runtime import Runtime
 from ynncore.schedule.schedule import make_schedule
+from ynncore.target import disk_cache
 from ynncore.target.cpu import host
 
 
@@ -29,7 +30,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("YNNVIZ_CACHE_DIR", str(tmp_path / "kernel cache é"))
     monkeypatch.setattr(cache, "_loaded", OrderedDict())
     monkeypatch.setattr(cache, "counts", Counter())
-    return cache.folder()
+    return disk_cache.folder()
 
 
 def answer(number, target=None):
@@ -88,16 +89,16 @@ def test_the_least_recently_used_entries_go_and_other_files_stay(folder, monkeyp
     for number in range(3):
         answer(number)
     (folder / "notes.kernel").write_text("mine")
-    for path, _ in cache.entries():
+    for path, _ in disk_cache.entries():
         os.utime(path, (1, 1))
     answer(0)
-    monkeypatch.setattr(cache, "MAX_DISK_BYTES", cache.entries()[0][1] * 2.5)
+    monkeypatch.setattr(disk_cache, "MAX_DISK_BYTES", disk_cache.entries()[0][1] * 2.5)
     monkeypatch.setattr(cache, "_TRIM_ONE_IN", 1)
     answer(3)
-    assert len(cache.entries()) == 2
+    assert len(disk_cache.entries()) == 2
     answer(0)
     assert cache.counts == {"compiled": 4, "read": 2}
-    assert cache.trim() > 0
+    assert disk_cache.trim() > 0
     assert [path.name for path in folder.iterdir()] == ["notes.kernel"]
 
 
@@ -112,7 +113,7 @@ def test_a_missing_library_function_is_an_error_and_no_crash(folder):
 def test_a_runtime_keeps_its_code_when_the_cache_forgets_it(folder):
     runtime = Runtime(Executable(doubling().schedule().engine))
     cache._loaded.clear()
-    cache.trim()
+    disk_cache.trim()
     assert answer(5) == 5
     assert runtime.run({"x": [2]})["y"] == [4]
 
@@ -133,11 +134,12 @@ def test_a_kill_in_mid_write_and_two_writers_leave_a_cache_that_a_third_process_
     """
     program = """
         from ynncore.codegen import cache
+        from ynncore.target import disk_cache
         assert_right(perceptron(), perceptron().compile().run(x=noise(3, 24)), x=noise(3, 24))
         print(cache.counts["compiled"], "numba" in sys.modules)
     """
     run_python(killed)
-    assert [size for _, size in cache.entries()] == [100]
+    assert [size for _, size in disk_cache.entries()] == [100]
     for writer in [start_python(program), start_python(program, NUMBA_DISABLE_JIT=1)]:
         output_of(writer)
     assert run_python(program) == "0 False"

@@ -104,6 +104,7 @@ def test_interrupts_anywhere_in_a_compile_leave_the_process_usable(tmp_path):
     program = """
         import signal
         from ynncore.codegen import cache
+        from ynncore.target import disk_cache
         from ynncore.runtime.executable import Executable
         doubling().compile()
         cache._loaded.clear()
@@ -118,7 +119,7 @@ def test_interrupts_anywhere_in_a_compile_leave_the_process_usable(tmp_path):
                 Executable(schedule)
                 # Python drops an interrupt that lands in a finalizer, so a finished compile proves nothing.
                 signal.setitimer(signal.ITIMER_REAL, 0)
-                cache._loaded.clear(), cache.trim()
+                cache._loaded.clear(), disk_cache.trim()
             except KeyboardInterrupt:
                 interrupts += 1
         assert_right(graph, graph.compile().run(x=noise(1, 9, 9, 5)), x=noise(1, 9, 9, 5))

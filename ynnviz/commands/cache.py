@@ -14,12 +14,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from ynncore.codegen import cache
+    from ynncore.target import disk_cache
 
     if options.clear:
-        print(f"Freed {style.byte_size(cache.trim())} in {cache.folder()}")
+        print(f"Freed {style.byte_size(disk_cache.trim())} in {disk_cache.folder()}")
         return 0
-    sizes = [size for _, size in cache.entries()]
-    used, limit = style.byte_size(sum(sizes)), style.byte_size(cache.MAX_DISK_BYTES)
-    print(f"{cache.folder()}\n{style.plural(len(sizes), 'kernel')}, {used} of at most {limit}")
+    sizes = [size for _, size in disk_cache.entries()]
+    used, limit = style.byte_size(sum(sizes)), style.byte_size(disk_cache.MAX_DISK_BYTES)
+    print(f"{disk_cache.folder()}\n{style.plural(len(sizes), 'kernel')}, {used} of at most {limit}")
     return 0

@@ -38,13 +38,13 @@ class Executable:
         }
         self.outputs = {name: schedule.stages[stage.name].array for name, stage in program.outputs.items()}
         self.external = {array: i for i, array in enumerate((*self.inputs.values(), *self.outputs.values()))}
-        target, total = _runnable(schedule.target), len(schedule.kernels)
+        target, total = _runnable(schedule.target), len(schedule.groups)
         self.views = _views(schedule)
         self.steps: list[Step] = []
         self.functions: dict[str, Function] = {}
         with Batch(ENTRY, target) as batch:
-            for kernel in schedule.kernels:
-                self.steps.append(step_for(kernel, batch, target))
+            for members in schedule.groups:
+                self.steps.append(step_for(schedule, members, batch, target))
                 progress(len(self.steps) - batch.pending, total)
             # LLVM is still at work on other threads.
             self._gather_formulas()

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ynncore.codegen.cache import Batch
-from ynncore.codegen.interface import Interface, interface_of
+from ynncore.codegen.interface import interface_of
 from ynncore.graph.node import Node
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr
-from ynncore.ir.opaque import PythonCall
+from ynncore.ir.opaque import Opaque, PythonCall
 from ynncore.ir.stage import Array
 from ynncore.schedule.counts import flops
 from ynncore.schedule.kernel import Kernel
+from ynncore.schedule.packing import pack_weights
+from ynncore.schedule.schedule import Schedule
+from ynncore.schedule.signature import group_key
 from ynncore.schedule.stored import Stored
 from ynncore.target.cpu import Target
+from ynncore.target.disk_cache import remembered
 
 ENTRY = "kernel"
 
@@ -59,31 +64,64 @@ class Step:
             yield from (size for array in self.sizes for size in array.shape)
 
 
-def step_for(kernel: Kernel, batch: Batch, target: Target) -> Step:
-    """The kernel's step, with its machine code requested from `batch`."""
-    sizes = {array: buffer.size_bytes for buffer, array in kernel.arguments.items()}
-    if kernel.call is not None:
-        return Step(kernel.stages, sizes, call=kernel.call)
+class _Facts(NamedTuple):
+    """What lowering finds out about a group. Arrays are given by their places among the group's."""
+
+    key: str
+    sizes: dict[int, Dim]
+    overwrites: tuple[int, ...]
+    parameters: tuple[Dim, ...]
+    tiles: Dim
+    scratch_bytes: Dim
+    complaints: tuple[str, ...]
+    work: Dim
+
+
+def step_for(schedule: Schedule, members: Sequence[Stored], batch: Batch, target: Target) -> Step:
+    """The step for one of the schedule's groups, with its machine code requested from `batch`.
+
+    The group is lowered only if the cache knows none of the same structure.
+    """
+    if isinstance(members[-1].array, Opaque):
+        kernel = schedule.kernel_of(members)
+        return Step(
+            kernel.stages, {array: b.size_bytes for b, array in kernel.arguments.items()}, call=kernel.call
+        )
+
+    def source() -> str:
+        from ynncore.codegen.emit import emit
+
+        kernel = schedule.kernel_of(members)
+        return emit(kernel, interface_of(kernel), target, ENTRY)
+
+    arrays = _arrays(schedule, members)
+    key = group_key(members, schedule.stages, schedule.plans)
+    facts = remembered(key, target, lambda: _facts(schedule.kernel_of(members), arrays))
+    batch.request(facts.key, source)
+    sizes = {arrays[place]: size for place, size in facts.sizes.items()}
+    overwrites = tuple(arrays[place] for place in facts.overwrites)
+    return Step(tuple(members[::-1]), sizes, facts.key, None, overwrites, *facts[3:])
+
+
+def _arrays(schedule: Schedule, members: Sequence[Stored]) -> list[Array]:
+    packed = (pack_weights(member, schedule.plans[member.name]) for member in members)
+    return [members[-1].array, *(source for member in packed for source in member.sources)]
+
+
+def _facts(kernel: Kernel, arrays: list[Array]) -> _Facts:
     interface = interface_of(kernel)
-    batch.request(interface.key, lambda: _source(kernel, interface, target))
+    sizes = {arrays.index(array): buffer.size_bytes for buffer, array in kernel.arguments.items()}
     work: Dim = 1
     if any(isinstance(size, Expr) for size in sizes.values()):
         work = build.dim(sum((*map(flops, kernel.stages), *sizes.values()), build.const(0)))
-    return Step(
-        kernel.stages,
+    overwrites = tuple(map(arrays.index, kernel.overwrites))
+    return _Facts(
+        interface.key,
         sizes,
-        key=interface.key,
-        overwrites=kernel.overwrites,
-        parameters=interface.parameters,
-        tiles=kernel.tiles,
-        scratch_bytes=interface.scratch_bytes,
-        complaints=interface.complaints,
-        work=work,
+        overwrites,
+        interface.parameters,
+        kernel.tiles,
+        interface.scratch_bytes,
+        interface.complaints,
+        work,
     )
-
-
-def _source(kernel: Kernel, interface: Interface, target: Target) -> str:
-    """Only a cache miss imports the code generator."""
-    from ynncore.codegen.emit import emit
-
-    return emit(kernel, interface, target, ENTRY)

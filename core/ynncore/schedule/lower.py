@@ -76,7 +76,7 @@ class _Group:
         self, members: Sequence[Stored], stages: Mapping[str, Stored], plans: Mapping[str, Plan]
     ) -> None:
         self.stages, self.plans = stages, plans
-        self.members = [pack_weights(_without_previous(member), plans[member.name]) for member in members]
+        self.members = [_without_previous(pack_weights(member, plans[member.name])) for member in members]
         self.names: Names[object] = Names()
         self.arguments: dict[Buffer, Array] = {}
         self.storage: dict[Array, Storage] = {}

@@ -96,7 +96,16 @@ def panel_order(stage: Stored, read: Read, loop_order: Sequence[str]) -> list[Va
 
 
 def pack_weights(stage: Stored, plan: Plan) -> Stored:
-    """The stage reading its weights from panels as wide as its register tile."""
+    """The stage reading its weights from panels as wide as its register tile. Equal plans share the arrays."""
+    tiles = tuple(loop for loop in plan.loops if loop.step != 1 or loop.kind == "vector")
+    key = plan.pack_weights, tiles, tuple(loop.axis for loop in plan.loops), plan.fusions
+    known: dict[object, Stored | None] = vars(stage).setdefault("packings", {})
+    if key not in known:
+        known[key] = _packed(stage, plan)
+    return known[key] or stage
+
+
+def _packed(stage: Stored, plan: Plan) -> Stored | None:
     wanted = plan.pack_weights and plan.vector is not None
     panel = next((a for a in stage.axes if plan.vector and wanted and a.name == plan.vector.axis), None)
     order = [part for loop in plan.loops for part in plan.parts(loop.axis)]
@@ -132,7 +141,7 @@ def pack_weights(stage: Stored, plan: Plan) -> Stored:
             values = Stage(name, read.dtype, sizes, tuple(axes), read)
             packed[read] = Read(Packed(name, read.dtype, tuple(shape), values, position), tuple(index))
     if not packed:
-        return stage
+        return None
     return replace(stage, body=replace_reads(stage.body, lambda read: packed.get(read, read)))
 
 

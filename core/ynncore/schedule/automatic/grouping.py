@@ -6,6 +6,7 @@ import heapq
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ynncore.ir.expr import Var
 from ynncore.ir.stage import Array
@@ -13,10 +14,13 @@ from ynncore.schedule.automatic.bands import Band, follow
 from ynncore.schedule.automatic.layouts import Layout
 from ynncore.schedule.automatic.nesting import outer_order
 from ynncore.schedule.automatic.tiling import Tiling
+from ynncore.schedule.signature import digest, wiring
 from ynncore.target import costs
 from ynncore.target.cpu import Target, usable_cores
+from ynncore.target.disk_cache import remembered
 
 _MOST_MEMBERS = 12
+_TALLEST_RING = 16
 _BAND_CYCLES = 25
 """Entering one stage's loops for one band."""
 
@@ -42,6 +46,16 @@ class Group:
     gain: float
 
 
+class _Choice(NamedTuple):
+    """A group in numbers: its root's position, which of that stage's splits, and how many members."""
+
+    root: int
+    split: int
+    members: int
+    height: int
+    slides: bool
+
+
 class Grouping:
     def __init__(self, layouts: Mapping[Array, Layout], kept: Collection[Array], target: Target) -> None:
         """`layouts` lists producers first. The arrays in `kept` must be stored whole."""
@@ -55,40 +69,63 @@ class Grouping:
         self._tilings: dict[object, Tiling] = {}
 
     def groups(self) -> Iterator[Group]:
-        """The groups with the greatest gain in all, by dynamic programming along the running order."""
+        """The groups with the greatest gain in all. The search is done once for stages of this structure."""
+        layouts = list(self.layouts.values())
+        if not any(self._may_join(source) for layout in layouts for source in layout.workload.stage.sources):
+            return
+        stages = wiring(layout.workload.stage for layout in layouts)
+        situation = (
+            stages,
+            [
+                (list(each.workload.extents.values()), each.workload.stage.array in self.kept)
+                for each in layouts
+            ],
+        )
+        for choice in remembered(digest((situation, self.cores)), self.target, self._search):
+            members = self._grow(self._splits(layouts[choice.root])[choice.split])[: choice.members]
+            *_, group = self._prefixes(members, choice.height, choice.slides)
+            yield group
+
+    def _search(self) -> list[_Choice]:
+        """Dynamic programming along the running order."""
         totals = [0.0]
-        best: dict[Array, Group | None] = {}
-        for array, layout in self.layouts.items():
+        best: dict[Array, tuple[_Choice, Group] | None] = {}
+        for last, (array, layout) in enumerate(self.layouts.items()):
             total, best[array] = totals[-1], None
-            for group in self._candidates(layout):
+            for split, group in self._candidates(layout):
                 first = self.position[group.members[-1].layout.workload.stage.array]
                 # Stages that only lie between the members keep part of what they gained.
-                between = 1 - len(group.members) / (self.position[array] - first + 1)
+                between = 1 - len(group.members) / (last - first + 1)
                 value = totals[first] + group.gain + between * 0.5 * (totals[-1] - totals[first])
                 if group.gain > 0 and value > total:
-                    total, best[array] = value, group
+                    choice = _Choice(last, split, len(group.members), group.height, group.slides)
+                    total, best[array] = value, (choice, group)
             totals.append(total)
+        choices = []
         for array in reversed(best):
             if (chosen := best[array]) is not None:
-                best |= dict.fromkeys(member.layout.workload.stage.array for member in chosen.members)
-                yield chosen
+                best |= dict.fromkeys(member.layout.workload.stage.array for member in chosen[1].members)
+                choices.append(chosen[0])
+        return choices
 
-    def _candidates(self, root: Layout) -> Iterator[Group]:
+    def _candidates(self, root: Layout) -> Iterator[tuple[int, Group]]:
+        for split, members in enumerate(map(self._grow, self._splits(root))):
+            for height in self._heights(members) if len(members) > 1 else ():
+                may_slide = height <= _TALLEST_RING and any(member.band.halo for member in members)
+                for slides in (False, True)[: 1 + may_slide]:
+                    yield from ((split, group) for group in self._prefixes(members, height, slides))
+
+    def _splits(self, root: Layout) -> list[Member]:
+        """The ways to cut a stage into bands: along one of its outer axes, or along its vectors."""
         workload = root.workload
         if workload.stage.scan_axis is not None or not any(map(self._may_join, workload.stage.sources)):
-            return
+            return []
         axes = [axis for side in outer_order(root, root.tiling) for axis in side if axis.size != 1]
         rows = [axis for axis in axes if axis is not root.axis]
         splits = [(axis, rows[:count]) for count, axis in enumerate(rows[:3]) if workload.extents[axis] > 1]
         if root.axis in axes and root.axis is not None and workload.stage.reductions:
             splits.append((root.axis, [axis for axis in rows[:1] if workload.extents[axis] == 1]))
-        for axis, outer in splits:
-            members = self._grow(Member(root, Band(axis), tuple(map(Band, outer))))
-            if len(members) > 1:
-                for height in self._heights(members):
-                    yield from self._prefixes(members, height, False)
-                    if height <= 16 and any(member.band.halo for member in members):
-                        yield from self._prefixes(members, height, True)
+        return [Member(root, Band(axis), tuple(map(Band, outer))) for axis, outer in splits]
 
     def _may_join(self, array: Array) -> bool:
         return array in self.layouts and array not in self.kept
