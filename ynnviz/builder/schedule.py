@@ -6,7 +6,7 @@ import keyword
 import math
 from collections.abc import Mapping
 from functools import cached_property
-from numbers import Integral, Real
+from numbers import Real
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -106,14 +106,11 @@ class Schedule(Directives):
         """
         from ynncore.runtime.runtime import thread_count
         from ynncore.schedule.recomputation import count_elements
+        from ynnviz.widgets.what_if import checked_sizes
 
-        known = dict(self.engine.program.typical_sizes)
-        if not isinstance(sizes, Mapping | None):
-            raise ArgumentError(f"counts: sizes go by name, as in {known}, not as a {type(sizes).__name__}.")
-        for name, size in (sizes or {}).items():
-            if name not in known or not isinstance(size, Integral) or not 0 <= int(size) < 1 << 31:
-                raise ArgumentError(f"counts: {name!r} cannot be {size!r}. Give sizes such as {known}.")
-            known[name] = int(size)
+        known = self.engine.program.typical_sizes | checked_sizes(
+            self.engine.graph, {} if sizes is None else sizes
+        )
         return count_elements(self.engine, {**known, THREADS.name: thread_count(threads)})
 
     def lowering(self, stage: str | None = None) -> Lowering:

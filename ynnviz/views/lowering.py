@@ -49,7 +49,8 @@ class Lowering:
         before = self.steps[position - 1].text.splitlines() if position else lines
         same = set(range(len(lines)))
         if step.name not in MACHINE_STEPS:
-            blocks = difflib.SequenceMatcher(None, *([x.strip() for x in part] for part in (before, lines)))
+            old, new = ([line.strip() for line in part] for part in (before, lines))
+            blocks = difflib.SequenceMatcher(None, old, new)
             same = {start + i for _, start, size in blocks.get_matching_blocks() for i in range(size)}
         mark = f' style="--yv-kind:{style.GREEN}"'
         rows = [

@@ -132,7 +132,7 @@ class _Tile:
         if not isinstance(lanes, int) or lanes == 1:
             self._add(replace(work, loops=(*work.loops[:-1], replace(along[-1], kind="serial"))))
             return
-        spread = (along[-1],)
+        spread = tuple(along[-1:])
         if len(along) > 1 and along[-2].kind == "unrolled" and isinstance(sizes[-2], int):
             spread, width = tuple(along[-2:]), -(-sizes[-2] // lanes) * lanes
         assert isinstance(width, int)

@@ -241,7 +241,7 @@ class Nest:
         counters = dict(work.counters)
         if work.lane is not None:
             steps = (counters.get(loop.name, 0) * loop.step for loop in work.lane.loops)
-            known[work.lane.place] = sum(steps, build.const(0))
+            known[work.lane.place] = build.const(sum(steps))
         done = work.substituted(known)
         elements, values = tuple(map(work.locate, done.elements)), tuple(map(work.placed, done.values))
         hints = self._prefetches(counters, values)

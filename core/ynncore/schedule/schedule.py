@@ -73,7 +73,8 @@ class Schedule:
         sources = (plans[source] for member in members for source in producers[member.name])
         key = (*members, *(plans[m.name] for m in members), *((p.order, p.alignment) for p in sources))
         known: dict[object, Kernel] = vars(members[-1]).setdefault("kernels", {})
-        kernel = known[key] = known.pop(key, None) or lower_group(members, self.stages, plans)
+        kernel = known.pop(key, None)
+        known[key] = kernel = kernel or lower_group(members, self.stages, plans)
         for stale in list(known)[:-_KEPT_KERNELS]:
             known.pop(stale, None)
         return kernel

@@ -96,7 +96,7 @@ def _loop_directives(stage: Stored, plan: Plan) -> Iterator[Directive]:
 
 
 def directives_of(schedule: Schedule) -> list[Directive]:
-    stages = reversed(schedule.stages.values())
+    stages = reversed(list(schedule.stages.values()))
     own = (each for stage in stages for each in stage_directives(stage, schedule.plans[stage.name]))
     return [*structure_directives(schedule), *own]
 

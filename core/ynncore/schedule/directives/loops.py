@@ -237,7 +237,7 @@ def automate(draft: Draft, stage: str, inside: str | None = None) -> None:
             raise ScheduleError(f"'{loop.name}' is a fused, vector or reduction loop. Choose one outside it.")
     for guest in draft.guests(name):
         for level in (draft.plans[guest].compute_at, draft.plans[guest].store_at):
-            if level in (Level(name, loop.name) for loop in plan.loops[kept:]):
+            if level in [Level(name, loop.name) for loop in plan.loops[kept:]]:
                 if draft.has_chosen(guest, "compute_at"):
                     raise ScheduleError(
                         f"'{guest}' is placed in {level}. Automate the loops inside that one."
