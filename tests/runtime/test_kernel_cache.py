@@ -80,7 +80,7 @@ def test_a_file_in_place_of_the_folder_only_costs_the_compile(folder):
 def test_an_upgrade_or_another_cpu_has_its_own_entries(folder, monkeypatch):
     answer(4)
     answer(4, dataclasses.replace(host(), cpu="generic", features=frozenset()))
-    monkeypatch.setattr(cache, "_generator", lambda: b"the next release")
+    monkeypatch.setattr(disk_cache, "_compiler", lambda target: b"the next release")
     answer(4)
     assert cache.counts == {"compiled": 3}
 

@@ -19,6 +19,7 @@ Terms = dict[Monomial, int]
 """Coefficients by monomial; the empty monomial holds the constant."""
 
 
+@lru_cache(maxsize=4096)
 def number(value: int) -> Expr:
     return Const(value, INDEX)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -39,6 +39,8 @@ def const(value: Operand, dtype: DType = INDEX) -> Expr:
     """A number as a constant of the given type. An expression passes through."""
     if isinstance(value, Expr):
         return value
+    if dtype is INDEX and type(value) is int and abs(value) < 1 << 62:
+        return algebra.number(value)
     if dtype.is_float:
         with np.errstate(over="ignore"):
             return Const(float(dtype.numpy.type(value)), dtype)
@@ -80,6 +82,14 @@ def _unify(operands: Sequence[Operand]) -> tuple[Expr, ...]:
 
 
 def apply(op: Op, *arguments: Operand) -> Expr:
+    """Index arithmetic repeats itself a great deal. What reads memory is not kept, so that arrays can go."""
+    for argument in arguments:
+        if type(argument) is not int and not (isinstance(argument, Expr) and not argument.reads):
+            return _apply(op, *arguments)
+    return _remembered(op, *arguments)
+
+
+def _apply(op: Op, *arguments: Operand) -> Expr:
     operands = _unify(arguments)
     dtype = operands[0].dtype
     if dtype is INDEX and (result := _apply_to_indices(op, operands)) is not None:
@@ -98,6 +108,9 @@ def apply(op: Op, *arguments: Operand) -> Expr:
     if constants and len(operands) == 2 and (result := _drop_identity(op, *operands)) is not None:
         return result
     return Apply(op, operands)
+
+
+_remembered = lru_cache(maxsize=1 << 13)(_apply)
 
 
 def _drop_identity(op: Op, left: Expr, right: Expr) -> Expr | None:
