@@ -149,7 +149,7 @@ class Schedule(Directives):
         from ynncore.graph.feeds import as_inputs
         from ynncore.runtime.runtime import thread_count
         from ynncore.tuning.search import tune
-        from ynnviz.views.trials import progress_bar
+        from ynnviz.views.progress import progress_bar
 
         if isinstance(seconds, bool) or not isinstance(seconds, Real) or not 0 < float(seconds) < math.inf:
             raise ArgumentError(f"tune: seconds is {seconds!r}, but must be a number above 0.")

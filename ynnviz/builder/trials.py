@@ -17,7 +17,8 @@ from ynnviz.builder.feeding import merged_feeds
 from ynnviz.builder.schedule import Schedule
 from ynnviz.views import style
 from ynnviz.views.picture import Picture
-from ynnviz.views.trials import draw_comparison, draw_sweep, progress_bar, table_of
+from ynnviz.views.progress import progress_bar
+from ynnviz.views.trials import draw_comparison, draw_sweep, table_of
 
 MOST_SCHEDULES = 256
 

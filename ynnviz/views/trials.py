@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Any
-
-from tqdm import tqdm
 
 from ynncore.tuning.comparison import Result
 from ynncore.tuning.search import Search
@@ -15,7 +12,6 @@ from ynnviz.views import style
 from ynnviz.views.figures import Tag, figure_svg, new_figure
 from ynnviz.views.markup import escape
 from ynnviz.views.picture import Picture
-from ynnviz.views.progress import Report
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,19 +23,6 @@ _MEASURES: tuple[tuple[str, Callable[[Result], float], Callable[[float], str]], 
     ("bytes moved", lambda result: result.bytes_moved, style.byte_size),
     ("recomputation", lambda result: result.recomputation, "{:.3g}×".format),
 )
-
-
-@contextmanager
-def progress_bar(verb: str, noun: str) -> Iterator[Report]:
-    """A callback for (done, in all). Its bar appears after a second and goes at the end."""
-    layout = f"{verb} {{bar:30}} {{n}} of {{total}} {noun}"
-    with tqdm(total=1, bar_format=layout, delay=1, miniters=0, leave=False) as bar:
-
-        def report(done: int, total: int) -> None:
-            bar.total = total
-            bar.update(done - bar.n)
-
-        yield report
 
 
 def table_of(heading: str, results: Sequence[Result]) -> list[list[str]]:
