@@ -5,6 +5,7 @@ import pytest
 
 import ynnviz as yv
 from tests.debug.published import samples_for
+from ynncore.ops.quantized.parameters import quantize_constant
 from ynnviz.cli import main
 from ynnviz.debug.outline import WEIGHTED, kind_of
 
@@ -220,3 +221,46 @@ def test_the_search_keeps_only_what_the_budget_needs():
     assert all(trial.time_ns > 0 for trial in found.trials)
     assert "measured time" in found.draw().svg
     assert graph.keep_in_float(SAMPLES, 0, mode="fp16", timed=False).error == 0
+
+
+def _with_outlier():
+    gains = np.float32([200, *[1] * 7])
+    return network([FILTERS[0], np.abs(FILTERS[1]) * gains[:, None, None, None], FILTERS[2] / gains])
+
+
+def test_an_outlier_channel_that_calibration_cannot_help():
+    graph = _with_outlier()
+    result = yv.compare(graph, graph.quantize(SAMPLES), SAMPLES)
+    assert result["conv1"].cosine > 0.999
+    assert (result.culprit, result.diagnosis.cause) == (result["conv1"].name, "outlier channel")
+    assert result.diagnosis.output_after < result.diagnosis.output_before
+
+
+def test_an_outlier_channel_in_weights_with_one_scale():
+    x, weights = yv.input("x", (1, 8, 8, 3)), FILTERS[0] * np.float32([300, *[1] * 7])[:, None, None, None]
+    levels = yv.Tensor(quantize_constant(weights, axis=None))
+    a, b = yv.Graph(y=x.conv2d(weights, bias=False)), yv.Graph(y=x.conv2d(levels, bias=False))
+    found = yv.compare(a, b, SAMPLES).diagnosis
+    assert (found.cause, found.remedy) == ("outlier channel", "Give the weights one scale per channel.")
+
+
+def test_a_bad_weight_is_charged_to_its_reader_through_folding_and_fusion():
+    statistics = np.random.default_rng(0).uniform(0.5, 2, (4, 8)).astype("f")
+
+    def normalized(filters):
+        y = yv.input("x", (1, 8, 8, 3))
+        for number, weights in enumerate(filters):
+            y = y.conv2d(weights, bias=False, name=f"conv{number}").batch_norm(*statistics).relu()
+        return yv.Graph(y=y)
+
+    faulty = normalized([FILTERS[0], -FILTERS[1], FILTERS[2]])
+    for other in (faulty, faulty.optimize().graph, faulty.quantize(SAMPLES), faulty.to_fp16()):
+        assert yv.compare(normalized(FILTERS), other, SAMPLES).culprit == "conv1"
+    assert yv.compare(normalized(FILTERS), normalized(FILTERS).quantize(SAMPLES), SAMPLES).culprit is None
+
+
+def test_fp16_overflow_inside_a_convolution():
+    graph = network([FILTERS[0] * 1e3, FILTERS[1] * 1e3, FILTERS[2] / 1e3])
+    result = yv.compare(graph, graph.to_fp16(force=True), SAMPLES)
+    assert (result.culprit, result.diagnosis.cause) == ("conv1", "fp16 overflow")
+    assert result.diagnosis.output_after < 0.01

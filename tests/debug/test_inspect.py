@@ -109,7 +109,7 @@ def test_the_widget_explains_follows_and_changes_geometry():
     x, weights = np.arange(36.0).reshape(1, 6, 6, 1), np.ones((1, 3, 3, 1), "f")
     y = yv.input("x", x.shape).relu(name="act").conv2d(weights, bias=False, padding="valid")
     widget = yv.Graph(y=y).inspect(x=x).explore()
-    widget.click(36 + 9 + 5)
+    widget.click(36 + 5)
     assert (widget.explanation.index, widget.explanation.value) == ((0, 1, 1, 0), x[0, 1:4, 1:4].sum())
     widget.stride.value = 2
     assert widget.explanation.value == x[0, 2:5, 2:5].sum()

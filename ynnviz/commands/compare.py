@@ -1,4 +1,4 @@
-"""`ynnviz compare A B`."""
+"""Find the layer where two models part, and write one page that needs no network."""
 
 from __future__ import annotations
 

@@ -18,7 +18,12 @@ def first_fault(findings: Sequence[Finding]) -> Finding | None:
     """The first layer past its allowance. Under quantization noise, one far short of the worst is passed."""
     faults = [finding for finding in findings if finding.excess > 1]
     worst = min(max((finding.excess for finding in faults), default=0), 10)
-    return next((finding for finding in faults if finding.is_exact or finding.excess >= worst / 1.5), None)
+    for finding in faults:
+        # Lost channels barely show in a layer's own error, and do their harm in the layers that follow.
+        hides = finding.excess > 1.5 and finding.measurement.own.typical > 4 * finding.own
+        if finding.is_exact or hides or finding.excess >= worst / 1.5:
+            return finding
+    return None
 
 
 def is_storage_fault(finding: Finding) -> bool:

@@ -27,6 +27,8 @@ _INTEGER_NOISE = {16: 2e-3, 8: 0.08, 4: 0.3, 2: 0.8}
 """The relative error that a layer may owe to its operands' types."""
 _COLLAPSED = 0.3
 """The error at which most channels, or one piece of a concatenation, count as lost."""
+_CLIPPED = 0.02
+"""The error from values outside a tensor's range that counts as a fault."""
 _DAMAGED = 10.0
 _FEW_CELLS, _MANY_CELLS = 8, 64
 
@@ -82,7 +84,9 @@ def findings_of(sides: Sides, tolerance: float | None) -> list[Finding]:
         if tolerance is not None:
             excess = found.worst / tolerance if tolerance else found.worst and math.inf
         else:
-            excess = _excess(found, Storage.of(sides.first, narrowest(pair.first)), nodes, types, other_types)
+            storage = Storage.of(sides.first, narrowest(pair.first))
+            step = (Storage.of(graph, narrowest(pair.second)) if graph else pair.storage).step
+            excess = _excess(found, storage, step, nodes, types, other_types)
             if graph and excess < _DAMAGED and found.own.largest and _reads_integers(types ^ other_types):
                 weights = weight_pairs(sides.first, graph, nodes, other_nodes)
                 excess = _DAMAGED if any(one.is_damaged for one in weights[:1]) else excess
@@ -133,8 +137,14 @@ def _on_levels(data: Data) -> bool:
 
 
 def _excess(
-    found: Measurement, ours: Storage, nodes: Sequence[Node], types: Types, other_types: Types
+    found: Measurement,
+    ours: Storage,
+    their_step: float,
+    nodes: Sequence[Node],
+    types: Types,
+    other_types: Types,
 ) -> float:
+    """`ours` is the first side's storage, and `their_step` the gap between the second's levels."""
     own = found.own
     if not own.largest or math.isinf(own.relative):
         return own.relative
@@ -155,8 +165,10 @@ def _excess(
     allowed = max(allowed, 3 * ideal_step / math.sqrt(12) / (own.magnitude or 1))
     scores = [own.relative / allowed, *(part.relative / _COLLAPSED for part in found.parts)]
     if not any("softmax" in kind_of(node) for node in nodes):  # Most of a softmax is meant to be near 0.
-        scores.append(own.typical / max(_COLLAPSED, allowed))
-    step = max(ideal_step, *(storage.step for storage in noisy))
+        scores.append(own.typical / max(_COLLAPSED, 3 * allowed))
+    step = max(ideal_step, ours.step, their_step)
     if own.count >= _MANY_CELLS and abs(own.offset) > 0.8 * own.absolute and step:  # Noise has no direction.
         scores.append(abs(own.offset) / (0.7 * step))
+    if found.rounding.largest > step and found.rounding.relative > _CLIPPED:  # Rounding moves half a step.
+        scores.append(1 + found.rounding.relative)
     return max(scores)
