@@ -1,4 +1,4 @@
-"""The expansions against float64 NumPy, whether or not multiply-adds are fused."""
+"""The expansions against float64 NumPy, with multiply-adds fused or not, and as machine code."""
 
 import math
 import re
@@ -7,10 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import ynnviz as yv
 from ynncore.codegen.expand import expand, library_function
+from ynncore.graph.operator import Primitive
 from ynncore.interpret.arrays import evaluate_expression
 from ynncore.ir import build, scalars
 from ynncore.ir.expr import Apply, Op, Var
+from ynncore.ir.stage import compute
 from ynncore.ir.traverse import walk
 from ynncore.ir.types import DType
 
@@ -73,7 +76,17 @@ def pairs(dtype=DType.F32):
     return np.concatenate(first, dtype=dtype.numpy), np.concatenate(second, dtype=dtype.numpy)
 
 
-@pytest.fixture(params=["unfused", "fused"])
+def compiled(formula, arrays):
+    class Formula(Primitive):
+        def define(self, *inputs):
+            return compute("y", inputs[0].shape, lambda i: formula(*(x.stored([i]) for x in inputs)))
+
+    feeds = {f"x{i}": array.ravel() for i, array in enumerate(np.broadcast_arrays(*arrays))}
+    y = Formula()(*(yv.input(name, x.shape, x.dtype).value for name, x in feeds.items()))
+    return yv.Graph(y=yv.Tensor(y)).compile().run(feeds)["y"].reshape(np.broadcast(*arrays).shape)
+
+
+@pytest.fixture(params=["unfused", "fused", "compiled"])
 def run(request, monkeypatch):
     """Runs a one-node formula on arrays."""
     if request.param == "fused":
@@ -82,6 +95,8 @@ def run(request, monkeypatch):
     def run(formula, *arrays):
         values = {Var(f"x{i}", None, DType.of(array.dtype)): array for i, array in enumerate(arrays)}
         node = formula(*values)
+        if request.param == "compiled":
+            return compiled(formula, arrays)
         return evaluate_expression(node if library_function(node) else expand(node), values)
 
     return run

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Self
 
-from ynncore.graph import graph as engine
+from ynncore.graph.graph import Graph
 
 
 class GraphBase:
-    engine: engine.Graph
+    engine: Graph
 
     @classmethod
-    def of(cls, graph: engine.Graph) -> Self:
+    def of(cls, graph: Graph) -> Self:
         """The facade for an engine graph."""
         facade = cls.__new__(cls)
         facade.engine = graph

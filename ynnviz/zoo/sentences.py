@@ -44,7 +44,7 @@ def tokenize(sentences: str | Sequence[str]) -> dict[str, Data]:
     lengths = np.array([len(row) for row in rows])
     if lengths.max() > _POSITIONS:
         raise ArgumentError(
-            f"sentence {lengths.argmax()} has {lengths.max()} tokens, past the {_POSITIONS} allowed. Split it."
+            f"sentence {lengths.argmax()} has {lengths.max()} tokens, and the limit is {_POSITIONS}."
         )
     mask = np.arange(lengths.max()) < lengths[:, None]
     tokens = np.zeros(mask.shape, np.int64)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict
+from typing import Any
 
 from ynncore.graph.node import Node
 from ynncore.ir.expr import Op
@@ -31,7 +32,7 @@ _ACTIVATIONS: dict[type[Elementwise], str] = {
 
 @exports(*_ACTIVATIONS)
 def _activation(operator: Elementwise, node: Node, x: Wire) -> Wire | None:
-    attributes = {name: float(number) for name, number in asdict(operator).items()}
+    attributes: dict[str, Any] = {name: float(number) for name, number in asdict(operator).items()}
     return elementwise(_ACTIVATIONS[type(operator)], x, **attributes) if on_plain_floats(node) else None
 
 
@@ -128,5 +129,5 @@ def _arg_reduction(operator: ArgReduction, node: Node, x: Wire, places: Wire | N
 
 @exports(Cumsum)
 def _cumsum(operator: Cumsum, node: Node, x: Wire) -> Wire:
-    options = {"exclusive": int(operator.exclusive), "reverse": int(operator.reverse)}
+    options: dict[str, Any] = {"exclusive": int(operator.exclusive), "reverse": int(operator.reverse)}
     return apply("CumSum", x, constant(operator.axis), shape=x.shape, **options)

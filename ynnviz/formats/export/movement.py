@@ -69,7 +69,7 @@ def _slice(operator: Slice, node: Node, x: Wire) -> Wire | None:
             ends.append(int(DType.I64.limits[0]) if end == -1 else end)
             axes.append(axis)
             steps.append(step)
-    arguments = map(shapes.vector, (starts, ends, axes, steps))
+    arguments = (shapes.vector(starts), shapes.vector(ends), shapes.vector(axes), shapes.vector(steps))
     return apply("Slice", x, *arguments, shape=node.outputs[0].shape) if axes else x
 
 
