@@ -93,7 +93,7 @@ def test_the_least_recently_used_entries_go_and_other_files_stay(folder, monkeyp
         os.utime(path, (1, 1))
     answer(0)
     monkeypatch.setattr(disk_cache, "MAX_DISK_BYTES", disk_cache.entries()[0][1] * 2.5)
-    monkeypatch.setattr(cache, "_TRIM_ONE_IN", 1)
+    monkeypatch.setattr(disk_cache, "_TRIM_ONE_IN", 1)
     answer(3)
     assert len(disk_cache.entries()) == 2
     answer(0)
