@@ -30,10 +30,10 @@ def test_two_explorers_work_apart_and_the_saved_notebook_keeps_its_pictures(brow
     expect(first.locator(".yv-messages")).to_contain_text("The times were measured at N = 4")
     first.get_by_role("tab", name="Runs").click()
     first.get_by_role("button", name="Measure again").click()
-    expect(first.locator("tbody tr").last).to_contain_text("2. N = 12, 1 thread")
+    expect(first.locator("tbody tr").last).to_contain_text("run 2: N = 12, 1 thread")
     first.get_by_label("follow").check()
     first.get_by_label("N", exact=True).fill("7")
-    expect(first.locator("tbody tr").last).to_contain_text("3. N = 7, 1 thread")
+    expect(first.locator("tbody tr").last).to_contain_text("run 3: N = 7, 1 thread")
 
     expect(second.locator(".yv-selected")).to_have_count(0)
     expect(box(second, 26)).to_contain_text("f32[1,5]")

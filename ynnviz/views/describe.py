@@ -72,7 +72,7 @@ def short_name(name: str, limit: int = _LONGEST_NAME) -> str:
         if len(name) > limit and not re.search(r"\d", part):
             parts[place] = "…"
             name = re.sub("(…/)+", "…/", "/".join(parts))
-    return style.shorten(name, limit)
+    return style.shorten(name if len(name) <= limit or not parts[-1] else parts[-1], limit)
 
 
 def attribute_text(value: object) -> str:

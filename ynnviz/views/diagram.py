@@ -81,7 +81,7 @@ class Boxes:
         return Box(
             "node" if node is owner else "part",
             describe.short_name(label),
-            "" if node.name is None and name == label else describe.short_name(name),
+            "" if name == label else describe.short_name(name),
             tuple(details),
             tuple(style.shorten(text, 72) for text in _at_most(results, 4)),
             (owner,),

@@ -59,6 +59,12 @@ def _parts(name: str) -> Path:
     return tuple(part + separator for part in name.split(separator) if part)[:16]
 
 
+def _title(node: Node, name: str, path: Path) -> str:
+    """A composite's operator, and its name without the scopes around it."""
+    own = name.lstrip("/").removeprefix("".join(path))
+    return own if own.startswith(node.operator.label) else f"{node.operator.label} '{own}'"
+
+
 def _expanded(graph: Graph, opens: Callable[[Node], bool]) -> Form:
     scopes = scope_paths(graph)
     if not any(opens(node) and node.signature.decomposition for node in graph.nodes):
@@ -73,7 +79,7 @@ def _expanded(graph: Graph, opens: Callable[[Node], bool]) -> Form:
             origins[twin], paths[twin] = (owner,), path
             return twin.outputs
         known = dict(zip(parts.inputs, inputs, strict=True))
-        inner = (*path, f"{node.operator.label} '{name}' " if node is owner else f"{name} ")
+        inner = (*path, f"{_title(node, name, path)} ")
         names: Names[Node] = Names()
         for part in parts.nodes:
             own = names.assign(part, part.name or part.operator.label)

@@ -48,7 +48,8 @@ def _scoped(form: Form, nodes: Sequence[Node], depth: int) -> Group:
     shared = depth
     while len({path[shared : shared + 1] for path in paths}) == 1 and len(paths[0]) > shared:
         shared += 1
-    title = "".join(paths[0][max(depth - 1, 0) : shared])[:-1] if nodes else ""
+    numbered = depth > 1 and paths[0][depth - 1][:-1].isdigit()  # "layer2.0" says more than "0".
+    title = "".join(paths[0][max(depth - 1 - numbered, 0) : shared])[:-1] if nodes else ""
     keys: dict[Node, object] = {
         n: path[shared : shared + 1] or n for n, path in zip(nodes, paths, strict=True)
     }

@@ -141,7 +141,7 @@ class _Level(Boxes):
         tooltip = f"{style.printable(group.title)}\n{style.plural(len(group.nodes), 'operator')}"
         details = tuple(census(group.nodes, _CENSUS_WIDTH))
         # The blank name keeps the corner free for the button that opens the group.
-        title = style.shorten(group.title, 22)
+        title = style.shorten(group.title, 30)
         return Box("run", title, "  ", details, nodes=group.nodes, tooltip=tooltip)
 
 

@@ -73,7 +73,7 @@ function colourView(ui, graph) {
       const [[fill, ink], text] = paints[index];
       const isPart = !data?.classes && text && boxes[index].length === 1 && uses.get(boxes[index][0]) > 1;
       element.style.cssText = `--yv-fill:${fill};--yv-ink:${ink}`;
-      element.querySelector('[data-key="note"]').textContent = isPart ? `of ${text}` : text;
+      element.querySelector('[data-key="note"]').textContent = isPart ? `part of ${text.split(" · ")[0]}` : text;
     });
     legend.replaceChildren(...entries.filter(Boolean).map((entry) => (typeof entry === "string" ? note(entry) : entry)));
   }

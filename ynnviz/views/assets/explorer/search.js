@@ -9,7 +9,7 @@ function searchView(ui, graph) {
     if (!form) return;
     const words = input.value.toLowerCase().replace(/(?<=\d)\s*[x×,]\s*(?=\d)/g, ",").split(/\s+/).filter(Boolean);
     const { typeText } = solve(form, ui.get("sizes"));
-    const text = (node) => `${node.name} ${node.label} ${node.types.map(typeText)}`.toLowerCase().replace(/(?<=\d)x(?=\d)/g, ",");
+    const text = (node) => `${node.name} ${node.ids.map((id) => ui.work.nodes[id].name)} ${node.label} ${node.types.map(typeText)}`.toLowerCase().replace(/(?<=\d)x(?=\d)/g, ",");
     matches = words.length ? form.nodes.filter((node) => words.every((word) => text(node).includes(word))) : [];
     place = Math.min(place, matches.length - 1);
     count.textContent = !words.length ? "" : place < 0 ? `${matches.length} found` : `${place + 1} of ${matches.length}`;

@@ -68,7 +68,7 @@ function runTable(ui) {
     return changeText(run.total, baseline.total) + ratio;
   };
   const cells = (run, index) => [
-    choice("run", index), runs.length > 1 && choice("baseline", index), `${index + 1}. ${run.label}`,
+    choice("run", index), runs.length > 1 && choice("baseline", index), `run ${index + 1}: ${run.label}`,
     duration(run.total[0]), `${duration(run.total[1])} – ${duration(run.total[2])}`, change(run),
   ];
   const titles = ["Show", "Baseline", "Run", "Time", "Middle half", "Against the baseline"];
