@@ -41,7 +41,7 @@ def schema_of(kind: str, opset: int) -> Schema:
         tuple(operand.name for operand in found.inputs),
         found.min_input,
         found.max_input,
-        {name: int(attribute.type) for name, attribute in attributes},
+        {name: attribute.type.value for name, attribute in attributes},  # type: ignore[attr-defined]
         frozenset(name for name, attribute in attributes if attribute.required),
         {name: attribute.default_value for name, attribute in attributes if attribute.default_value.name},
     )
