@@ -150,3 +150,9 @@ def test_awkward_names_stay_text_in_the_printed_python():
 
 def test_why_not_gives_the_schedulers_reasons():
     assert "would be computed" in blur(8, 8).why_not("blur_x")
+
+
+def test_the_inner_of_two_nested_reductions_is_vectorized():
+    x, j, k = yv.input("x", (3, 5, 9)), yv.reduce_axis(5, name="j"), yv.reduce_axis(9, name="k")
+    graph = yv.Graph(y=yv.compute(3, lambda i: yv.expr.max(yv.expr.sum(x[i, j, k], k), j), name="peak"))
+    assert_right(graph, graph.schedule().vectorize("peak", "k", 4), {"x": noise(3, 5, 9)})

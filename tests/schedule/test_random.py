@@ -6,6 +6,7 @@ import pytest
 
 import ynnviz as yv
 from tests.random_graphs import assert_close, random_graph
+from tests.schedule.odd_pipelines import odd_pipeline
 from tests.schedule.random_schedules import loop_ir, random_pipeline, random_schedule, replayed
 
 
@@ -39,3 +40,8 @@ def test_pipelines_of_windows(seed):
 def test_graphs_of_every_operator(seed):
     graph, feeds = random_graph(seed, symbolic=seed % 2, steps=5)
     check(graph, [feeds], seed)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_chains_of_users_operators(seed):
+    check(*odd_pipeline(seed), seed)

@@ -94,7 +94,7 @@ class _Tile:
         sources = tuple(map(build.guard, [condition] * len(totals), reduction.sources, reducer.identities))
         loops = self._loops_for(reduction)
         adding = replace(work, loops=loops, spans=spans, elements=totals, values=sources, reducer=reducer)
-        if loops[-1].kind == "vector" and not work.has_axis(loops[-1].axis):
+        if loops[-1].kind == "vector" and any(axis.name == loops[-1].axis for axis in reduction.axes):
             self._by_lanes(adding, reducer)
         else:
             self._add(adding)

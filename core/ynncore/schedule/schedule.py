@@ -65,7 +65,7 @@ class Schedule:
 
     @cached_property
     def kernels(self) -> tuple[Kernel, ...]:
-        return tuple(map(self.kernel_of, self.groups))
+        return tuple(self.kernel_of(members) for members in self.groups)
 
     def kernel_of(self, members: Sequence[Stored]) -> Kernel:
         """One of `groups`, lowered only if no related schedule has it with the same plans and operands."""

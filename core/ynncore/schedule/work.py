@@ -47,7 +47,7 @@ class Work:
         return self.values if self.exact is None else (*self.values, self.exact)
 
     def axis(self, name: str) -> Var:
-        return next(axis for axis in self.spans if axis.name == name)
+        return {axis.name: axis for axis in reversed(self.spans)}[name]
 
     def has_axis(self, name: str) -> bool:
         return any(axis.name == name for axis in self.spans)
