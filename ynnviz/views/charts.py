@@ -72,7 +72,7 @@ def draw_types(measurement: Measurement) -> Picture:
     longest, whole = max([1, *(sum(times) for _, times in ranked)]), kernel_total(measurement.profile)
     (unit, scale), ids, tags = style.time_unit(longest), NodeIds(measurement.profile.graph), {}
     fills = {"measured": style.BLUE, "apportioned": style.tint(style.SKY, 0.6)}
-    with new_figure(_WIDTH, 0.6 + 0.23 * max(len(ranked), 1)) as figure:
+    with new_figure(_WIDTH, 0.85 + 0.23 * max(len(ranked), 1)) as figure:
         axes = figure.subplots()
         for row, (label, times) in enumerate(ranked):
             nodes = [node for node in measurement.operators if node.operator.label == label]
@@ -88,7 +88,8 @@ def draw_types(measurement: Measurement) -> Picture:
         axes.set(
             xlim=(0, 1.2 * longest / scale), ylim=(max(len(ranked), 1) - 0.4, -0.6), xlabel=f"time ({unit})"
         )
-    return Picture.of_figure(figure, "Time by type", tags, legend=tuple(fills.items()))
+        figure.legend(axes.patches[:2], list(fills)[: 2 * bool(ranked)], loc="outside upper right", ncols=2)
+    return Picture.of_figure(figure, "Time by type", tags)
 
 
 def draw_spread(rows: Sequence[tuple[str, Profile]]) -> Picture:

@@ -61,11 +61,12 @@ class Bench:
         progress("Preparing", 0, 0)
         feeds, key = self.feeds_at(settings.sizes), (settings.precision, settings.fuse)
         if key not in self._code:
-            with building_meanwhile():
+            with building_meanwhile() as wait_for_driver:
                 graph = PRECISIONS[settings.precision](self._graph, feeds)
                 progress("Scheduling", 0, 0)
                 schedule = make_schedule(graph, settings.fuse)
                 self._code[key] = Executable(schedule, lambda done, total: progress("Compiling", done, total))
+                wait_for_driver(lambda: progress("Compiling the driver", 0, 0))
         progress("Measuring", 0, 0)
         runtime = Runtime(self._code[key], settings.threads)
         profile = runtime.profile(feeds)
