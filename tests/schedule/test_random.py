@@ -42,6 +42,6 @@ def test_graphs_of_every_operator(seed):
     check(graph, [feeds], seed)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", [*range(24), 82, 190])
 def test_chains_of_users_operators(seed):
     check(*odd_pipeline(seed), seed)

@@ -68,14 +68,15 @@ class _Tile:
         self.axes = [work.axis(name) for name in dict.fromkeys(loop.axis for loop in self.loops[::-1])][::-1]
         self.shape = [build.dim(work.spans[axis].most) for axis in self.axes]
         self.index = [axis - work.spans[axis].start for axis in self.axes]
-        self.in_registers = all(
-            (
-                (loop.kind == "vector" or loop.name == work.clamped)
-                and isinstance(work.spans[work.axis(loop.axis)].most, Const)
-            )
-            or (loop.kind == "unrolled" and isinstance(work.spans[work.axis(loop.axis)].extent, Const))
-            for loop in self.loops
-        )
+        self.in_registers = all(map(self._is_spread_out, self.loops))
+
+    def _is_spread_out(self, loop: Loop) -> bool:
+        """Whether each iteration has a register or a lane of its own."""
+        span = self.work.spans[self.work.axis(loop.axis)]
+        if isinstance(span.extent, Const):
+            return loop.kind in ("vector", "unrolled")
+        is_masked = loop.kind == "vector" or loop.name == self.work.clamped
+        return is_masked and isinstance(span.most, Const) and span.most.value > 1
 
     def accumulate(self, reduction: Reduce, condition: Expr) -> tuple[Read, ...]:
         extents = [build.const(axis.size) for axis in reduction.axes]

@@ -86,8 +86,9 @@ class Nest:
             return ()
         if kind == "parallel":
             return self._share(work, span, count, body)
-        if count is build.const(1) and lanes == 1:
-            return body(work.inside(axis, span.tile(build.const(0), loop.step), build.const(0)))
+        if lanes == 1 and (count is build.const(1) or (span.most <= loop.step) is build.all_of(())):
+            first = work.inside(axis, span.tile(build.const(0), loop.step), build.const(0))
+            return conditional(count > 0, body(first))
         if kind == "vector":
             kind, lanes = "serial" if lanes == 1 else kind, 1 << (lanes - 1).bit_length()
         elif kind == "unrolled" and not isinstance(count, Const):
