@@ -1,10 +1,7 @@
 """Random directives on random graphs: each is refused, or keeps the results and makes no hazard."""
 
-import contextlib
-
 import pytest
 
-import ynnviz as yv
 from tests.random_graphs import assert_close, random_graph
 from tests.schedule.odd_pipelines import odd_pipeline
 from tests.schedule.random_schedules import loop_ir, random_pipeline, random_schedule, replayed
@@ -17,23 +14,20 @@ def check(graph, all_feeds, seed):
     for feeds in all_feeds:
         assert_close(runtime.run(feeds), graph.evaluate(feeds))
     assert loop_ir(replayed(graph, schedule)) == loop_ir(schedule), story
-    with contextlib.suppress(yv.UnsupportedError):  # too much work to trace
-        trace = schedule.trace(all_feeds[0])
-        assert not trace.hazards, story
-        return schedule, trace
-    return schedule, None
+    trace = schedule.trace(all_feeds[0])
+    assert not trace.hazards, story
+    return schedule, trace
 
 
 @pytest.mark.parametrize("seed", range(24))
 def test_pipelines_of_windows(seed):
     graph, feeds = random_pipeline(seed, symbolic=seed % 2)
     schedule, trace = check(graph, feeds, seed)
-    if trace is not None:
-        sizes = dict(zip("NHW", feeds[0]["x"].shape, strict=False)) if seed % 2 else {}
-        counts = schedule.counts(sizes, threads=2)
-        assert {name: counts[name].computed for name in trace.stages} == {
-            name: traced.computed for name, traced in trace.stages.items()
-        }
+    sizes = dict(zip("NHW", feeds[0]["x"].shape, strict=False)) if seed % 2 else {}
+    counts = schedule.counts(sizes, threads=2)
+    assert {name: counts[name].computed for name in trace.stages} == {
+        name: traced.computed for name, traced in trace.stages.items()
+    }
 
 
 @pytest.mark.parametrize("seed", range(12))

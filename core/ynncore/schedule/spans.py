@@ -44,7 +44,9 @@ class Span:
         if self.choices is not None and isinstance(step, int):
             pieces = {part for size in self.choices for part in (min(size, step), size % step)}
             choices = frozenset(pieces - {0})
-        whole = isinstance(step, int) and (choices == {step} or algebra.content(self.extent) % step == 0)
+        whole = isinstance(step, int) and (
+            choices == frozenset({step}) or algebra.content(self.extent) % step == 0
+        )
         extent = step if whole else build.minimum(step, self.extent - position * step)
         most = build.minimum(step, self.most)
         if isinstance(step, int) and not isinstance(most, Const):
