@@ -8,6 +8,7 @@ from tests.benchmarks import onnx_networks
 from tests.compress.layers import Layers, add, graph, labels, named, picture, relu
 from ynncore.graph.node import constant
 from ynncore.ir.expr import Symbol
+from ynncore.ir.traverse import reads_in
 from ynncore.ops.convolution import Conv
 from ynncore.ops.densify import Densify
 from ynncore.ops.layout import Pad
@@ -158,7 +159,8 @@ def test_the_published_sparse_face_detector(models):
     assert cluster.accepted
     runtime = g.compile(threads=2)
     assert labels(sparse_version(g, None)).count("sparse_conv") == 46
-    assert any("sparse_dot" in line.text for line in runtime.engine.schedule.outline())
+    reads = [reads_in(stage.body) for stage in runtime.engine.schedule.stages.values()]
+    assert sum(any(read.source.name.endswith(".columns") for read in each) for each in reads) == 46
     feeds = dict.fromkeys(g.inputs, picture(models, "grace_hopper.bmp", 192) / 127.5 - 1)
     actual, dense = runtime.run(feeds), g.evaluate(feeds)
     for name, expected in dense.items():
