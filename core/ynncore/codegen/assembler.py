@@ -113,6 +113,14 @@ class Assembler:
             f"select {condition}, {then}, {otherwise}", then.element, then.lanes, condition, then, otherwise
         )
 
+    def sealed(self, value: Operand) -> Operand:
+        """The same value, which LLVM's strength reduction will not compute again inside a loop."""
+        return (
+            value
+            if value.literal is not None
+            else self.pure(f"freeze {value}", value.element, value.lanes, value)
+        )
+
     def shuffle(self, first: Operand, second: Operand, picks: Sequence[int]) -> Operand:
         if len(picks) == 1:
             return self.lane(first, picks[0])

@@ -176,9 +176,8 @@ class _Emitter:
                 narrow = self.code.convert(
                     "trunc", self.code.intrinsic("smax", count, literal(0, "i64")), "i32"
                 )
-                scope.mask = Mask(
-                    None, self.code.binary("icmp slt", sequence(range(loop.lanes), "i32"), narrow)
-                )
+                inside = self.code.binary("icmp slt", sequence(range(loop.lanes), "i32"), narrow)
+                scope.mask = Mask(None, inside, loop.is_entered)
             elif count.literal < loop.lanes:
                 scope.mask = Mask(count.literal)
             iteration(Index(stride=1))
@@ -189,7 +188,13 @@ class _Emitter:
         elif loop.kind == "unrolled":
             self._unroll_up_to(loop, count)
         else:
-            self._repeat(literal(0, "i64"), count, loop.body, lambda i: iteration(Index(parts=((i, 1),))))
+            self._repeat(
+                literal(0, "i64"),
+                count,
+                loop.body,
+                lambda i: iteration(Index(parts=((i, 1),))),
+                loop.is_entered,
+            )
 
     def _unroll_up_to(self, loop: loops.For, count: Operand) -> None:
         """Copies past the extent are skipped or, where they only fill registers, repeat the last one."""
@@ -207,17 +212,22 @@ class _Emitter:
                 continue
             if position:
                 scope.indices[loop.variable] = Index(
-                    parts=((code.intrinsic("smin", last, literal(position, "i64")), 1),)
+                    parts=((code.sealed(code.intrinsic("smin", last, literal(position, "i64"))), 1),)
                 )
             scope.copies[loop.variable] = Index(position)
             self.block(loop.body)
         scope.copies.pop(loop.variable, None)
 
     def _repeat(
-        self, start: Operand, stop: Operand, body: Block, emit_body: Callable[[Operand], None]
+        self,
+        start: Operand,
+        stop: Operand,
+        body: Block,
+        emit_body: Callable[[Operand], None],
+        is_entered: bool = False,
     ) -> None:
         code = self.code
-        certain = start.literal is not None and stop.literal is not None
+        certain = is_entered or (start.literal is not None and stop.literal is not None)
         entered = literal(True, "i1") if certain else code.binary("icmp slt", start, stop)
         self._region(entered, body, emit_body, (start, stop))
 

@@ -104,7 +104,9 @@ class Expressions:
         is_natural = op in (Op.FLOORDIV, Op.MOD) and all(operand.limits[0] >= 0 for operand in expr.operands)
         operands = [self.operand(left), self.operand(right)]
         return _opaque(
-            arithmetic.apply(self.code, op, DType.U64 if is_natural else INDEX, operands, self.target)
+            self.code.sealed(
+                arithmetic.apply(self.code, op, DType.U64 if is_natural else INDEX, operands, self.target)
+            )
         )
 
     def _scaled_parts(self, index: Index) -> list[Operand]:
@@ -132,6 +134,8 @@ class Expressions:
                 memory.advance(self.code, pointer, type_, self.operand(index)), type_, 0, self.lanes
             )
         for part in (*self._scaled_parts(index), literal(index.offset, "i64")):
+            if part.depth > pointer.depth > 0:
+                pointer = self.code.sealed(pointer)
             pointer = memory.advance(self.code, pointer, type_, part)
         return Address(pointer, type_, index.stride, self.lanes if index.stride else 1)
 

@@ -51,8 +51,8 @@ def interface_of(kernel: Kernel) -> Interface:
     for statement in statements_in(kernel.body):
         facts: list[Any] = [type(statement).__name__, *map(digest.number, expressions_of(statement))]
         match statement:
-            case For(_, kind, body, lanes):
-                facts += [kind, len(body), lanes]
+            case For(_, kind, body, lanes, is_entered):
+                facts += [kind, len(body), lanes, is_entered]
             case Accumulate():
                 facts.append(statement.is_partial)
             case If(_, body):

@@ -21,10 +21,14 @@ class Address:
 
 @dataclass(frozen=True)
 class Mask:
-    """The lanes that may touch memory: the first `count`, of which those where `condition` holds."""
+    """The lanes that may touch memory: the first `count`, of which those where `condition` holds.
+
+    With `is_on`, the first lane is known to be among them.
+    """
 
     count: int | None = None
     condition: Operand | None = None
+    is_on: bool = False
 
     def narrowed(self, code: Assembler, condition: Operand) -> Mask:
         if condition.literal:
@@ -46,6 +50,8 @@ class Mask:
 
     def any(self, code: Assembler) -> Operand | None:
         """Whether some lane is on; None if that is certain."""
+        if self.is_on:
+            return None
         if self.condition is None or self.condition.lanes == 1:
             return self.condition
         lanes = self.condition.lanes

@@ -49,6 +49,8 @@ class For:
     kind: LoopKind
     body: Block
     lanes: int = 1
+    is_entered: bool = False
+    """Whether the extent is known to be 1 or more wherever the loop is reached."""
 
 
 @dataclass(frozen=True)

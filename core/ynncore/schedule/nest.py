@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import dropwhile
 
 from ynncore.graph.graph import Names
 from ynncore.ir import algebra, build
-from ynncore.ir.expr import Apply, Const, Expr, Guard, Op, Read, Var
+from ynncore.ir.expr import Apply, Const, Expr, Guard, Op, Var
 from ynncore.ir.intervals import is_size
 from ynncore.ir.loops import (
     MOST_CLAMPED_ROWS,
@@ -18,14 +18,14 @@ from ynncore.ir.loops import (
     For,
     If,
     Let,
-    Prefetch,
     Statement,
     Store,
 )
-from ynncore.ir.traverse import reads_in, substitute, walk
+from ynncore.ir.traverse import reads_in, walk
 from ynncore.ir.types import INDEX
 from ynncore.schedule.accumulators import lower_reductions, outermost_reductions
 from ynncore.schedule.plan import Loop, Plan
+from ynncore.schedule.prefetching import prefetches
 from ynncore.schedule.redoing import redo_nonfinite
 from ynncore.schedule.spans import Span, fused_span
 from ynncore.schedule.stored import box_of
@@ -98,7 +98,7 @@ class Nest:
                 kind = "serial"
         counter = self.counter(loop.name, count)
         inside = body(work.inside(axis, span.tile(counter, loop.step), counter))
-        return (For(counter, kind, inside, lanes),) if inside else ()
+        return (For(counter, kind, inside, lanes, span.is_filled),) if inside else ()
 
     def _share(self, work: Work, span: Span, count: Expr, body: Callable[[Work], Block]) -> Block:
         """Threads share a whole grid, so a parallel loop over a cropped tile skips its spare iterations."""
@@ -245,18 +245,7 @@ class Nest:
             known[work.lane.place] = build.const(sum(steps))
         done = work.substituted(known)
         elements, values = tuple(map(work.locate, done.elements)), tuple(map(work.placed, done.values))
-        hints = self._prefetches(counters, values)
+        hints = prefetches(self.plan, counters, values)
         if work.reducer is None:
             return (*hints, *map(Store, elements, values))
         return (*hints, Accumulate(elements, work.reducer, values, work.lane is not None))
-
-    def _prefetches(self, counters: dict[str, Expr], values: tuple[Expr, ...]) -> Iterator[Statement]:
-        """For each argument that the chosen loop moves through, the element some iterations ahead."""
-        if self.plan.prefetch is None or not isinstance(counter := counters.get(self.plan.prefetch[0]), Var):
-            return
-        for read in reads_in(*values):
-            assert isinstance(read.source, Buffer)
-            direct = read.source.scope in ("argument", "padded") and not any(i.reads for i in read.indices)
-            if direct and counter in read.free:
-                ahead = {counter: counter + self.plan.prefetch[1]}
-                yield Prefetch(Read(read.source, tuple(substitute(index, ahead) for index in read.indices)))

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ynncore.ir import algebra, build
-from ynncore.ir.expr import Const, Dim, Expr
+from ynncore.ir.expr import Const, Dim, Expr, Var
 from ynncore.ir.intervals import Interval
 
 _FEW = 8
@@ -16,13 +16,15 @@ class Span:
     """`extent` cells from `start`; none if it is 0 or less.
 
     `most` bounds the extent whatever the loop counters are. `choices` lists the positive values that it
-    can take, where they are few, so that a tail can be compiled for its exact size.
+    can take, where they are few, so that a tail can be compiled for its exact size. One that `is_filled`
+    is never empty.
     """
 
     start: Expr
     extent: Expr
     most: Expr
     choices: frozenset[int] | None
+    is_filled: bool = False
 
     @staticmethod
     def of(start: Dim, extent: Dim, most: Dim | None = None, choices: frozenset[int] | None = None) -> Span:
@@ -51,7 +53,9 @@ class Span:
         most = build.minimum(step, self.most)
         if isinstance(step, int) and not isinstance(most, Const):
             most = build.const(step)
-        return Span.of(self.start + position * step, extent, most, choices)
+        return replace(
+            Span.of(self.start + position * step, extent, most, choices), is_filled=isinstance(position, Var)
+        )
 
     def crop(self, start: Dim | None, stop: Dim | None) -> Span:
         first = self.start if start is None else build.maximum(self.start, start)

@@ -10,6 +10,7 @@ from ynncore.schedule.automatic.layouts import Layout
 from ynncore.schedule.automatic.tiling import Side, Tiling
 from ynncore.schedule.automatic.workload import Workload
 from ynncore.schedule.plan import Fusion, Loop, Plan
+from ynncore.target.cpu import usable_cores
 
 _LEAST_SHARED_CYCLES = 12_000
 _LEAST_TILE_CYCLES = 2_000
@@ -47,6 +48,18 @@ def outer_order(layout: Layout, tiling: Tiling) -> list[Side]:
     return sorted(sides, key=lambda side: (not is_batch(side), (side == tiling.across) != by_panels))
 
 
+def streams_weights(layout: Layout, tiling: Tiling) -> bool:
+    """Whether it takes many panels of weights in turn, each for all its rows, so that the next can be fetched."""
+    workload = layout.workload
+    weights = [s for s in workload.streams if s.is_packable and layout.axis in s.strides]
+    if not weights or not tiling.down or workload.bytes_of(weights[0].source) < 2 * workload.target.l1_bytes:
+        return False
+    sides = outer_order(layout, tiling)
+    outer = sides[: sides.index(tiling.across) + 1]
+    panels = math.prod(-(-workload.extents[side[0]] // _step(workload, tiling, side)) for side in outer)
+    return tiling.down not in outer and panels >= min(2 * usable_cores(), 16)
+
+
 def name_of(side: Side) -> str:
     return "*".join(axis.name for axis in side)
 
@@ -77,6 +90,7 @@ def plan_for(
         tuple(axis.name for axis in layout.order),
         fusions,
         alignment=layout.alignment,
+        prefetch=(across, 1) if streams_weights(layout, tiling) else None,
         pack_weights=packs,
     )
 
@@ -133,4 +147,6 @@ def shared_plan(layout: Layout) -> Plan:
         else:
             leading.append(Loop(f"{name}.tile", name, step * run, "parallel"))
         tiles *= -(-count // run)
+        if side == tiling.across and streams_weights(layout, tiling):
+            break
     return plan_for(layout, tiling, leading, done)
