@@ -181,6 +181,10 @@ class Expressions:
                 return arithmetic.to_int32(
                     code, self.value(value.children[0] if is_rounded else value), is_rounded, self.target
                 )
+            case ir.Cast(ir.Read(dtype=DType.F16) as half) if self.target.has("f16c"):
+                # A load broadcasts for nothing, so that comes before the conversion.
+                halves = code.sealed(code.splat(self.value(half), self.lanes))
+                return arithmetic.convert(code, halves, DType.F16, DType.F32, self.target)
             case ir.Cast(value, dtype) if arithmetic.has_conversion(value.dtype, dtype, self.target):
                 return arithmetic.convert(code, self.value(value), value.dtype, dtype, self.target)
             case ir.Bitcast(value, dtype):

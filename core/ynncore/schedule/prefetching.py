@@ -53,6 +53,7 @@ def _next_panel(
         step, steps = step * counter.size + counter, steps * counter.size
     share = build.const(build.ceil_div(size, build.maximum(steps, 1)))
     line = LINE_BYTES // buffer.dtype.bytes
-    for offset in range(0, min(share.value, _MOST_LINES * line) if isinstance(share, Const) else 1, line):
-        place = start + size * distance + step * share + offset
+    count = min(-(-share.value // line), _MOST_LINES) if isinstance(share, Const) else 2
+    for part in range(count):
+        place = start + size * distance + step * share + share * part // count
         yield Prefetch(Read(buffer, (*(build.const(0),) * (buffer.rank - 1), place)))

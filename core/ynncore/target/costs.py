@@ -26,4 +26,4 @@ def instructions(op: Op) -> int:
 def cycles_per_byte(footprint: float, target: Target) -> float:
     """What moving a byte adds to the arithmetic, when `footprint` bytes pass before it is used again."""
     levels = ((target.l1_bytes * 0.7, 0.0), (target.l2_bytes * 0.6, 0.6), (LAST_LEVEL_BYTES, 2.5))
-    return next((cycles for size, cycles in levels if footprint <= size), 6.0) / LINE_BYTES
+    return next((cycles for size, cycles in levels if footprint <= size), 10.0) / LINE_BYTES

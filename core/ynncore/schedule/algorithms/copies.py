@@ -66,8 +66,12 @@ class PackInput(Algorithm):
 
         def element(*indices: Expr) -> Expr:
             at = dict(zip((*before, split, *after), indices, strict=False))
-            at[split] = build.minimum(at[split] * width + indices[-1], source.shape[split] - 1)
-            return source.stored(at[place] for place in range(source.rank))
+            position, size = at[split] * width + indices[-1], source.shape[split]
+            plain, clamped = (
+                source.stored((at | {split: index})[place] for place in range(source.rank))
+                for index in (position, build.minimum(position, size - 1))
+            )
+            return build.guard(at[split] < size // width, plain, clamped)
 
         shape = arranged(source.shape, build.ceil_div(source.shape[split], width), width)
         labels = [*(f"i{place}" for place in before), "panel", *(f"i{place}" for place in after), "lane"]

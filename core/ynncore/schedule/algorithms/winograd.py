@@ -11,7 +11,7 @@ import numpy as np
 from ynncore.errors import ScheduleError
 from ynncore.interpret.arrays import evaluate_stage
 from ynncore.ir import build
-from ynncore.ir.expr import Apply, Dim, Expr, Op, Read, Reduce, Var
+from ynncore.ir.expr import Apply, Cast, Dim, Expr, Op, Read, Reduce, Var
 from ynncore.ir.stage import Array, Constant, Stage
 from ynncore.ir.traverse import rewrite, substitute
 from ynncore.ir.types import Data, DType
@@ -57,10 +57,13 @@ def find_pattern(stage: Stored) -> Pattern | None:
         return None
     (reduction,) = stage.reductions
     match reduction.reducer.op, reduction.sources:
-        case Op.ADD, (Apply(Op.MUL, (Read() as x, Read() as w)),) if x.dtype is DType.F32:
-            x, w = (w, x) if isinstance(x.source, Constant) else (x, w)
+        case Op.ADD, (Apply(Op.MUL, factors),) if reduction.dtype is DType.F32:
+            x, w = (factor.value if isinstance(factor, Cast) else factor for factor in factors)
         case _:
             return None
+    if not (isinstance(x, Read) and isinstance(w, Read) and x.dtype.is_float and w.dtype.is_float):
+        return None
+    x, w = (w, x) if isinstance(x.source, Constant) else (x, w)
     own = [axis for axis in stage.axes if axis in w.free]
     if (
         w not in packable_reads(stage)
@@ -83,7 +86,7 @@ def find_pattern(stage: Stored) -> Pattern | None:
 
 def has_tame_weights(pattern: Pattern) -> bool:
     assert isinstance(pattern.w.source, Constant)
-    data = pattern.w.source.data
+    data = pattern.w.source.data.astype(np.float32, copy=False)
     return bool(data.min() > -_LARGEST_WEIGHT and data.max() < _LARGEST_WEIGHT)
 
 
@@ -158,7 +161,7 @@ class _Rewrite:
 
     def _cell(self, batch: Sequence[Expr], *rest: Dim) -> Expr:
         at = dict(zip((*self.pattern.batch, *self.pattern.places), (*batch, *rest), strict=True))
-        return self.source.stored(at[place] for place in range(self.source.rank))
+        return build.cast(self.source.stored(at[place] for place in range(self.source.rank)), DType.F32)
 
     def _both_ways(
         self,
@@ -180,7 +183,13 @@ class _Rewrite:
     ) -> Expr:
         pattern, ci = self.pattern, self.inputs
         axes = (*pattern.summed, pattern.channel)
-        filters = Stage(pattern.w.source.name, DType.F32, tuple(axis.size for axis in axes), axes, pattern.w)
+        filters = Stage(
+            pattern.w.source.name,
+            DType.F32,
+            tuple(axis.size for axis in axes),
+            axes,
+            build.cast(pattern.w, DType.F32),
+        )
         shape = (self.tile + 2, self.tile + 2, ci.size, self.outputs.size)
         weights = Derived(filters.name, DType.F32, shape, partial(_transformed, filters, self.tile))
         return build.reduce(Op.ADD, [ci], spread[(*batch, ty, tx, a, b, ci)] * weights[a, b, ci, c])
@@ -194,7 +203,9 @@ class _Rewrite:
         ky, kx, ci = build.axis("ky", 3), build.axis("kx", 3), self.inputs
         moved = dict(zip((*self.pattern.summed, self.pattern.channel), (ky, kx, ci, c), strict=True))
         cell = self._cell(batch, ty * self.tile + i + ky, tx * self.tile + j + kx, ci)
-        return build.reduce(Op.ADD, [ky, kx, ci], cell * substitute(self.pattern.w, moved))
+        return build.reduce(
+            Op.ADD, [ky, kx, ci], cell * build.cast(substitute(self.pattern.w, moved), DType.F32)
+        )
 
 
 def _transformed(filters: Stage, tile: int) -> Data:

@@ -60,14 +60,19 @@ def _winograd(layout: Layout, streaming: float) -> Iterator[Option]:
     height, width, depth = (sizes[place] for place in pattern.places)
     batch, outputs = math.prod(sizes[place] for place in pattern.batch), workload.extents[pattern.channel]
     columns, weights = -(-outputs // workload.lanes), 4 * depth * outputs * streaming
-    direct = layout.tiling.cycles + 9 * weights
+    direct = _overlapped(layout.tiling.cycles, 9 * weights)
     for tile, (inward, outward) in _TRANSFORM_CYCLES.items():
         tiles, points = batch * -(-(height - 2) // tile) * -(-(width - 2) // tile), (tile + 2) ** 2
-        products = points * tiles * (depth + 4) * columns / costs.PIPES * 1.2
+        products = points * tiles * (depth + 4) * columns / costs.PIPES * 1.15
         transforms = tiles * (inward * -(-depth // workload.lanes) + outward * columns)
-        share = (products + transforms + points * weights + 3 * costs.KERNEL_START) / direct
+        share = (_overlapped(products, points * weights) + transforms + 3 * costs.KERNEL_START) / direct
         if share < _WORTHWHILE and has_tame_weights(pattern):
             yield share, Winograd(workload.stage.name, tile), f"Winograd F({tile}) saves multiplications"
+
+
+def _overlapped(arithmetic: float, streaming: float) -> float:
+    """Weights are prefetched while the arithmetic goes on."""
+    return max(arithmetic, streaming) + 0.3 * min(arithmetic, streaming)
 
 
 def _words(layout: Layout) -> Iterator[Option]:

@@ -191,6 +191,8 @@ class Grouping:
             own, band = member.layout.workload, member.band
             if band.axis is member.layout.axis and (band.slope * height % own.lanes or not band.is_aligned):
                 return  # it would split the stage's vectors
+            if band.axis is member.layout.axis and own.weights_move_with(set(own.stage.axes) - {band.axis}):
+                return  # its weights would no longer be read in order
             tilings.append(self._tiling(member, root, height, slides))
             cells = min(band.cells(height, slides), own.extents[band.axis])
             computed = min(band.slope * extent, own.extents[band.axis]) + band.halo * (blocks - 1)
@@ -216,14 +218,17 @@ class Grouping:
                 footprint + min(reread, self.target.l1_bytes / 4), self.target
             )
             # Each thread fetches the operands that all bands read. If the cache is too small, each band does.
-            spills = reread + footprint > 0.7 * self.target.l2_bytes
+            spills = reread + footprint > 0.85 * self.target.l2_bytes
             memory += (
                 reread
                 * (bands * outer - 1 if spills else self.cores - 1)
                 * costs.cycles_per_byte(self.target.l2_bytes, self.target)
             )
             tiles = outer * bands
+            if reread > self.target.l1_bytes:
+                memory += reread * tiles * costs.cycles_per_byte(self.target.l1_bytes, self.target)
             idle = (-(-tiles // self.cores) * self.cores * height / (outer * extent) - 1) / 2
+            memory += footprint * costs.cycles_per_byte(self.target.l1_bytes, self.target) * tiles**0.5
             gain = alone - fused * (1 + idle * (fused > 20_000)) - memory
             if gain < -0.3 * alone:
                 return

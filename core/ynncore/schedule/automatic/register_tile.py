@@ -10,7 +10,11 @@ from ynncore.target.costs import LATENCY, PIPES
 from ynncore.target.cpu import Target
 
 _MOST_ROWS = 14
+_CACHE_WAYS = 8
+"""More rows than this may evict one another, so only a tile one vector wide has them."""
 _MOST_VECTORS = 8
+_LOAD_SLACK = 1.2
+"""Loads never quite keep their pipes full."""
 
 
 class Loads(NamedTuple):
@@ -86,7 +90,7 @@ def best_tile(work: TileWork, height: Extent, width: Extent, target: Target) -> 
     tallest = MOST_CLAMPED_ROWS if rounds_up else _MOST_ROWS
     for vectors in range(1, min(width.size, _MOST_VECTORS) + 1):
         columns = width.pieces(vectors)
-        for rows in range(1, min(height.size, tallest) + 1):
+        for rows in range(1, min(height.size, tallest if vectors == 1 else _CACHE_WAYS) + 1):
             spare = vectors * work.window + 1 if rows > 1 and work.steps > 1 else 0
             if rows * vectors * work.components + spare > most and rows * vectors > 1:
                 break
@@ -106,7 +110,7 @@ def _tile_cycles(work: TileWork, rows: int, vectors: int, target: Target) -> flo
     if work.steps <= 1:
         return epilogue + work.inner_instructions * results / PIPES + 0.5
     cells = min((rows - 1) * work.stride + work.window, rows * work.window) / work.window
-    loads = (work.inner_loads.of_tile(rows, vectors) + work.windowed * cells * vectors) / PIPES
+    loads = (work.inner_loads.of_tile(rows, vectors) + work.windowed * cells * vectors) * _LOAD_SLACK / PIPES
     arithmetic = work.inner_instructions * results / PIPES
     # Short reductions overlap with those of the next tile.
     waiting = work.steps * LATENCY * min(1, 0.4 + work.steps / 48)

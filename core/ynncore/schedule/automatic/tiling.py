@@ -13,7 +13,8 @@ from ynncore.schedule.automatic.workload import Stream, Workload
 from ynncore.target.costs import PIPES
 
 _WIDEST_WINDOW = 7
-_JOINING = 24
+_SCALAR_STEP = 6
+_JOINING = 26
 """Instructions' worth of time to combine a vector's lanes."""
 
 Side = tuple[Var, ...]
@@ -138,7 +139,7 @@ class Region:
         )
         chains = min(4, max(1, vectors // 4))
         waiting = workload.steps * share * 8 / chains if inner else 0
-        slots = max(inner * share, loads, waiting) + outer + 2 + _JOINING * (axis is not None)
+        slots = max(inner * share, loads, waiting) + outer + (_SCALAR_STEP if axis is None else _JOINING)
         return Tiling(slots / PIPES * self._results(), () if axis is None else (axis,), chains)
 
     def _tiling(self, across: Side, down: Side) -> Tiling:
@@ -147,7 +148,8 @@ class Region:
         loads = ([0.0] * 4, [0.0] * 4)
         for stream in workload.streams:
             if stream is not shared:
-                by_row = any(axis in stream.strides for axis in down or self.order if axis not in across)
+                others = down or (() if stream.is_packable else self.order)
+                by_row = any(axis in stream.strides for axis in others if axis not in across)
                 kind = 2 * (not by_row) + (vector not in stream.strides)
                 loads[not stream.within][kind] += self._slots(stream, vector)
         is_dense = all(axis.size == 1 for axis in self.order[self.order.index(vector) + 1 :])

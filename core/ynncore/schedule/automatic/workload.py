@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -65,6 +65,9 @@ class Workload:
 
     def times(self, within: Sequence[Var]) -> int:
         return math.prod(self.extents[axis] for axis in within)
+
+    def weights_move_with(self, axes: Set[Var]) -> bool:
+        return any(stream.is_packable and not axes.isdisjoint(stream.strides) for stream in self.streams)
 
     def bytes_of(self, array: Array) -> int:
         return math.prod(map(self.typical, array.shape)) * array.dtype.bytes
