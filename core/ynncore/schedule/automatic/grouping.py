@@ -14,6 +14,7 @@ from ynncore.schedule.automatic.bands import Band, follow
 from ynncore.schedule.automatic.layouts import Layout
 from ynncore.schedule.automatic.nesting import outer_order
 from ynncore.schedule.automatic.tiling import Tiling
+from ynncore.schedule.automatic.workload import Workload
 from ynncore.schedule.signature import digest, wiring
 from ynncore.target import costs
 from ynncore.target.cpu import Target, usable_cores
@@ -21,6 +22,7 @@ from ynncore.target.disk_cache import remembered
 
 _MOST_MEMBERS = 12
 _TALLEST_RING = 16
+_GROWTH = 2.0
 _BAND_CYCLES = 25
 """Entering one stage's loops for one band."""
 
@@ -54,6 +56,12 @@ class _Choice(NamedTuple):
     members: int
     height: int
     slides: bool
+
+
+def _headroom(workload: Workload, banded: Var | None = None) -> float:
+    """Symbolic sizes may turn out larger than is typical, and a schedule should stay in the cache then too."""
+    symbolic = [a for a in workload.stage.axes if a is not banded and not isinstance(a.size, int)]
+    return _GROWTH ** sum(workload.extents[axis] > 1 for axis in symbolic)
 
 
 class Grouping:
@@ -206,12 +214,12 @@ class Grouping:
                 )
                 reread += own.bytes_of(source) / (outer if moves else 1)
             size = own.bytes_of(own.stage.array)
-            footprint += size * cells / own.typical(band.axis.size) / outer
+            footprint += size * cells / own.typical(band.axis.size) / outer * _headroom(own, band.axis)
             if count == 1:
                 continue
             passes = 1 + len(self.readers[own.stage.array])
             traffic += size * passes
-            alone += costs.KERNEL_START + size * passes * self._stored_cost(size)
+            alone += costs.KERNEL_START + size * passes * self._stored_cost(size * _headroom(own))
             if slides and not any(each.band.halo for each in members[:count]):
                 continue
             memory = traffic * costs.cycles_per_byte(
@@ -234,7 +242,7 @@ class Grouping:
                 return
             yield Group(tuple(members[:count]), tuple(tilings), height, slides, int(footprint), gain)
 
-    def _stored_cost(self, size: int) -> float:
+    def _stored_cost(self, size: float) -> float:
         """Between kernels, some of an array also moves from one core's cache to another's."""
         return costs.cycles_per_byte(2 * size, self.target) + 0.4 / costs.LINE_BYTES
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from ynncore.ir.expr import Var
 from ynncore.schedule.automatic.layouts import Layout
 from ynncore.schedule.automatic.tiling import Side, Tiling
-from ynncore.schedule.automatic.workload import Workload
+from ynncore.schedule.automatic.workload import Stream, Workload
 from ynncore.schedule.plan import Fusion, Loop, Plan
 from ynncore.target.cpu import usable_cores
 
@@ -84,7 +84,7 @@ def plan_for(
             loops.append(Loop(f"{across}.column", across, workload.lanes, "unrolled"))
         loops.append(Loop(f"{across}.lane", across, 1, "vector"))
     fusions = tuple(fusion for side in (tiling.down, tiling.across) for fusion in _fusions(side))
-    packs = any(stream.is_packable for stream in workload.streams)
+    packs = any(stream.is_packable and not _is_in_order(layout, stream) for stream in workload.streams)
     return Plan(
         tuple(loops),
         tuple(axis.name for axis in layout.order),
@@ -93,6 +93,15 @@ def plan_for(
         prefetch=(across, 1) if streams_weights(layout, tiling) else None,
         pack_weights=packs,
     )
+
+
+def _is_in_order(layout: Layout, weights: Stream) -> bool:
+    """Whether large weights already lie as a sum along their rows reads them, so that a copy gains nothing."""
+    workload = layout.workload
+    along_rows = (
+        layout.axis is not None and layout.axis not in layout.order and weights.strides.get(layout.axis) == 1
+    )
+    return along_rows and workload.bytes_of(weights.source) > workload.target.l2_bytes
 
 
 def _fusions(side: Side) -> list[Fusion]:
