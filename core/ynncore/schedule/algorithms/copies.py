@@ -10,6 +10,7 @@ from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr, Read, Var
 from ynncore.ir.stage import Array
 from ynncore.ir.traverse import replace_reads
+from ynncore.ir.types import DType
 from ynncore.schedule.algorithms import Algorithm
 from ynncore.schedule.stored import Stored
 from ynncore.target.cpu import Target
@@ -22,12 +23,12 @@ def part_of(whole: Stored, name: str, axes: Sequence[Var], element: Callable[...
     return Stored(array, tuple(axes), body, whole.nodes, is_pinned=True)
 
 
-def enlarged(whole: Stored, name: str, source: Array, shape: Sequence[Dim]) -> Stored:
-    """A copy of an array with zeros after its end, up to `shape`."""
+def enlarged(whole: Stored, name: str, source: Array, shape: Sequence[Dim], dtype: DType) -> Stored:
+    """A copy of an array as `dtype`, with zeros after its end up to `shape`."""
 
     def element(*indices: Expr) -> Expr:
         inside = build.all_of(index < size for index, size in zip(indices, source.shape, strict=True))
-        return build.guard(inside, source.stored(indices), build.const(0, source.dtype))
+        return build.guard(inside, build.cast(source.stored(indices), dtype), 0)
 
     axes = [build.axis(f"i{position}", size) for position, size in enumerate(shape)]
     return replace(part_of(whole, name, axes, element), is_pinned=False)

@@ -138,7 +138,7 @@ class _Rewrite:
         for place, axis in zip(pattern.places, self.tiles, strict=False):
             shape[place] = build.dim(axis.size * tile + 2)
         if tuple(shape) != self.source.shape:
-            stages.append(enlarged(self.stage, self.name("whole_tiles"), self.source, shape))
+            stages.append(enlarged(self.stage, self.name("whole_tiles"), self.source, shape, DType.F32))
             self.source = stages[0].array
         spread = self._part("spread", [*self.tiles, *self.points, self.inputs], self._spread)
         products = self._part(

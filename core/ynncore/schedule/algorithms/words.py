@@ -15,14 +15,12 @@ from ynncore.ir import build
 from ynncore.ir.expr import Apply, Cast, Expr, Op, Read, Reduce, Var
 from ynncore.ir.stage import Constant, Stage
 from ynncore.ir.traverse import rewrite, substitute
-from ynncore.ir.types import DType
+from ynncore.ir.types import Data, DType
 from ynncore.schedule.algorithms import Algorithm
 from ynncore.schedule.algorithms.copies import enlarged
 from ynncore.schedule.packing import Derived, packable_reads
 from ynncore.schedule.stored import Stored
 from ynncore.target.cpu import Target
-
-WORD = 4
 
 
 def byte_products(stage: Stored) -> Iterator[tuple[Reduce, Read, Read]]:
@@ -39,7 +37,7 @@ def byte_products(stage: Stored) -> Iterator[tuple[Reduce, Read, Read]]:
 
 @dataclass(frozen=True)
 class Dot4(Algorithm):
-    """Takes the sum along `axis` in words of four bytes."""
+    """Takes the sum along `axis` in 32-bit words: four bytes, or two widened ones where the CPU needs that."""
 
     axis: str
 
@@ -47,59 +45,64 @@ class Dot4(Algorithm):
         for reduction, x, w in byte_products(stage):
             for axis in reduction.axes:
                 if axis.name == self.axis and axis in x.free and not any(index.reads for index in x.indices):
-                    return _in_words(stage, name, reduction, x, w, axis, _best_type(target) or x.dtype)
+                    return _in_words(stage, name, reduction, x, w, axis, operand_type(target))
         raise ScheduleError(
             f"'{stage.name}' has no sum over '{self.axis}' of bytes times constant signed 8-bit weights."
         )
 
 
-def _best_type(target: Target) -> DType | None:
-    """The type that the CPU's instruction wants the varying operand in."""
+def operand_type(target: Target) -> DType:
+    """The type that the CPU's instruction wants the varying operand in.
+
+    Without VNNI, x86's instruction for pairs of bytes saturates, so the one for 16-bit pairs serves.
+    """
     if not target.is_x86:
         return DType.I8
-    return DType.U8 if target.features & {"avx512vnni", "avxvnni"} else None
+    return DType.U8 if target.features & {"avx512vnni", "avxvnni"} else DType.I16
 
 
 def _in_words(
     stage: Stored, name: Callable[[str], str], reduction: Reduce, x: Read, w: Read, axis: Var, dtype: DType
 ) -> list[Stored]:
     assert isinstance(axis.size, int)
-    words, stages = build.axis(axis.name, build.ceil_div(axis.size, WORD)), []
-    if spare := -axis.size % WORD:
-        if any(index is not axis for index in x.indices if axis in index.free):
-            raise ScheduleError(
-                f"'{axis.name}' has {axis.size} steps, and only a whole axis can be padded to words."
-            )
+    word, stages = 4 // dtype.bytes, []
+    words, spare = build.axis(axis.name, build.ceil_div(axis.size, word)), -axis.size % word
+    if spare and any(index is not axis for index in x.indices if axis in index.free):
+        raise ScheduleError(
+            f"'{axis.name}' has {axis.size} steps, and only a whole axis can be padded to words."
+        )
+    if spare or dtype.bytes > 1:
         shape = [
             size + spare * (index is axis) for size, index in zip(x.source.shape, x.indices, strict=True)
         ]
-        stages.append(enlarged(stage, name("words"), x.source, shape))
+        stages.append(enlarged(stage, name("words"), x.source, shape, dtype if dtype.bytes > 1 else x.dtype))
         x = Read(stages[0].array, x.indices)
     own = [a for a in (*stage.axes, *stage.reduction_axes) if a in w.free and a not in reduction.axes]
     axes = [*own, *(each for each in reduction.axes if each is not axis), axis]
-    values = Stage(w.source.name, w.dtype, tuple(each.size for each in axes), tuple(axes), w)
+    widened = build.cast(w, dtype if dtype.bytes > 1 else w.dtype)
+    values = Stage(w.source.name, widened.dtype, tuple(each.size for each in axes), tuple(axes), widened)
     weights = Derived(
-        w.source.name, w.dtype, (*values.shape[:-1], words.size, WORD), partial(_as_words, values)
+        values.name, values.dtype, (*values.shape[:-1], words.size, word), partial(_as_words, values, word)
     )
 
     def product(part: int) -> Expr:
-        byte = substitute(x, {axis: words * WORD + part})
+        byte = substitute(x, {axis: words * word + part})
         if x.dtype is not dtype:
             byte = build.bitcast(byte, dtype) ^ (128 if dtype is DType.U8 else -128)
         return build.cast(byte, DType.I32) * build.cast(weights[(*axes[:-1], words, part)], DType.I32)
 
     summed = [words if each is axis else each for each in reduction.axes]
-    total: Expr = Reduce(reduction.reducer, tuple(summed), (reduce(add, map(product, range(WORD))),), 0)
+    total: Expr = Reduce(reduction.reducer, tuple(summed), (reduce(add, map(product, range(word))),), 0)
     if x.dtype is not dtype:
         # Flipping the top bit moved every value by 128, and so each sum by 128 times that of its weights.
         sums = evaluate_stage(values, {}, {}).sum(tuple(range(len(own), len(axes))), np.int64)
         offsets = np.asarray(sums * (-128 if dtype is DType.U8 else 128)).astype(np.int32)
         total = total + Constant.of(f"{w.source.name}.offsets", offsets)[own]
     body = rewrite(stage.body, lambda expr: total if expr is reduction else expr)
-    return [*stages, replace(stage, body=body, word=WORD)]
+    return [*stages, replace(stage, body=body, word=word)]
 
 
-def _as_words(values: Stage) -> np.ndarray:
+def _as_words(values: Stage, word: int) -> Data:
     data = evaluate_stage(values, {}, {})
-    padded = np.pad(data, [(0, 0)] * (data.ndim - 1) + [(0, -data.shape[-1] % WORD)])
-    return padded.reshape(*data.shape[:-1], -1, WORD)
+    padded = np.pad(data, [(0, 0)] * (data.ndim - 1) + [(0, -data.shape[-1] % word)])
+    return padded.reshape(*data.shape[:-1], -1, word)

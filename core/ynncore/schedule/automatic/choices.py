@@ -9,8 +9,9 @@ from ynncore.ir import algebra, build
 from ynncore.ir.stage import Constant
 from ynncore.schedule.algorithms import Algorithm
 from ynncore.schedule.algorithms.copies import PackInput
+from ynncore.schedule.algorithms.partials import PartialReduce
 from ynncore.schedule.algorithms.winograd import Winograd, find_pattern, has_tame_weights
-from ynncore.schedule.algorithms.words import WORD, Dot4, byte_products
+from ynncore.schedule.algorithms.words import Dot4, byte_products, operand_type
 from ynncore.schedule.automatic.layouts import Layout, Layouts
 from ynncore.schedule.program import Program
 from ynncore.schedule.records import Decision
@@ -20,6 +21,10 @@ from ynncore.target.cpu import Target
 
 _LEAST_REUSE = 4
 _WORTHWHILE = 0.9
+_LONG_CYCLES = 50_000
+_PARTS = 16
+_UNSCATTERED, _COPY_ROWS = 0.7, 8
+"""A product's time on panels, as a share of that on long rows; and the rows that the copy costs as much as."""
 _TRANSFORM_CYCLES = {2: (45, 45), 4: (130, 150)}
 """Per tile and vector of channels: on the way in, and on the way out."""
 
@@ -36,8 +41,8 @@ def choose_algorithms(
     for stage in stages.values():
         plain = layouts.add(stage)
         options = (
-            [*_winograd(plain, streaming), *_words(plain), *_packed_inputs(plain, layouts)]
-            if stage.reductions
+            [*_winograd(plain, streaming), *_words(plain), *_partials(plain), *_packed_inputs(plain, layouts)]
+            if stage.reductions and plain.workload.streams
             else []
         )
         options = [option for option in options if option[0] < _WORTHWHILE]
@@ -77,48 +82,67 @@ def _overlapped(arithmetic: float, streaming: float) -> float:
 
 def _words(layout: Layout) -> Iterator[Option]:
     workload = layout.workload
+    word = 4 // operand_type(workload.target).bytes
     for reduction, x, _ in byte_products(workload.stage):
         stream = next(stream for stream in workload.streams if stream.source is x.source)
         for axis in reduction.axes:
             count = workload.extents[axis]
-            fits = count % WORD == 0 or axis in x.indices
+            fits = count % word == 0 or axis in x.indices
             if stream.strides.get(axis) == 1 and layout.axis not in stream.strides and fits:
-                share = -(-count // WORD) / count / 2 + 0.2
-                yield share, Dot4(workload.stage.name, axis.name), "its bytes are multiplied four at a time"
+                share = -(-count // word) / count / 2 + 0.2
+                yield (
+                    share,
+                    Dot4(workload.stage.name, axis.name),
+                    f"its bytes are multiplied {word} at a time",
+                )
+
+
+def _partials(layout: Layout) -> Iterator[Option]:
+    """A long reduction with few results has no tiles to share. Its parts are the same on any machine."""
+    workload, stage = layout.workload, layout.workload.stage
+    results = math.prod(workload.extents[axis] for axis in stage.axes)
+    if len(stage.reductions) > 1 or len(stage.reductions[0].sources) > 1 or stage.scan_axis is not None:
+        return
+    if layout.tiling.cycles < _LONG_CYCLES or results > (workload.lanes if layout.axis in stage.axes else 1):
+        return
+    depths = {axis: max(s.depths.get(axis, 0) for s in workload.streams) for axis in stage.reduction_axes}
+    axis = max(depths, key=lambda each: (workload.extents[each] >= _PARTS, depths[each]))
+    if (
+        workload.extents[axis] >= _PARTS
+        and not workload.lengths
+        and not any(s.is_packable for s in workload.streams)
+    ):
+        yield (
+            0.5,
+            PartialReduce(stage.name, axis.name, _PARTS),
+            f"it is reduced in {_PARTS} parts that threads share",
+        )
 
 
 def _packed_inputs(layout: Layout, layouts: Layouts) -> Iterator[Option]:
-    """A copy pays where many results read an operand that is scattered along the axis best for vectors."""
-    workload, stage = layout.workload, layout.workload.stage
-    width = workload.lanes * (4 if workload.target.registers > 16 else 2)
+    """A copy pays where many results read an operand that is scattered, along the vectors or between them."""
+    workload, stage, target = layout.workload, layout.workload.stage, layout.workload.target
     last = next((axis for axis in stage.axes[::-1] if axis.size != 1 and axis not in workload.lengths), None)
-    for stream, access in zip(workload.streams, stage.accesses, strict=True):
-        reuse = math.prod(workload.extents[axis] for axis in stage.axes if not stream.strides.get(axis))
-        if isinstance(stream.source, Constant) or not stream.within or reuse < _LEAST_REUSE:
-            continue
-        others = {
-            axis
-            for other in workload.streams
-            if other.within and other is not stream
-            for axis in other.strides
-        }
-        own = [axis for axis in stage.axes if axis in stream.strides and axis not in others]
-        if (
-            not own
-            or own[-1] is not last
-            or stream.strides[last] == 1
-            or any(other.is_packable for other in workload.streams)
-        ):
-            continue
-        lines = [algebra.linear_in(index, own[-1]) for index in access.read.indices if own[-1] in index.free]
-        if len(lines) != 1 or lines[0] is None or lines[0][0] is not build.const(1):
-            continue
-        extent = workload.extents[last]
-        narrowed = extent if isinstance(last.size, int) and extent % width and extent < 4 * width else width
-        algorithm = PackInput(stage.name, stream.source.name, own[-1].name, narrowed)
-        cycles = sum(
-            layouts.cycles(layouts.add(part)) for part in algorithm.rewrite(stage, str, workload.target)
-        )
+    operands = [pair for pair in zip(workload.streams, stage.accesses, strict=True) if pair[0].within]
+    moving = [pair for pair in operands if last in pair[0].strides]
+    if last is None or len(moving) != 1 or any(stream.is_packable for stream in workload.streams):
+        return
+    ((stream, access),) = moving
+    lines = [algebra.linear_in(index, last) for index in access.read.indices if last in index.free]
+    reuse = math.prod(workload.extents[axis] for axis in stage.axes if not stream.strides.get(axis))
+    if isinstance(stream.source, Constant):
+        return
+    if reuse < _LEAST_REUSE or len(lines) != 1 or lines[0] is None or lines[0][0] is not build.const(1):
+        return
+    extent, width = workload.extents[last], workload.lanes * (4 if target.registers > 16 else 2)
+    is_narrow = isinstance(last.size, int) and extent % width and extent < 4 * width
+    algorithm = PackInput(stage.name, stream.source.name, last.name, extent if is_narrow else width)
+    what = f"'{stream.source.name}' is copied into panels along {last.name}"
+    if stream.strides[last] != 1:
+        cycles = sum(layouts.cycles(layouts.add(part)) for part in algorithm.rewrite(stage, str, target))
         layouts.add(stage)
-        what = f"'{stream.source.name}' is copied into panels along {own[-1].name}"
         yield (cycles + costs.KERNEL_START) / layouts.cycles(layout), algorithm, what
+    elif extent >= 4 * width and workload.steps * width * stream.source.dtype.bytes > target.l1_bytes:
+        # Steps that lie far apart defeat the prefetcher, and compete for the same cache sets.
+        if len(stream.within) == 1 and not workload.lengths:
+            yield _UNSCATTERED + _COPY_ROWS / reuse, algorithm, what

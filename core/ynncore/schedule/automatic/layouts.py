@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from ynncore.ir import build
 from ynncore.ir.expr import Var
 from ynncore.ir.stage import Array
 from ynncore.schedule.automatic.tiling import Region, Tiling
@@ -112,8 +113,8 @@ def _vector_candidates(workload: Workload, order: Sequence[Var]) -> Iterator[Var
     }
     panels = (axis for axis in free if _is_panel_axis(workload, axis))
     yield from dict.fromkeys([*panels, *free[:1], *(axis for axis in free if axis in dense)])
-    if len({reduction.axes for reduction in stage.reductions}) == 1 and not workload.lengths:
-        yield from (axis for axis in stage.reduction_axes if axis in dense)
+    if len({reduction.axes for reduction in stage.reductions}) == 1:
+        yield from (a for a in stage.reduction_axes if a in dense and not build.const(a.size).reads)
     yield None
 
 

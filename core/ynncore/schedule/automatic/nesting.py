@@ -6,6 +6,7 @@ import math
 from collections.abc import Collection, Sequence
 
 from ynncore.ir.expr import Var
+from ynncore.ir.loops import LoopKind
 from ynncore.schedule.automatic.layouts import Layout
 from ynncore.schedule.automatic.tiling import Side, Tiling
 from ynncore.schedule.automatic.workload import Stream, Workload
@@ -75,7 +76,8 @@ def plan_for(
             loops.append(Loop(name_of(side), name_of(side), _step(workload, tiling, side)))
     loops += _reduction_loops(workload, tiling)
     if tiling.down:
-        loops.append(Loop(f"{name_of(tiling.down)}.row", name_of(tiling.down), 1, "unrolled"))
+        kind: LoopKind = "unrolled" if workload.stage.reductions else "serial"
+        loops.append(Loop(f"{name_of(tiling.down)}.row", name_of(tiling.down), 1, kind))
     if tiling.window is not None:
         loops.append(Loop(tiling.window.name, tiling.window.name, 1, "unrolled"))
     loops += [Loop(axis.name, axis.name, 1, "unrolled") for axis in workload.cases]

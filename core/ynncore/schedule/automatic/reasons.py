@@ -31,7 +31,7 @@ def about_tile(layout: Layout, tiling: Tiling, cost_ns: float) -> Decision:
         text = "it runs one element at a time, because no axis would fill vectors cheaply"
     elif layout.axis not in layout.order:
         text = f"it keeps partial results in {vectors}, which is contiguous in memory"
-    elif tiling.down:
+    elif tiling.down and workload.stage.reductions:
         text = f"its tile is {tiling.height} rows of {name_of(tiling.down)} by {vectors}, "
         text += f"the fastest that fits {workload.target.registers} registers"
     else:

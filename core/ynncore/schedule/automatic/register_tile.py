@@ -33,6 +33,7 @@ class TileWork(NamedTuple):
     """One vector of results: `steps` dependent steps of a reduction, then an epilogue.
 
     Neighbouring rows share the `windowed` loads: a window has `window` cells and moves by `stride`.
+    A step needs `temporaries` more registers than a multiply-add does.
     """
 
     steps: float
@@ -44,6 +45,7 @@ class TileWork(NamedTuple):
     windowed: float
     window: int
     stride: int
+    temporaries: int
 
 
 class Extent(NamedTuple):
@@ -91,7 +93,7 @@ def best_tile(work: TileWork, height: Extent, width: Extent, target: Target) -> 
     for vectors in range(1, min(width.size, _MOST_VECTORS) + 1):
         columns = width.pieces(vectors)
         for rows in range(1, min(height.size, tallest if vectors == 1 else _CACHE_WAYS) + 1):
-            spare = vectors * work.window + 1 if rows > 1 and work.steps > 1 else 0
+            spare = vectors * work.window + 1 + work.temporaries if rows > 1 and work.steps > 1 else 0
             if rows * vectors * work.components + spare > most and rows * vectors > 1:
                 break
             cycles = code = 0.0

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ynncore.ir.expr import Const, Var
 from ynncore.schedule.automatic.register_tile import Extent, Loads, TileWork, best_tile
 from ynncore.schedule.automatic.workload import Stream, Workload
-from ynncore.target.costs import PIPES
+from ynncore.target.costs import LINE_BYTES, PIPES
 
 _WIDEST_WINDOW = 7
 _SCALAR_STEP = 6
@@ -25,7 +25,8 @@ Side = tuple[Var, ...]
 class Tiling:
     """A register tile of `height` rows `down` by `vectors` vectors `across`.
 
-    `window` is a short reduction axis that is unrolled so that neighbouring rows share loads.
+    `window` is a short reduction axis that is unrolled so that neighbouring rows share loads. Without
+    a reduction, the rows are a block whose cache lines a transposition uses up before it moves on.
     """
 
     cycles: float
@@ -61,6 +62,9 @@ class Region:
         taken = {*across, *workload.cases, workload.stage.scan_axis, *workload.lengths}
         rows = [each for each in self.order if each not in taken and self.extents[each] > 1]
         choices: list[Side] = [()]
+        if not workload.stage.reductions and (row := self._transposed(axis, rows)) is not None:
+            line = LINE_BYTES // workload.stage.array.dtype.bytes
+            return replace(self._tiling(across, ()), down=(row,), height=line)
         if workload.stage.reductions:
             sharing = [each for each in rows if self._shares(each, axis)]
             choices += [self._fused(each, is_vector=False) for each in sharing[-1:]]
@@ -87,6 +91,19 @@ class Region:
                 break
             chain.insert(0, outer)
         return tuple(chain)
+
+    def _transposed(self, vector: Var, rows: Sequence[Var]) -> Var | None:
+        """The axis along which a read or the store is contiguous, if its lanes fall in many cache lines."""
+        workload = self.workload
+        if (
+            workload.cases
+            or workload.stage.scan_axis is not None
+            or self.extents[vector] <= 4 * workload.lanes
+        ):
+            return None
+        scattered = (s for s in workload.streams if (s.strides.get(vector) or 0) >= workload.lanes)
+        dense = [axis for stream in scattered for axis in rows if stream.strides.get(axis) == 1]
+        return next(iter(dense or [axis for axis in self.order[-1:] if axis in rows]), None)
 
     def _shares(self, row: Var, vector: Var) -> bool:
         """Whether rows along an axis would share loads."""
@@ -118,7 +135,7 @@ class Region:
         """Load slots that a stream takes for one vector of results."""
         workload = self.workload
         times = workload.times(stream.within) / workload.times(workload.cases)
-        if stream.within and stream.source.dtype.bytes == 1:
+        if stream.within and stream.source.dtype.bytes < 4:
             times /= workload.stage.word
         if axis is None or stream.is_packable or (stride := stream.strides.get(axis, 0)) == 0:
             return times
@@ -164,6 +181,7 @@ class Region:
             0 if shared is None else self._slots(shared, vector),
             1 if cell is None else self.extents[cell],
             stride,
+            workload.stage.word == 2,
         )
         width = self._extent(across, workload.lanes)
         tile = best_tile(work, self._extent(down, 1), Extent(1) if workload.cases else width, workload.target)
