@@ -1,9 +1,14 @@
 """Automatic schedules on layers that are large enough to be tiled, shared and fused."""
 
+import sys
+
 import numpy as np
 import pytest
 
 import ynnviz as yv
+from tests.compiler.fences import fenced, fenced_allocation
+from ynncore.ir.loops import Prefetch, statements_in
+from ynncore.runtime import weights, workspace
 
 
 def random_network(seed, symbolic):
@@ -36,6 +41,47 @@ def test_layers_of_awkward_sizes_match_numpy_on_any_number_of_threads(seed):
     np.testing.assert_allclose(one, expected, atol=2e-5 * np.abs(expected).max())
     for other in others:
         np.testing.assert_array_equal(other, one)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+@pytest.mark.parametrize("form", ["float", "int8", "fp16", "sparse"])
+@pytest.mark.parametrize("seed", range(20, 24))
+def test_kernels_touch_nothing_outside_their_arrays(seed, form, monkeypatch):
+    for module in (weights, workspace):
+        monkeypatch.setattr(module, "allocate", fenced_allocation)
+    graph, x = random_network(seed, symbolic=seed % 2)
+    graph = yv.Graph(y=graph.outputs["y"].conv2d(19, 1).relu().depthwise_conv2d(3).conv2d(7, 1))
+    forms = {
+        "int8": lambda: graph.quantize({"x": x}),
+        "fp16": graph.to_fp16,
+        "sparse": lambda: graph.prune(0.8),
+    }
+    graph = forms.get(form, lambda: graph)()
+    expected, runtime = graph.evaluate(x=x)["y"], graph.compile(threads=3, sparse=form == "sparse")
+    tolerance = {"int8": 3e-2, "fp16": 5e-3}.get(form, 2e-5) * np.abs(expected).max()
+    for at_start in (False, True):
+        y = fenced(np.zeros_like(expected), at_start)
+        runtime.setup({"x": fenced(x, at_start)}, outputs={"y": y})
+        runtime.invoke()
+        np.testing.assert_allclose(y, expected, atol=tolerance)
+
+
+@pytest.mark.parametrize(("shape", "given"), [((3_000_017,), (3_000_017,)), (("N", 4099), (5, 4099))])
+def test_a_long_sum_is_shared_in_parts_that_ignore_the_thread_count(shape, given):
+    x = np.random.default_rng(0).random(given, np.float32)
+    graph = yv.Graph(y=yv.input("x", shape).exp().sum())
+    assert graph.schedule().engine.kernels[0].parallel_loops
+    one, three = (graph.compile(threads=threads).run(x=x)["y"] for threads in (1, 3))
+    assert one == three == pytest.approx(np.exp(x, dtype=np.float64).sum(), rel=1e-5)
+
+
+def test_only_weights_that_are_read_panel_by_panel_are_prefetched():
+    def hints(rows, size):
+        (kernel,) = yv.Graph(y=yv.input("x", (rows, size)).dense(size)).schedule().engine.kernels
+        return sum(isinstance(statement, Prefetch) for statement in statements_in(kernel.body))
+
+    assert hints(48, 2048) > 0
+    assert hints(4096, 32) == 0
 
 
 def stencils():

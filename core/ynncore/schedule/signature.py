@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from ynncore.ir.expr import Apply, Checked, Const, Expr, Read, Reduce, Sum, Symbol, Var
+from ynncore.ir.expr import Apply, Checked, Const, Dim, Expr, Read, Reduce, Sum, Symbol, Var
 from ynncore.ir.stage import Array
 from ynncore.schedule.plan import Level, Plan
 from ynncore.schedule.stored import Stored
@@ -23,7 +23,10 @@ def stage_key(stage: Stored) -> str:
         numbering = _Numbering(stage.sources)
         roots = (*stage.axes, stage.body, *([] if stage.exact is None else [stage.exact]))
         numbers = list(map(numbering.number, roots))
-        arrays = [(type(array).__name__, array.dtype, array.shape) for array in (stage.array, *stage.sources)]
+        arrays = [
+            (type(array).__name__, array.dtype, [numbering.size(size) for size in array.shape])
+            for array in (stage.array, *stage.sources)
+        ]
         notes["key"] = digest((numbers, numbering.facts, arrays, stage.is_pinned, stage.word))
     return str(notes["key"])
 
@@ -53,14 +56,15 @@ def group_key(members: Sequence[Stored], stages: Mapping[str, Stored], plans: Ma
         plan = plans[stage.name]
         return [plan.order.index(axis.name) for axis in stage.axes], plan.alignment
 
+    numbering = _Numbering(())
     own = [plans[member.name] for member in members]
+    steps = [numbering.size(loop.step) for plan in own for loop in plan.loops]
     own = [
         replace(plan, compute_at=anonymous(plan.compute_at), store_at=anonymous(plan.store_at))
         for plan in own
     ]
-    return digest(
-        (wiring(members), own, [storage(source) for member in members for source in member.sources])
-    )
+    stored = [storage(source) for member in members for source in member.sources]
+    return digest((wiring(members), own, steps, numbering.facts, stored))
 
 
 class _Numbering:
@@ -68,6 +72,10 @@ class _Numbering:
         self.facts: list[object] = []
         self._sources = {source: place for place, source in enumerate(sources)}
         self._numbers: dict[Expr, int] = {}
+
+    def size(self, size: Dim) -> object:
+        """A symbol's name may read like a number or a formula, so sizes are not compared as text."""
+        return [self.number(size)] if isinstance(size, Expr) else size
 
     def number(self, expr: Expr) -> int:
         if (number := self._numbers.get(expr)) is None:

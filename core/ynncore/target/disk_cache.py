@@ -25,7 +25,7 @@ _TRIM_ONE_IN = 512
 """Listing a full folder takes longer than compiling a kernel, so only this share of writes does it."""
 _SUFFIX = ".kernel"
 _ENTRIES = "[0-9a-f]" * 64 + "*" + _SUFFIX
-_COMPILER = ("ir", "target", "schedule", "codegen")
+_COMPILER = ("ir", "target", "schedule", "codegen", "runtime")
 
 
 def folder() -> Path:

@@ -82,14 +82,9 @@ class Grouping:
         if not any(self._may_join(source) for layout in layouts for source in layout.workload.stage.sources):
             return
         stages = wiring(layout.workload.stage for layout in layouts)
-        situation = (
-            stages,
-            [
-                (list(each.workload.extents.values()), each.workload.stage.array in self.kept)
-                for each in layouts
-            ],
-        )
-        for choice in remembered(digest((situation, self.cores)), self.target, self._search):
+        chosen = [(each.order, each.alignment, each.tiling, each.workload.extents) for each in layouts]
+        kept = [array in self.kept for array in self.layouts]
+        for choice in remembered(digest((stages, chosen, kept, self.cores)), self.target, self._search):
             members = self._grow(self._splits(layouts[choice.root])[choice.split])[: choice.members]
             *_, group = self._prefixes(members, choice.height, choice.slides)
             yield group
