@@ -19,9 +19,9 @@ def test_names_and_weights_do_not_matter():
 
 def test_everything_that_changes_the_code_does():
     x, other = yv.input("x", (4, 8)), yv.input("other", (4, 8))
-    named, computed = yv.input("x", (2, "N + 1")), yv.input("x", (2, "N")).pad(((0, 0), (0, 1)))
+    named, other_name = yv.input("x", (2, "N")), yv.input("x", (2, "M"))
     variants = [x + 0.0, x + -0.0, x + 2, x * 2, x - other, x - x, x.sum(0), x.max(0), x.astype("f16") + 2]
-    variants += [x[:, 1:], x[:, :-1], yv.input("x", (4, 9))[:, :7], named.exp(), computed.exp()]
+    variants += [x[:, 1:], x[:, :-1], yv.input("x", (4, 9))[:, :7], named.exp(), other_name.exp()]
     assert len(set(map(keys, variants))) == len(variants)
 
 

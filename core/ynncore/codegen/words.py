@@ -12,6 +12,7 @@ from ynncore.ir import build
 from ynncore.ir.expr import Apply, Bitcast, Cast, Const, Expr, Op, Read
 from ynncore.ir.loops import flat_index
 from ynncore.ir.types import DType
+from ynncore.target.cpu import Target
 
 _PAIRS = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
 

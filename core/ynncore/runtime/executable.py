@@ -99,7 +99,8 @@ class Executable:
 
 
 def require_runnable(graph: Graph) -> None:
-    """Refuses sizes that no input gives a value, and fixed sizes that no run could take."""
+    """Refuses unknown operators, sizes that no input gives a value, and sizes that no run could take."""
+    graph.require_known_operators()
     given = {size for value in graph.inputs.values() for size in value.shape}
     sizes = {size for value in graph.values for size in value.shape}
     sizes |= {check.condition for node in graph.nodes for check in node.signature.checks}

@@ -96,7 +96,7 @@ def panel_order(stage: Stored, read: Read, loop_order: Sequence[str]) -> list[Va
 
 
 def pack_weights(stage: Stored, plan: Plan) -> Stored:
-    """The stage reading its weights from panels as wide as its register tile. Equal plans share the arrays."""
+    """The stage reading its weights from panels as wide as its register tile. Equal plans share them."""
     tiles = tuple(loop for loop in plan.loops if loop.step != 1 or loop.kind == "vector")
     key = plan.pack_weights, tiles, tuple(loop.axis for loop in plan.loops), plan.fusions
     known: dict[object, Stored | None] = vars(stage).setdefault("packings", {})

@@ -27,12 +27,12 @@ def prefetches(plan: Plan, counters: Mapping[str, Expr], values: Sequence[Expr])
     ]
     for read in reads_in(*values):
         assert isinstance(read.source, Buffer)
+        is_direct = read.source.scope in ("argument", "padded") and not any(i.reads for i in read.indices)
         if read.source.scope == "padded" and not read.free.isdisjoint(serial):
             yield from _next_panel(read, serial, [counters[name] for name in inside], distance)
-        elif read.source.scope in ("argument", "padded") and isinstance(counter := counters[loop], Var):
-            if counter in read.free and not any(index.reads for index in read.indices):
-                ahead = {counter: counter + distance}
-                yield Prefetch(Read(read.source, tuple(substitute(index, ahead) for index in read.indices)))
+        elif is_direct and counters[loop] in read.free:
+            ahead = {counters[loop]: counters[loop] + distance}
+            yield Prefetch(Read(read.source, tuple(substitute(index, ahead) for index in read.indices)))
 
 
 def _next_panel(

@@ -95,12 +95,6 @@ def _loop_directives(stage: Stored, plan: Plan) -> Iterator[Directive]:
         yield Directive("reorder", (name, *plan.names))
 
 
-def directives_of(schedule: Schedule) -> list[Directive]:
-    stages = reversed(list(schedule.stages.values()))
-    own = (each for stage in stages for each in stage_directives(stage, schedule.plans[stage.name]))
-    return [*structure_directives(schedule), *own]
-
-
 def python_of(schedule: Schedule, graph: str, result: str) -> str:
     """Statements that leave the schedule in the variable `result`, given the graph in `graph`."""
     options = "" if schedule.history.fuse else ", fuse=False"

@@ -50,7 +50,10 @@ def _describe(cpu: str | None, features: str | None) -> Target:
     if features is None:
         features = "" if cpu == "generic" else binding.get_host_cpu_features().flatten()
     enabled = frozenset(name[1:] for name in features.split(",") if name.startswith("+"))
-    return Target(binding.get_process_triple(), cpu or binding.get_host_cpu_name(), enabled, **_cache_sizes())
+    name = cpu or binding.get_host_cpu_name()
+    if name.startswith("apple-m"):
+        enabled |= {"dotprod"}  # LLVM may report no features on macOS
+    return Target(binding.get_process_triple(), name, enabled, **_cache_sizes())
 
 
 def _cache_sizes() -> dict[str, int]:

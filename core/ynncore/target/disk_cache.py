@@ -33,7 +33,7 @@ def folder() -> Path:
         return Path(os.path.expanduser(chosen))
     from platformdirs import user_cache_path
 
-    return user_cache_path("ynnviz")
+    return user_cache_path("ynnviz", appauthor=False)
 
 
 @cache
@@ -111,6 +111,7 @@ def trim(limit_bytes: int = 0) -> int:
     for path, size in entries():
         kept += size
         if kept > limit_bytes or not size:
-            path.unlink(missing_ok=True)
-            freed += size
+            with contextlib.suppress(OSError):  # on Windows, another process may have it open
+                path.unlink()
+                freed += size
     return freed

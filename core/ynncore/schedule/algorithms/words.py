@@ -37,7 +37,7 @@ def byte_products(stage: Stored) -> Iterator[tuple[Reduce, Read, Read]]:
 
 @dataclass(frozen=True)
 class Dot4(Algorithm):
-    """Takes the sum along `axis` in 32-bit words: four bytes, or two widened ones where the CPU needs that."""
+    """Takes the sum along `axis` in 32-bit words: of four bytes or, on some CPUs, two widened ones."""
 
     axis: str
 

@@ -24,7 +24,7 @@ _WORTHWHILE = 0.9
 _LONG_CYCLES = 50_000
 _PARTS = 16
 _UNSCATTERED, _COPY_ROWS = 0.7, 8
-"""A product's time on panels, as a share of that on long rows; and the rows that the copy costs as much as."""
+"""A product's time on panels, as a share of that on long rows; and the copy's cost, in rows."""
 _TRANSFORM_CYCLES = {2: (45, 45), 4: (130, 150)}
 """Per tile and vector of channels: on the way in, and on the way out."""
 
@@ -142,7 +142,8 @@ def _packed_inputs(layout: Layout, layouts: Layouts) -> Iterator[Option]:
         cycles = sum(layouts.cycles(layouts.add(part)) for part in algorithm.rewrite(stage, str, target))
         layouts.add(stage)
         yield (cycles + costs.KERNEL_START) / layouts.cycles(layout), algorithm, what
-    elif extent >= 4 * width and workload.steps * width * stream.source.dtype.bytes > target.l1_bytes:
-        # Steps that lie far apart defeat the prefetcher, and compete for the same cache sets.
-        if len(stream.within) == 1 and not workload.lengths:
-            yield _UNSCATTERED + _COPY_ROWS / reuse, algorithm, what
+        return
+    # Steps that lie far apart defeat the prefetcher, and compete for the same cache sets.
+    is_large = extent >= 4 * width and workload.steps * width * stream.source.dtype.bytes > target.l1_bytes
+    if is_large and len(stream.within) == 1 and not workload.lengths:
+        yield _UNSCATTERED + _COPY_ROWS / reuse, algorithm, what

@@ -59,7 +59,7 @@ class _Choice(NamedTuple):
 
 
 def _headroom(workload: Workload, banded: Var | None = None) -> float:
-    """Symbolic sizes may turn out larger than is typical, and a schedule should stay in the cache then too."""
+    """Symbolic sizes may be larger than is typical, and a schedule should stay in the cache then too."""
     symbolic = [a for a in workload.stage.axes if a is not banded and not isinstance(a.size, int)]
     return _GROWTH ** sum(workload.extents[axis] > 1 for axis in symbolic)
 

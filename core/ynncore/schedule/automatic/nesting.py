@@ -50,7 +50,7 @@ def outer_order(layout: Layout, tiling: Tiling) -> list[Side]:
 
 
 def streams_weights(layout: Layout, tiling: Tiling) -> bool:
-    """Whether it takes many panels of weights in turn, each for all its rows, so that the next can be fetched."""
+    """Whether it takes many panels of weights in turn, each for all its rows, and can fetch the next."""
     workload = layout.workload
     weights = [s for s in workload.streams if s.is_packable and layout.axis in s.strides]
     if not weights or not tiling.down or workload.bytes_of(weights[0].source) < 2 * workload.target.l1_bytes:
@@ -98,7 +98,7 @@ def plan_for(
 
 
 def _is_in_order(layout: Layout, weights: Stream) -> bool:
-    """Whether large weights already lie as a sum along their rows reads them, so that a copy gains nothing."""
+    """Whether large weights already lie as a sum along their rows reads them, so a copy gains nothing."""
     workload = layout.workload
     along_rows = (
         layout.axis is not None and layout.axis not in layout.order and weights.strides.get(layout.axis) == 1

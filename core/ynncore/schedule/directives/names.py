@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import difflib
-
 from ynncore.errors import ScheduleError
 from ynncore.graph.node import Node
+from ynncore.hints import names_like
 from ynncore.ir.expr import Read
 from ynncore.ir.stage import Stage
 from ynncore.schedule.legality import quoted
@@ -29,8 +28,7 @@ def authored_node(pipeline: Pipeline, name: str) -> Node:
     if name in tensors:
         raise ScheduleError(f"'{name}' is an input or a constant, which nothing computes. Name an operator.")
     names = list(dict.fromkeys([*pipeline.stages, *graph.node_names.values()]))
-    similar = difflib.get_close_matches(name, names, 5, 0.4) or names[:5]
-    raise ScheduleError(f"no stage or operator is named {name!r}. Names include {quoted(similar)}.")
+    raise ScheduleError(f"no stage or operator is named {name!r}.{names_like(name, names)}")
 
 
 def stage_named(pipeline: Pipeline, given: object) -> str:
