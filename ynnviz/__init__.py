@@ -9,7 +9,7 @@ array([[2., 0., 6., 0.]], dtype=float32)
 from __future__ import annotations
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ynncore.errors import (
     ArgumentError,
@@ -36,18 +36,33 @@ from ynnviz.builder.tensor import (
     where,
 )
 
+if TYPE_CHECKING:
+    from ynnviz import zoo
+    from ynnviz.builder import device, expr
+    from ynnviz.builder.comparing import compare, detect_conventions
+    from ynnviz.builder.computing import compute, reduce_axis, reducer, scan
+    from ynnviz.builder.history import History
+    from ynnviz.builder.profile import Profile
+    from ynnviz.builder.registry import Registry
+    from ynnviz.builder.runtime import Runtime, Workspace, weights_cache
+    from ynnviz.builder.schedule import Schedule
+    from ynnviz.builder.trials import compare_schedules, sweep
+    from ynnviz.views.sparsity import SparsityReport
+
 __all__ = [
-    "ArgumentError", "DTypeError", "Error", "FormatError", "Graph", "RunError", "ScheduleError", "ShapeError",
-    "Tensor", "UnsupportedError", "concatenate", "constant", "input", "iota", "load", "matmul", "maximum",
-    "minimum", "quantize_weights", "stack", "where",
+    "ArgumentError", "DTypeError", "Error", "FormatError", "Graph", "History", "Profile", "Registry",
+    "RunError", "Runtime", "Schedule", "ScheduleError", "ShapeError", "SparsityReport", "Tensor",
+    "UnsupportedError", "Workspace", "compare", "compare_schedules", "compute", "concatenate", "constant",
+    "detect_conventions", "device", "expr", "input", "iota", "load", "matmul", "maximum", "minimum",
+    "quantize_weights", "reduce_axis", "reducer", "scan", "stack", "sweep", "weights_cache", "where", "zoo",
 ]  # fmt: skip
 
-# The rest is imported on first use, which keeps `import ynnviz` quick.
+# What only type checkers import above is imported on first use, which keeps `import ynnviz` quick.
 _MODULES = {"zoo": "ynnviz.zoo", "device": "ynnviz.builder.device", "expr": "ynnviz.builder.expr"}
 _HOMES = {
     "ynnviz.builder.comparing": ("compare", "detect_conventions"),
     "ynnviz.builder.computing": ("compute", "reduce_axis", "reducer", "scan"),
-    "ynnviz.builder.optimizing": ("History",),
+    "ynnviz.builder.history": ("History",),
     "ynnviz.builder.profile": ("Profile",),
     "ynnviz.builder.registry": ("Registry",),
     "ynnviz.builder.runtime": ("Runtime", "Workspace", "weights_cache"),
@@ -57,7 +72,7 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def _import_on_first_use(name: str) -> Any:
     if name in _MODULES:
         return import_module(_MODULES[name])
     for home, names in _HOMES.items():
@@ -66,5 +81,9 @@ def __getattr__(name: str) -> Any:
     raise AttributeError(f"module 'ynnviz' has no attribute {name!r}")
 
 
+if not TYPE_CHECKING:  # A type checker that saw it would accept any misspelt name.
+    __getattr__ = _import_on_first_use
+
+
 def __dir__() -> list[str]:
-    return sorted([*__all__, *_MODULES, *(name for names in _HOMES.values() for name in names)])
+    return __all__

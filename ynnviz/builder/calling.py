@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable, Mapping
 from reprlib import repr as brief
 from typing import Any, Self
@@ -11,12 +10,12 @@ from ynncore.errors import ArgumentError, DTypeError, Error, ShapeError
 from ynncore.graph import graph as engine
 from ynncore.graph.feeds import check_input_names
 from ynncore.graph.node import Node, Value
+from ynncore.hints import names_like
 from ynncore.ir import build
 from ynncore.ir.expr import Expr, Symbol
 from ynncore.ops.user.calls import Call, with_sizes
-from ynncore.passes.functions import inline_calls
 from ynnviz.builder import arguments
-from ynnviz.builder.base import GraphBase
+from ynnviz.builder.base import GraphBase, ends_of
 from ynnviz.builder.feeding import merged_feeds
 from ynnviz.builder.operands import as_value
 from ynnviz.builder.tensor import Tensor
@@ -73,10 +72,7 @@ class Function:
         return {symbol: build.const(size) for symbol, size in sizes.items() if size is not symbol}
 
     def __repr__(self) -> str:
-        inputs, outputs = (
-            ", ".join(f"{name} {value}" for name, value in values.items())
-            for values in (self._graph.inputs, self._graph.outputs)
-        )
+        inputs, outputs = ends_of(self._graph)
         return f"<Function {self.name}({inputs}) -> {outputs}>"
 
 
@@ -100,6 +96,8 @@ class Calling(GraphBase):
 
     def inlined(self) -> Self:
         """The graph with each call replaced by its function's operators, which are named "call/operator"."""
+        from ynncore.passes.functions import inline_calls
+
         return self.of(inline_calls(self.engine)[0])
 
     def fetch(self, *names: str) -> Self:
@@ -110,10 +108,13 @@ class Calling(GraphBase):
         >>> yv.Graph(z=step(x, name="first")).fetch("first/grown", "z").evaluate(x=[0, 0])
         {'first/grown': array([1., 1.], dtype=float32), 'z': array([0., 0.], dtype=float32)}
         """
+        from ynncore.passes.functions import inline_calls
+        from ynnviz.debug.run import tensors_by_name
+
         graph = self.engine
         if not names or not all(isinstance(name, str) for name in names):
             raise ArgumentError(f"fetch takes the names of one or more tensors, not {brief(names)}.")
-        tensors = _tensors_of(graph)
+        tensors = tensors_by_name(graph)
         if not tensors.keys() >= set(names):
             paths = inline_calls(graph)[1]
             calls = {
@@ -122,14 +123,5 @@ class Calling(GraphBase):
             tensors = calls | paths
         for name in names:
             if name not in tensors:
-                similar = difflib.get_close_matches(name, tensors, 5, 0.4) or list(tensors)[:5]
-                raise ArgumentError(
-                    f"no tensor is named {name!r}. Names include: {', '.join(map(repr, similar))}."
-                )
+                raise ArgumentError(f"no tensor is named {name!r}.{names_like(name, tensors)}")
         return self.of(engine.Graph({name: tensors[name] for name in names}, tuple(graph.inputs.values())))
-
-
-def _tensors_of(graph: engine.Graph) -> dict[str, Value]:
-    """Each tensor under its own name, and each operator's first under the operator's."""
-    firsts = {name: node.outputs[0] for node, name in graph.node_names.items()}
-    return firsts | {name: value for value, name in graph.value_names.items()} | graph.outputs

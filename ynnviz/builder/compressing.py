@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import Any, Literal, Self, TypeAlias, get_args
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, get_args
 
 from ynncore.errors import ArgumentError
-from ynncore.passes.driver import optimize
-from ynncore.passes.prune import prune
-from ynncore.passes.quantize import quantize_static, quantize_weights
-from ynncore.passes.sparse_clusters import find_clusters
+from ynncore.graph.graph import Graph
+from ynncore.graph.node import Node
 from ynnviz.builder.arguments import choice, flag, integer, number
 from ynnviz.builder.base import GraphBase
 from ynnviz.builder.naming import nodes_named
-from ynnviz.views.sparsity import SparsityReport
+
+if TYPE_CHECKING:
+    from ynnviz.views.sparsity import SparsityReport
 
 Mode: TypeAlias = Literal["int8", "dynamic", "int4"]
 _MODES: tuple[Mode, ...] = get_args(Mode)
@@ -55,15 +55,13 @@ class Compressing(GraphBase):
             if given is not None and mode != owner:
                 raise ArgumentError(f"quantize: {name}={given!r} applies to mode {owner!r}, not {mode!r}.")
         kept = nodes_named(self.engine, keep, "quantize")
-        if mode == "dynamic":
-            return self.of(quantize_weights(self.engine, None, kept))
-        if mode == "int4":
-            block = _DEFAULT_BLOCK if block is None else integer(block, "quantize: block", 1)
-            return self.of(quantize_weights(self.engine, block, kept))
-        if not isinstance(samples, Iterable):
+        block = _DEFAULT_BLOCK if block is None else integer(block, "quantize: block", 1)
+        if mode == "int8" and not isinstance(samples, Iterable):
             raise ArgumentError(f"quantize: samples must be a list of dicts of inputs, not {samples!r}.")
         batches = [samples] if isinstance(samples, Mapping) else samples
-        return self.of(quantize_static(self.engine, batches, _percentile(calibration, percentile), kept))
+        return self.of(
+            quantized(self.engine, mode, batches, kept, _percentile(calibration, percentile), block)
+        )
 
     def prune(self, share: float, *, keep: str | Iterable[str] = (), pointwise_only: bool = False) -> Self:
         """The graph with that share of each layer's weights set to zero, smallest magnitudes first.
@@ -75,6 +73,8 @@ class Compressing(GraphBase):
         >>> g.prune(0.5).evaluate(x=np.ones((1, 4)))["y"]
         array([[-1.]], dtype=float32)
         """
+        from ynncore.passes.prune import prune
+
         if not 0 <= (share := number(share, "prune: share")) <= 1:
             raise ArgumentError(f"prune: the share of zeros must be from 0 to 1, such as 0.9, not {share}.")
         kept = nodes_named(self.engine, keep, "prune")
@@ -82,7 +82,26 @@ class Compressing(GraphBase):
 
     def sparsity(self) -> SparsityReport:
         """Which clusters `compile(sparse=True)` would run as sparse code, and why not the others."""
+        from ynncore.passes.driver import optimize
+        from ynncore.passes.sparse_clusters import find_clusters
+        from ynnviz.views.sparsity import SparsityReport
+
         return SparsityReport(self.engine, find_clusters(optimize(self.engine).graph))
+
+
+def quantized(
+    graph: Graph,
+    mode: Mode,
+    samples: Iterable[Mapping[str, Any]],
+    keep: Sequence[Node],
+    percentile: float = 100,
+    block: int = _DEFAULT_BLOCK,
+) -> Graph:
+    from ynncore.passes.quantize import quantize_static, quantize_weights
+
+    if mode == "int8":
+        return quantize_static(graph, samples, percentile, keep)
+    return quantize_weights(graph, block if mode == "int4" else None, keep)
 
 
 def _percentile(calibration: str | None, percentile: float | None) -> float:

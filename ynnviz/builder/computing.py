@@ -13,7 +13,7 @@ from ynnviz.builder.arguments import Size
 from ynnviz.builder.callbacks import axes_for, elements_of, kind_of, reporting
 from ynnviz.builder.definitions import Definitions
 from ynnviz.builder.operands import apply
-from ynnviz.builder.reducing import reduce_axis, reducer
+from ynnviz.builder.reducers import reduce_axis, reducer
 from ynnviz.builder.scalar import Scalar, defining, unwrap
 from ynnviz.builder.scanning import scan
 from ynnviz.builder.tensor import Tensor

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, get_args
 from ynncore.errors import UnsupportedError
 from ynncore.graph import graph as engine
 from ynncore.graph.node import Node
-from ynncore.passes.half import to_fp16
-from ynncore.passes.quantize import quantize_static, quantize_weights
 from ynnviz.builder.arguments import choice, flag, number
 from ynnviz.builder.base import GraphBase
 from ynnviz.builder.compiling import Compiling
+from ynnviz.builder.compressing import quantized
 from ynnviz.builder.feeding import merged_feeds
 
 if TYPE_CHECKING:
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
 Feeds: TypeAlias = Mapping[str, Any]
 Mode: TypeAlias = Literal["int8", "dynamic", "int4", "fp16"]
 _MODES: tuple[Mode, ...] = get_args(Mode)
-_INT4_BLOCK = 32
 
 
 class Debugging(GraphBase):
@@ -94,6 +92,7 @@ class Debugging(GraphBase):
         >>> g.keep_in_float([{"x": np.linspace(-1, 1, 64).reshape(4, 16)}], 0.1, timed=False).keep
         ()
         """
+        from ynncore.passes.half import to_fp16
         from ynnviz.debug.comparison import checked_samples
         from ynnviz.debug.search import Search, search
 
@@ -102,11 +101,9 @@ class Debugging(GraphBase):
 
         def narrowed(keep: Sequence[Node]) -> engine.Graph:
             try:
-                if mode == "int8":
-                    return quantize_static(self.engine, batches, keep=keep)
                 if mode == "fp16":
                     return to_fp16(self.engine, keep)
-                return quantize_weights(self.engine, _INT4_BLOCK if mode == "int4" else None, keep)
+                return quantized(self.engine, mode, batches, keep)
             except UnsupportedError:
                 if not keep:
                     raise

@@ -19,7 +19,7 @@ from ynncore.errors import DTypeError
 from ynncore.ir import build
 from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
-from ynnviz.builder.reducing import all, any, argmax, argmin, max, min, online_softmax, prod, sum, welford
+from ynnviz.builder.reducers import all, any, argmax, argmin, max, min, online_softmax, prod, sum, welford
 from ynnviz.builder.scalar import Scalar, ScalarLike, apply, promoted, text, unwrap
 
 __all__ = [

@@ -12,6 +12,7 @@ from ynncore.errors import ArgumentError, FormatError
 from ynncore.graph import graph as engine
 from ynncore.interpret.evaluate import evaluate
 from ynncore.ir.types import Data
+from ynnviz.builder.base import ends_of
 from ynnviz.builder.calling import Calling
 from ynnviz.builder.compiling import Compiling
 from ynnviz.builder.compressing import Compressing
@@ -22,10 +23,11 @@ from ynnviz.builder.naming import nodes_named
 from ynnviz.builder.optimizing import Optimizing
 from ynnviz.builder.scheduling import Scheduling
 from ynnviz.builder.tensor import Tensor
-from ynnviz.formats import load as formats
+from ynnviz.views.style import plural
 
 if TYPE_CHECKING:
     from ynnviz.builder.registry import Registry
+    from ynnviz.formats.load import Source
     from ynnviz.views.picture import Picture
 
 _SUFFIXES = (".svg", ".png", ".pdf", ".dot", ".html", ".onnx")
@@ -63,10 +65,12 @@ class Graph(Compiling, Scheduling, Optimizing, Compressing, Debugging, Exploring
 
     @property
     def inputs(self) -> dict[str, Tensor]:
+        """The tensors to feed, by name and in order."""
         return {name: Tensor(value) for name, value in self.engine.inputs.items()}
 
     @property
     def outputs(self) -> dict[str, Tensor]:
+        """The results, by name and in order."""
         return {name: Tensor(value) for name, value in self.engine.outputs.items()}
 
     def evaluate(self, feeds: Mapping[str, Any] | None = None, /, **named: Any) -> dict[str, Data]:
@@ -117,17 +121,15 @@ class Graph(Compiling, Scheduling, Optimizing, Compressing, Debugging, Exploring
         return {**self._picture._repr_mimebundle_(), "text/plain": repr(self)}
 
     def __repr__(self) -> str:
-        count = len(self.engine.nodes)
-        inputs, outputs = (
-            ", ".join(f"{name} {value}" for name, value in values.items()) or "nothing"
-            for values in (self.engine.inputs, self.engine.outputs)
-        )
-        return f"<Graph: {count:,} operator{'s' * (count != 1)}, {inputs} -> {outputs}>"
+        inputs, outputs = ends_of(self.engine)
+        return f"<Graph: {plural(len(self.engine.nodes), 'operator')}, {inputs} -> {outputs}>"
 
 
-def load(source: formats.Source, registry: Registry | None = None) -> Graph:
+def load(source: Source, registry: Registry | None = None) -> Graph:
     """The graph in an ONNX or TFLite file, in such a file's bytes, or in an `onnx.ModelProto`.
 
     A `registry` supplies the operators that ynnviz does not know.
     """
+    from ynnviz.formats import load as formats
+
     return Graph.of(formats.load(source, registry))

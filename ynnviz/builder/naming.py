@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable
 
 from ynncore.errors import ArgumentError
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
+from ynncore.hints import names_like
 
 
 def nodes_named(graph: Graph, names: str | Iterable[str], caller: str) -> list[Node]:
@@ -25,7 +25,5 @@ def nodes_named(graph: Graph, names: str | Iterable[str], caller: str) -> list[N
             raise ArgumentError(
                 f"{caller}: '{name}' is an input or a constant. Name an operator that reads it."
             )
-        similar = difflib.get_close_matches(name, known, 5, 0.4) or list(known)[:5]
-        hint = f" Names include: {', '.join(map(repr, similar))}." if similar else ""
-        raise ArgumentError(f"{caller}: no operator is named {name!r}.{hint}")
+        raise ArgumentError(f"{caller}: no operator is named {name!r}.{names_like(name, known)}")
     return [known[name] for name in wanted]

@@ -12,6 +12,7 @@ from ynncore.graph.feeds import as_inputs
 from ynncore.runtime import profile as engine
 from ynncore.runtime.profile import KernelTime, Spread, TimeSlice
 from ynnviz.builder.exploring import open_explorer
+from ynnviz.debug.report import Report
 from ynnviz.views import charts, tables
 from ynnviz.views import profile as views
 from ynnviz.views.difference import draw_time_difference
@@ -29,12 +30,19 @@ if TYPE_CHECKING:
 Chart = Literal["ranking", "timeline", "graph", "types", "spread", "roofline"]
 
 
-class Profile:
+class Findings(list[Finding]):
+    """A list that shows one finding a line."""
+
+    def __repr__(self) -> str:
+        return "\n".join(map(repr, self)) or "Nothing stands out."
+
+
+class Profile(Report):
     """Where the time went, over repeated runs after a warm-up. It draws itself, and prints as a table.
 
     >>> x = yv.input("x", (4, 64))
     >>> profile = yv.Graph(y=x.dense(8, name="head")).compile(threads=1).profile(x=np.ones((4, 64)))
-    >>> profile.records()[0]["operator"]
+    >>> profile.slowest
     'head'
     """
 
@@ -58,6 +66,13 @@ class Profile:
         return self.engine.total
 
     @property
+    def slowest(self) -> str | None:
+        """The name of the operator that takes the most time, or None if no kernel stands for one."""
+        times = self.measurement.operators
+        node = max(times, key=lambda node: times[node].time.median_ns, default=None)
+        return None if node is None else self.engine.graph.node_names[node]
+
+    @property
     def kernels(self) -> tuple[KernelTime, ...]:
         """The kernels in running order, each with its `name`, `time` and `stages`."""
         return self.engine.kernels
@@ -69,10 +84,12 @@ class Profile:
 
     @property
     def sizes(self) -> dict[str, int]:
+        """The value of each symbolic size in these runs."""
         return dict(self.engine.sizes)
 
     @property
     def threads(self) -> int:
+        """The threads that these runs could use."""
         return self.engine.threads
 
     @property
@@ -92,12 +109,12 @@ class Profile:
         """Plain dicts for `pandas.DataFrame`: one per authored operator, per type or per measured stage."""
         return tables.records(self.measurement, by)
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> Findings:
         """What holds the run back, in words, with the most time at stake first.
 
         The first call for a thread count measures this machine, which takes about a second.
         """
-        return find(self.measurement)
+        return Findings(find(self.measurement))
 
     def functions(self) -> FunctionTimes:
         """The time of each call of a function, and of each function in total."""
@@ -160,9 +177,6 @@ class Profile:
 
     def __getstate__(self) -> dict[str, Any]:
         return {"measurement": self.measurement}
-
-    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
-        return {**self._page._repr_mimebundle_(), "text/plain": repr(self)}
 
     def __repr__(self) -> str:
         return views.profile_text(self.measurement)

@@ -22,7 +22,6 @@ from ynncore.ops.quantized.dynamic import DynamicQuantize
 from ynncore.ops.quantized.parameters import quantize_constant
 from ynncore.ops.quantized.rounding import Lookup, Relabel
 from ynncore.ops.quantized.wrapper import Quantized
-from ynncore.passes.quantize_weights import Weights
 from ynnviz.builder.arguments import array, flag, integer, optional_name, reported
 from ynnviz.builder.operands import Operand, TensorBase, as_value, real_type
 
@@ -193,6 +192,8 @@ class QuantizedMethods(TensorBase):
         is_product = isinstance(inner, Conv | Matmul)
         source = inputs[0].type.quantization if inputs else None
         if is_product and inputs[1].data is not None and inputs[1].dtype.is_float:
+            from ynncore.passes.quantize_weights import Weights
+
             known = Node(inner, (node.inputs[0], *inputs[1:2], *node.inputs[2:]), node.name)
             unit = source.scale.item() if source is not None and source.axis is None else None
             stored = Weights(Graph({"layer": known.outputs[0]})).int8(known, unit)

@@ -10,7 +10,9 @@ from ynncore.ir.types import Data
 from ynncore.runtime import runtime as engine
 from ynncore.runtime.weights import weights_cache
 from ynncore.runtime.workspace import Workspace
+from ynnviz.builder.base import ends_of
 from ynnviz.builder.feeding import merged_feeds
+from ynnviz.views.style import plural
 
 if TYPE_CHECKING:
     from ynnviz.builder.profile import Profile
@@ -106,6 +108,7 @@ class Runtime:
 
     @property
     def threads(self) -> int:
+        """The most threads that a run uses."""
         return self.engine.threads
 
     @property
@@ -128,11 +131,7 @@ class Runtime:
         return draw_memory(self.engine.memory_plan, self.engine.graph)
 
     def __repr__(self) -> str:
-        graph, kernels = self.engine.graph, len(self.engine.executable.steps)
-        inputs, outputs = (
-            ", ".join(f"{name} {value}" for name, value in values.items()) or "nothing"
-            for values in (graph.inputs, graph.outputs)
-        )
-        work = f"{kernels:,} kernel{'s' * (kernels != 1)} on {self.threads} thread{'s' * (self.threads != 1)}"
+        inputs, outputs = ends_of(self.engine.graph)
+        work = f"{plural(len(self.engine.executable.steps), 'kernel')} on {plural(self.threads, 'thread')}"
         sizes = "".join(f", {name} = {value}" for name, value in self.sizes.items())
         return f"<Runtime: {work}, {inputs} -> {outputs}{sizes}>"

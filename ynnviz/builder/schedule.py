@@ -7,7 +7,6 @@ import math
 from collections.abc import Mapping
 from functools import cached_property
 from numbers import Real
-from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from ynncore.errors import ArgumentError
@@ -15,9 +14,10 @@ from ynncore.schedule.directives.names import stored_named
 from ynncore.schedule.plan import THREADS, plain_loops
 from ynncore.schedule.records import Decision, Directive, Line
 from ynncore.schedule.script import python_of
+from ynnviz.builder.answer import Answer
 from ynnviz.builder.directives import Directives
 from ynnviz.builder.feeding import merged_feeds
-from ynnviz.builder.optimizing import Answer
+from ynnviz.debug.report import Report
 from ynnviz.views import markup, style
 from ynnviz.views.picture import Picture
 from ynnviz.views.schedule import draw_schedule
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from ynnviz.views.lowering import Lowering
 
 
-class Schedule(Directives):
+class Schedule(Directives, Report):
     """How a graph's operators become loops. It draws itself, and `print` gives the Python that rebuilds it.
 
     >>> x = yv.input("x", (10, 8))
@@ -173,10 +173,6 @@ class Schedule(Directives):
         """The loop view."""
         return self._picture
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the loop view as .svg, .png, .pdf or .html."""
-        self._picture.save(path)
-
     @cached_property
     def _picture(self) -> Picture:
         return draw_schedule(self.engine)
@@ -185,7 +181,7 @@ class Schedule(Directives):
         return Schedule, (self.engine,)
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
-        bundle = self._picture._repr_mimebundle_() | {"text/plain": repr(self)}
+        bundle = super()._repr_mimebundle_()
         if self.search is not None:
             bundle["text/html"] = markup.styled(self.trials.html + self._picture.html)
         return bundle

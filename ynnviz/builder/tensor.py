@@ -26,12 +26,12 @@ from ynnviz.builder import arguments
 from ynnviz.builder.activations import Activations
 from ynnviz.builder.arguments import Size, integer, number, reported
 from ynnviz.builder.arithmetic import Arithmetic
-from ynnviz.builder.functions import Functions
 from ynnviz.builder.indexing import Indexing
 from ynnviz.builder.layers import Layers
+from ynnviz.builder.mathematics import Mathematics
 from ynnviz.builder.norms import Norms
 from ynnviz.builder.operands import Operand, TensorBase, apply, as_value, unify
-from ynnviz.builder.pictures import Pictures
+from ynnviz.builder.pooling import Pooling
 from ynnviz.builder.quantized import QuantizedMethods
 from ynnviz.builder.reductions import Reductions
 from ynnviz.builder.shapes import Shapes
@@ -39,13 +39,13 @@ from ynnviz.builder.shapes import Shapes
 
 class Tensor(
     Arithmetic,
-    Functions,
+    Mathematics,
     Activations,
     Reductions,
     Shapes,
     Indexing,
     Layers,
-    Pictures,
+    Pooling,
     Norms,
     QuantizedMethods,
 ):

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import islice
-from os import PathLike
 from typing import Any
 
 from ynncore.errors import ArgumentError, ScheduleError
@@ -15,6 +14,7 @@ from ynncore.runtime.runtime import thread_count
 from ynncore.tuning.comparison import Result, measure_schedules
 from ynnviz.builder.feeding import merged_feeds
 from ynnviz.builder.schedule import Schedule
+from ynnviz.debug.report import Report
 from ynnviz.views import style
 from ynnviz.views.picture import Picture
 from ynnviz.views.progress import progress_bar
@@ -23,7 +23,7 @@ from ynnviz.views.trials import draw_comparison, draw_sweep, table_of
 MOST_SCHEDULES = 256
 
 
-class ScheduleComparison:
+class ScheduleComparison(Report):
     """Measured schedules. It draws itself as a table and a chart, and gives each one's figures by label.
 
     A result has `time` (with `median_ns`), `peak_bytes`, `bytes_moved`, `recomputation`, and the
@@ -65,18 +65,12 @@ class ScheduleComparison:
         return iter(self.results)
 
     def draw(self) -> Picture:
+        """The chart, which in HTML comes with the table."""
         return self._picture
-
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the chart as .svg, .png or .pdf, or with the table as .html."""
-        self._picture.save(path)
 
     @cached_property
     def _picture(self) -> Picture:
         return draw_comparison(self.results, f"on {style.plural(self.threads, 'thread')}")
-
-    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
-        return self._picture._repr_mimebundle_() | {"text/plain": repr(self)}
 
     def __repr__(self) -> str:
         rows = table_of(self.heading, self.results)

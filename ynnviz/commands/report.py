@@ -13,7 +13,7 @@ from ynnviz.formats.files import write_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    models = f"an .onnx or .tflite file, or one of {', '.join(zoo.__all__)} (default: %(default)s)"
+    models = f"an .onnx or .tflite file, or one of {', '.join(zoo.CLASSIFIERS)} (default: %(default)s)"
     parser.add_argument("model", nargs="?", default="mobilenet_v2", metavar="MODEL", help=models)
     parser.add_argument(
         "-o", "--output", type=Path, default="report.html", metavar="FILE.html", help="default: %(default)s"
@@ -71,9 +71,9 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _model(name: str) -> Graph:
-    if name in zoo.__all__:
+    if name in zoo.CLASSIFIERS:
         graph: Graph = getattr(zoo, name)()
         return graph
     if not Path(name).suffix and not Path(name).exists():
-        raise ArgumentError(f"'{name}' is no file, and no zoo model: those are {', '.join(zoo.__all__)}.")
+        raise ArgumentError(f"'{name}' is no file, and no zoo model: those are {', '.join(zoo.CLASSIFIERS)}.")
     return ynnviz.load(name)

@@ -5,12 +5,13 @@ or (height, width), and `width` multiplies the channels. A string for `size` or 
 Their weights are seeded, with nothing to download, unless `pretrained=True`. `minilm` is always pretrained.
 """
 
-from ynnviz.zoo.hub import imagenet_classes as imagenet_classes
+from ynnviz.zoo.hub import imagenet_classes
 from ynnviz.zoo.mobilenet import mobilenet_v2
 from ynnviz.zoo.resnet import resnet18
-from ynnviz.zoo.sentences import minilm as minilm
-from ynnviz.zoo.sentences import tokenize as tokenize
+from ynnviz.zoo.sentences import minilm, tokenize
 from ynnviz.zoo.small import small_cnn
 
-__all__ = ["mobilenet_v2", "resnet18", "small_cnn"]
-"""The networks that need no download."""
+__all__ = ["imagenet_classes", "minilm", "mobilenet_v2", "resnet18", "small_cnn", "tokenize"]
+
+CLASSIFIERS = ("mobilenet_v2", "resnet18", "small_cnn")
+"""The networks that can be built with no download."""

@@ -16,8 +16,8 @@ from ynncore.ir.device import DeviceBuffer, Memory, Pointer
 from ynncore.ir.expr import Dim, Expr, Symbol, Var
 from ynncore.ir.types import DType
 from ynnviz.builder import arguments
-from ynnviz.builder.device_buffers import Buffer
-from ynnviz.builder.device_draft import Draft, one_or_all
+from ynnviz.builder.device.buffers import Buffer
+from ynnviz.builder.device.draft import Draft, one_or_all
 from ynnviz.builder.scalar import Scalar, ScalarLike
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -15,7 +15,7 @@ def test_the_networks_have_their_published_sizes(build, parameters):
     assert len({node.name for node in graph.nodes}) == len(graph.nodes)
 
 
-@pytest.mark.parametrize("name", yv.zoo.__all__)
+@pytest.mark.parametrize("name", yv.zoo.CLASSIFIERS)
 def test_symbolic_sizes_give_probabilities(name):
     graph = getattr(yv.zoo, name)(size=("H", "W"), width=0.25, batch="N", classes=7)
     probs = graph.evaluate(image=np.random.default_rng(0).random((2, 33, 40, 3)))["probs"]

@@ -16,10 +16,10 @@ from ynncore.ir.expr import Expr, Reduce, Var
 from ynncore.ir.traverse import map_children, substitute, walk
 from ynncore.ir.types import DType
 from ynnviz.builder import arguments
-from ynnviz.builder.device_buffers import Buffer, Channel
-from ynnviz.builder.device_draft import one_or_all
-from ynnviz.builder.device_writer import SerialWriter, as_words
-from ynnviz.builder.reducing import reduce_axis
+from ynnviz.builder.device.buffers import Buffer, Channel
+from ynnviz.builder.device.draft import one_or_all
+from ynnviz.builder.device.writer import SerialWriter, as_words
+from ynnviz.builder.reducers import reduce_axis
 from ynnviz.builder.scalar import Scalar, ScalarLike, unwrap
 
 

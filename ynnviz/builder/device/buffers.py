@@ -12,7 +12,7 @@ from ynncore.ir import build, device, loops
 from ynncore.ir.expr import Dim, Expr, Read
 from ynncore.ir.traverse import substitute
 from ynnviz.builder import arguments
-from ynnviz.builder.device_draft import LANE, Draft, as_index, lanes_of, one_or_all
+from ynnviz.builder.device.draft import LANE, Draft, as_index, lanes_of, one_or_all
 from ynnviz.builder.scalar import Scalar, ScalarLike, promoted, text
 
 _MOST_LANES = 64
@@ -32,10 +32,12 @@ class Buffer:
 
     @property
     def shape(self) -> tuple[int | Scalar, ...]:
+        """The extents, fixed or symbolic."""
         return tuple(Scalar(size) if isinstance(size, Expr) else size for size in self._shape)
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The type of the elements."""
         return self.engine.dtype.numpy
 
     @property

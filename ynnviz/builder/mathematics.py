@@ -22,7 +22,7 @@ from ynnviz.builder.operands import (
 )
 
 
-class Functions(TensorBase):
+class Mathematics(TensorBase):
     __slots__ = ()
 
     @reported

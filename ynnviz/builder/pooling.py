@@ -25,7 +25,7 @@ from ynnviz.builder.operands import (
 P = TypeVar("P", bound=Pool)
 
 
-class Pictures(TensorBase):
+class Pooling(TensorBase):
     __slots__ = ()
 
     def _pool(

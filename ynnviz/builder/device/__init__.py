@@ -17,7 +17,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from os import PathLike
 from reprlib import repr as brief
 from typing import Any
 
@@ -29,12 +28,13 @@ from ynncore.ir.loop_printer import PrintedLine, lines_of, show_buffer, show_lin
 from ynncore.ir.types import Data
 from ynncore.schedule.binding import bind_loops
 from ynnviz.builder import arguments
-from ynnviz.builder.device_buffers import Buffer, Channel, ramp, shuffle
-from ynnviz.builder.device_draft import Draft
-from ynnviz.builder.device_threads import Writer
-from ynnviz.builder.device_writer import as_words
+from ynnviz.builder.device.buffers import Buffer, Channel, ramp, shuffle
+from ynnviz.builder.device.draft import Draft
+from ynnviz.builder.device.threads import Writer
+from ynnviz.builder.device.writer import as_words
 from ynnviz.builder.feeding import merged_feeds
 from ynnviz.builder.schedule import Schedule
+from ynnviz.debug.report import Report
 from ynnviz.views.lanes import draw_lanes
 from ynnviz.views.picture import Picture
 
@@ -80,13 +80,14 @@ def bind(
 
 
 class Program:
-    """It prints as pseudo-code, with the line numbers that reports use."""
+    """A finished loop program. It prints as pseudo-code, with the line numbers that reports use."""
 
     def __init__(self, engine: DeviceProgram, functions: Functions, names: Mapping[Any, str]) -> None:
         self.engine, self._functions, self._names = engine, functions, names
 
     @cached_property
     def lines(self) -> list[PrintedLine]:
+        """The pseudo-code as data."""
         return lines_of(self.engine.body, names=self._names)
 
     def run(
@@ -107,7 +108,7 @@ class Program:
         return "\n".join((f"program {self.engine.name}({inputs}) -> ({outputs}):", *numbered))
 
 
-class Run:
+class Run(Report):
     """One simulation. Index it by an output's name. It draws one lane per thread, with its reports."""
 
     def __init__(self, source: Program, simulation: Simulation) -> None:
@@ -137,13 +138,6 @@ class Run:
         """The lanes. Of a large grid it shows one block: `block`, or else the first with a hazard."""
         chosen = None if block is None else arguments.integer(block, "block", 0)
         return draw_lanes(self._program.engine.name, self._simulation, self._program.lines, chosen)
-
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the picture as .svg, .png, .pdf or .html."""
-        self.draw().save(path)
-
-    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
-        return {**self.draw()._repr_mimebundle_(), "text/plain": repr(self)}
 
     def __repr__(self) -> str:
         heading = f"{self._program.engine.name}: {self.steps:,} steps"
