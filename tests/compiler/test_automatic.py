@@ -107,3 +107,11 @@ def test_chains_too_large_for_the_cache_are_fused(build, kernels):
     schedule = yv.Graph(y=build()).schedule().engine
     assert len(schedule.kernels) <= kernels
     assert any(decision.fused and "saves about" in decision.text for decision in schedule.decisions)
+
+
+def test_a_long_chain_of_shuffles_is_stored_part_way():
+    x = expected = np.arange(60, dtype=np.float32).reshape(6, 10)
+    y = yv.input("x", x.shape)
+    for _ in range(40):
+        y, expected = (each.reshape(6, -1).T.reshape(-1, 10) for each in (y, expected))
+    np.testing.assert_array_equal(yv.Graph(y=y).compile().run(x=x)["y"], expected)

@@ -116,17 +116,22 @@ class Expr(metaclass=_Interned):
             """Whether the value depends on memory."""
 
         @property
+        def length(self) -> int:
+            """How many nodes it has when written out, with each use of a shared one counted."""
+
+        @property
         def limits(self) -> tuple[float, float]:
             """Constant bounds on an index, both included; infinite where there is none."""
 
     __array_ufunc__ = None  # `np.int64(2) * expr` reaches __rmul__
 
     def _describe(self, dtype: DType, *children: Expr) -> None:
-        free, reads = _NOTHING, False
+        free, reads, length = _NOTHING, False, 1
         for child in children:
             free = free | child.free if free else child.free
             reads = reads or child.reads
-        vars(self).update(dtype=dtype, children=children, free=free, reads=reads)
+            length += child.length
+        vars(self).update(dtype=dtype, children=children, free=free, reads=reads, length=length)
         vars(self)["limits"] = _ranges.limits(self) if dtype is INDEX else dtype.limits
 
     def __reduce__(self) -> tuple[Any, ...]:

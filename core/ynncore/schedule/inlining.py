@@ -25,6 +25,7 @@ from ynncore.schedule.stored import Access, Stored, accesses_in, box_of
 MAX_DEPTH = 100
 """How deep an expression may grow. Longer chains are stored part-way."""
 _MAX_INLINED = 64
+_LONGEST_INDEX = 150
 
 
 @dataclass(eq=False)
@@ -114,6 +115,10 @@ def _too_deep(uses: _Uses) -> str | None:
         a.depth > MAX_DEPTH or len(host.expansions) > 8 * _MAX_INLINED for (host, _, _), a in uses.items()
     ):
         return "the expression that it would join is already too large"
+    if any(
+        index.length > _LONGEST_INDEX and not index.reads for _, read, _ in uses for index in read.indices
+    ):
+        return "the index arithmetic that reads it is already long"
     return None
 
 
