@@ -18,6 +18,12 @@ def box(root, node):
     return root.locator(f'.yv-stage .yv-node[data-nodes="{node}"]')
 
 
+def open_tab(root, name):
+    """The pane keeps the last tab's contents until the kernel has sent the new ones."""
+    root.get_by_role("tab", name=name).click()
+    expect(root.get_by_role("tabpanel", name=name)).to_have_attribute("aria-busy", "false")
+
+
 def check_selection_reaches_every_view(root):
     box(root, 26).click()
     expect(root.locator(".yv-panel h4")).to_have_text("dense 'head'")
@@ -26,15 +32,15 @@ def check_selection_reaches_every_view(root):
     expect(root.locator(".yv-lane .yv-selected").first).to_be_attached()
     expect(root.locator("tr.yv-selected td").first).to_have_text("head")
     for tab, selected in (("Types", "tr"), ("Loops", "summary"), ("Roofline", "g")):
-        root.get_by_role("tab", name=tab).click()
+        open_tab(root, tab)
         expect(root.locator(f".yv-pane {selected}.yv-selected").first).to_be_visible()
-    root.get_by_role("tab", name="Memory").click()
+    open_tab(root, "Memory")
     buffer = root.locator(".yv-pane .yv-mark").first
     nodes = buffer.get_attribute("data-nodes").split()
     buffer.click()
     expect(root.locator(f'.yv-stage .yv-node.yv-selected[data-nodes="{nodes[0]}"]')).to_be_in_viewport()
     expect(root.locator(".yv-lane .yv-selected").first).to_be_attached()
-    root.get_by_role("tab", name="Operators").click()
+    open_tab(root, "Operators")
 
 
 def check_search_and_groups(root):

@@ -143,7 +143,7 @@ def test_odd_names_stay_text_in_every_view(page, tmp_path):
     page.locator("tbody tr", has_text="onerror").click()
     expect(page.locator(".yv-panel h4")).to_have_text("dense '<img src=x onerror=alert(1)>'")
     for tab in page.get_by_role("tab").all_inner_texts():
-        page.get_by_role("tab", name=tab).click()
+        exploring.open_tab(page, tab)
         assert page.locator("#explorer :is(img, u, script), .yv-error").count() == 0
 
 

@@ -59,6 +59,13 @@ def test_subnormal_inputs_are_counted_and_zeros_are_not():
     assert "subnormal inputs" not in findings(y, np.zeros(64))
 
 
+def test_subnormal_constants_count_only_if_a_kernel_reads_them():
+    conv, ones = yv.input("x", (1, 4, 4, 4)).conv2d(np.eye(4).reshape(4, 1, 1, 4), name="conv"), np.ones(4)
+    folded_away = conv.batch_norm(ones, ones, ones, 1e-40 * ones)
+    assert "subnormal inputs" not in findings(folded_away, np.ones(conv.shape))
+    assert findings(conv + 1e-40, np.ones(conv.shape))["subnormal inputs"].operators
+
+
 def test_a_refused_fusion_gives_its_reason():
     hidden = yv.input("x", (256, 256)).dense(256, name="hidden")
     found = findings(hidden @ hidden, np.ones((256, 256)))["fusion refused"]

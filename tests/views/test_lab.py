@@ -28,7 +28,7 @@ def test_two_explorers_work_apart_and_the_saved_notebook_keeps_its_pictures(brow
     first.get_by_label("follow").uncheck()
     exploring.check_slider(first)
     expect(first.locator(".yv-messages")).to_contain_text("The times were measured at N = 4")
-    first.get_by_role("tab", name="Runs").click()
+    exploring.open_tab(first, "Runs")
     first.get_by_role("button", name="Measure again").click()
     expect(first.locator("tbody tr").last).to_contain_text("run 2: N = 12, 1 thread")
     first.get_by_label("follow").check()

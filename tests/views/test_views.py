@@ -100,7 +100,15 @@ def clock(monkeypatch):
     return now
 
 
-def test_progress_waits_a_second_then_goes_to_stderr(clock, capsys):
+def test_progress_stays_out_of_a_log_file(clock, capsys):
+    with progress.compile_progress() as report:
+        clock.seconds = 1.1
+        report(2, 9)
+    assert capsys.readouterr() == ("", "")
+
+
+def test_progress_waits_a_second_then_goes_to_stderr(clock, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     with progress.compile_progress() as report:
         report(1, 9)
         assert capsys.readouterr() == ("", "")

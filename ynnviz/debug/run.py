@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import math
 from collections import Counter, OrderedDict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
@@ -15,6 +14,7 @@ from ynncore.errors import ArgumentError, RunError
 from ynncore.graph.feeds import as_inputs, bind_sizes
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value
+from ynncore.hints import names_like
 from ynncore.interpret.evaluate import evaluate_node
 from ynncore.ir.stage import topological
 from ynncore.ir.traverse import resolve
@@ -41,8 +41,7 @@ def value_named(known: Mapping[str, Value], name: object) -> Value:
     if not isinstance(name, str):
         raise UnknownName(f"a tensor's name must be a string, not {type(name).__name__}.")
     if name not in known:
-        similar = difflib.get_close_matches(name, known, 5, 0.4) or list(known)[:5]
-        raise UnknownName(f"no tensor is named {name!r}. Names include: {', '.join(map(repr, similar))}.")
+        raise UnknownName(f"no tensor is named {name!r}.{names_like(name, known)}")
     return known[name]
 
 

@@ -90,6 +90,17 @@ def figure_bytes(figure: Figure, kind: str) -> bytes:
     return stream.getvalue()
 
 
+def pdf_pages(figures: Sequence[Figure]) -> bytes:
+    """A PDF file with a page for each figure."""
+    from matplotlib.backends.backend_pdf import PdfPages
+
+    stream = io.BytesIO()
+    with _styled(), PdfPages(stream) as pages:
+        for figure in figures:
+            figure.savefig(pages, format="pdf", facecolor=style.PAPER)
+    return stream.getvalue()
+
+
 def figure_svg(figure: Figure, tags: Mapping[str, Tag]) -> str:
     """The figure as SVG whose text follows the theme, and whose tagged artists carry node ids."""
     stream = io.StringIO()

@@ -161,12 +161,16 @@ def _refused(measurement: Measurement, schedule: Schedule, limits: Limits) -> _F
 
 
 def _subnormal(measurement: Measurement) -> _Found:
-    graph = measurement.profile.graph
+    """Constants are those of the optimized graph, since folding removes some and makes others."""
+    schedule = measurement.schedule
+    graph = measurement.profile.graph if schedule is None else schedule.history.graph
     for value, name in graph.value_names.items():
         data = measurement.feeds.get(value.name or "") if value.is_input else value.data
         if data is None or value.dtype not in (DType.F32, DType.F64) or not (count := _subnormals(data)):
             continue
         readers = graph.consumers[value]
+        if schedule is not None:
+            readers = tuple(dict.fromkeys(origin for reader in readers for origin in reader.origins))
         time = sum(
             s.time.median_ns for s in stages_in(measurement.profile) if not set(readers).isdisjoint(s.nodes)
         )

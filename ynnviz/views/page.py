@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
 from ynnviz.views import markup
+from ynnviz.views.figures import pdf_pages
 from ynnviz.views.picture import Picture, save_as
+from ynnviz.views.stacking import stacked_png, stacked_svg, with_headings
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,8 +36,14 @@ class Page:
         return markup.document(self.title, f"<h1>{markup.escape(self.title)}</h1><p>{hint}</p>{self.html}")
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write one HTML file that needs no network and no Python."""
-        save_as(path, {".html": self.document})
+        """Write the pictures as one .svg or .png, as the pages of a .pdf, or as an offline .html file."""
+        writers: dict[str, Callable[[], str | bytes]] = {
+            ".svg": lambda: stacked_svg([*with_headings(self.pictures, self.facts)]),
+            ".png": lambda: stacked_png([*with_headings(self.pictures, self.facts)]),
+            ".pdf": lambda: pdf_pages([picture.figure() for picture in self.pictures]),
+            ".html": self.document,
+        }
+        save_as(path, writers)
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
         return {"text/html": markup.styled(self.html), "text/plain": repr(self)}

@@ -58,10 +58,11 @@ def _notebook_bar(verb: str, noun: str) -> Iterator[Report]:
 
 @contextmanager
 def _terminal_bar(verb: str, noun: str, done: int, total: int) -> Iterator[Report]:
+    """Nothing is written unless stderr is a terminal."""
     from tqdm import tqdm
 
     layout = verb + " {bar:30} {n} of {total} " + noun
-    with tqdm(initial=done, total=total, bar_format=layout, file=sys.stderr, leave=False) as bar:
+    with tqdm(initial=done, total=total, bar_format=layout, leave=False, disable=None) as bar:
 
         def show(done: int, total: int) -> None:
             bar.total = total

@@ -37,11 +37,14 @@ function tabsView(ui) {
     const hadFocus = strip.contains(document.activeElement);
     strip.replaceChildren(...names.map((name) => make("button", { role: "tab", "aria-selected": name === current, onclick: () => open(name) }, name)));
     if (hadFocus) strip.children[names.indexOf(current)].focus();
+    pane.setAttribute("aria-busy", true);
     const waiting = setTimeout(() => mine === ticket && pane.replaceChildren(make("p", {}, make("progress"), " Working…")), 200);
     const contents = await (async () => tabs[current].contents())().catch((error) => [failure(error)]);
     clearTimeout(waiting);
     if (mine !== ticket) return;
     pane.replaceChildren(...contents.filter(Boolean));
+    pane.setAttribute("aria-label", current);
+    pane.setAttribute("aria-busy", false);
     ui.mark("yv-selected", ui.selected, pane);
     if (focus) [...pane.querySelectorAll("[title]")].find((control) => control.title === focus)?.focus();
     else scrollToSelected(pane);
