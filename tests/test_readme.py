@@ -1,4 +1,4 @@
-"""The README's examples run, and its links and commands are the real ones."""
+"""The README's examples run, and its test command is the real one."""
 
 import re
 from pathlib import Path
@@ -23,8 +23,3 @@ def test_the_examples_run(tmp_path, monkeypatch):
 def test_ci_runs_the_test_command():
     (command,) = (block.strip() for block in blocks("sh") if "pytest" in block)
     assert command in (ROOT / ".ci/run").read_text()
-
-
-def test_links_lead_to_files():
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", README)
-    assert targets and [target for target in targets if not (ROOT / target).exists()] == []

@@ -27,8 +27,12 @@ FACTOR = 10
 def network(blocks):
     x = yv.input("x", ("N", 12, 12, 3)).conv2d(16, 3, name="stem")
     for block in range(blocks):
-        y = x.conv2d(32, 1, name=f"b{block}/expand").relu().depthwise_conv2d(3, name=f"b{block}/filter")
-        x = x + y.conv2d(16, 1, name=f"b{block}/project")
+        y = (
+            x.conv2d(32, 1, name=f"b{block}/expand", seed=blocks)
+            .relu()
+            .depthwise_conv2d(3, name=f"b{block}/filter", seed=blocks)
+        )
+        x = x + y.conv2d(16, 1, name=f"b{block}/project", seed=blocks)
     return yv.Graph(y=x.mean((1, 2)).dense(10, name="head"))
 
 
@@ -122,7 +126,7 @@ JOBS = {
     "Graph.keep_in_float": ("graph", lambda m, g: g.keep_in_float([m.feeds], 1e-3, timed=False)),
     "compare": ("graph int8", lambda m, g, q: shown(yv.compare(g, q, [m.feeds]))),
     "compare, diagnosis": ("graph broken", lambda m, g, q: yv.compare(g, q, [m.feeds]).diagnosis),
-    "detect_conventions": ("graph", lambda m, g: yv.detect_conventions(g, m.feeds, np.zeros((1, 10)))),
+    "detect_conventions": ("int8", lambda m, q: yv.detect_conventions(q, m.feeds, np.zeros((1, 10)))),
     "Registry.apply": ("graph", lambda m, g: yv.Registry().apply(g)),
     "History shown": ("history", lambda m, h: shown(h)),
     "Runtime.run": ("runtime", lambda m, rt: rt.run(m.feeds)),

@@ -51,7 +51,7 @@ class Checkpoint(Weights):
         self._tensors = tensors
 
     def prepare(self, image: Tensor) -> Tensor:
-        return image.subtract(_MEAN, name="centre").multiply(1 / _DEVIATION, name="scale")
+        return image.subtract(_MEAN, name="centre").multiply(1 / _DEVIATION, name="scaled")
 
     def conv(self, x: Tensor, channels: int, kernel: int, stride: int, name: str, keys: Keys) -> Tensor:
         filters = self._tensor(keys[0], "weight").transpose(0, 2, 3, 1)
