@@ -15,9 +15,13 @@ from ynncore.ops.layout import Pad
 from ynncore.ops.shaping import DepthToSpace
 from ynncore.ops.sparse import SparseConv, compress_rows
 from ynncore.passes.driver import optimize
-from ynncore.passes.sparse import sparsify
+from ynncore.passes.sparse import sparse_nodes, with_sparse_rows
 from ynncore.passes.sparse_clusters import find_clusters
 from ynncore.passes.sparse_roles import Role
+
+
+def sparsify(graph, asked):
+    return with_sparse_rows(graph, sparse_nodes(graph, asked))
 
 
 def sparse_version(g, asked, fuse=True):

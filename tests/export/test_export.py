@@ -3,7 +3,7 @@ import onnx
 import pytest
 
 import ynnviz as yv
-from tests.export.checking import check_export
+from tests.export.checking import check_export, run_elsewhere
 from tests.random_graphs import larger_feeds, random_engine_graph
 from ynncore.errors import FormatError, ShapeError, UnsupportedError
 from ynncore.graph.feeds import bind_sizes
@@ -11,7 +11,7 @@ from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, TensorType, Value, constant
 from ynncore.graph.operator import Primitive, Unknown
 from ynncore.graph.quantization import Quantization
-from ynncore.interpret.evaluate import evaluate
+from ynncore.interpret.evaluate import evaluate, evaluate_values
 from ynncore.ir import build
 from ynncore.ir.expr import Op, Previous, Symbol
 from ynncore.ir.stage import compute
@@ -36,7 +36,7 @@ FLOAT_MODELS = """face_full_sparse.tflite face_short_fp16.tflite micro_kws_f32.o
 COARSE_MODELS = "kws_dscnn_hybrid.tflite micro_kws_qdq.onnx squeezenet_fp16.onnx"
 INTEGER_MODELS = "mobilenet_v1_025_128_uint8.tflite person_detect.tflite resnet8_int8.tflite vww_int8.tflite"
 TOLERANCES = dict.fromkeys(FLOAT_MODELS.split(), 1e-4) | dict.fromkeys(COARSE_MODELS.split(), 2e-2)
-TOLERANCES |= dict.fromkeys(INTEGER_MODELS.split(), 5e-2)  # ONNX Runtime runs some of their layers in float
+TOLERANCES |= dict.fromkeys(INTEGER_MODELS.split(), 5e-2)  # steps add up through their layers
 
 
 def given(name, *shape, dtype=DType.F32):
@@ -62,9 +62,7 @@ def test_random_graphs(seed):
     check_export(graph, feeds, larger)
 
 
-@pytest.mark.parametrize("name", TOLERANCES)
-def test_published_models(models, name):
-    graph = load(models / name)
+def random_feeds(graph):
     feeds = {}
     for port, x in graph.inputs.items():
         shape = [
@@ -72,6 +70,28 @@ def test_published_models(models, name):
         ]
         limits = (-1, 1) if x.dtype.is_float else x.dtype.limits if x.dtype.bits == 8 else (0, 100)
         feeds[port] = np.random.default_rng(0).uniform(*limits, shape).astype(x.dtype.numpy)
+    return feeds
+
+
+@pytest.mark.parametrize("name", INTEGER_MODELS.split())
+def test_each_int8_operator_is_within_one_step(models, name):
+    graph = load(models / name)
+    contents = dict(evaluate_values(graph, random_feeds(graph)))
+    for node in graph.nodes:
+        ports = {x: Value(x.type, f"x{i}") for i, x in enumerate(node.inputs) if x.data is None}
+        alone = Graph({"y": node.operator(*(ports.get(x, x) for x in node.inputs))})
+        found = run_elsewhere(
+            export_onnx(alone), alone, {port.name: contents[x] for x, port in ports.items()}
+        )
+        steps = abs(found["y"].astype(int) - contents[node.outputs[0]])
+        assert steps.max() <= 1, graph.describe(node)
+        assert steps.sum() <= 2 + 0.02 * steps.size, graph.describe(node)
+
+
+@pytest.mark.parametrize("name", TOLERANCES)
+def test_published_models(models, name):
+    graph = load(models / name)
+    feeds = random_feeds(graph)
 
     def compare(found, expected):
         for port, wanted in expected.items():

@@ -12,7 +12,7 @@ import numpy as np
 from ynncore.errors import ArgumentError, DTypeError, ShapeError
 from ynncore.graph.graph import Graph, listing
 from ynncore.graph.limits import MAX_COMPUTED_ELEMENTS, within_memory
-from ynncore.ir.expr import Expr, Symbol
+from ynncore.ir.expr import Symbol
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data, DType
 
@@ -68,20 +68,20 @@ def bind_sizes(graph: Graph, shapes: Mapping[str, Sequence[int]]) -> dict[str, i
     if not problems:
         problems = _unbound(graph, sizes) or failed_checks(graph, sizes) or _oversized(graph, sizes)
     if problems:
-        raise ShapeError(problems[0] if len(problems) == 1 else listing("these sizes do not fit:", problems))
+        first, *rest = problems
+        heading = f"{first}\n{len(rest)} more check(s) fail, some perhaps as a result:"
+        raise ShapeError(listing(heading, rest) if rest else first)
     return sizes
 
 
 def _unbound(graph: Graph, sizes: Mapping[str, int]) -> list[str]:
     """The first node to use a symbol that no input has."""
     for node in graph.nodes:
-        extents = (size for value in node.outputs for size in value.shape if isinstance(size, Expr))
-        for expr in (*extents, *(check.condition for check in node.signature.checks)):
-            if names := sorted(symbol.name for symbol in expr.free if symbol.name not in sizes):
-                return [
-                    f"{graph.describe(node)} uses the size {names[0]}, but no input has it in its shape, so "
-                    "no run can give it a value. Use a fixed size, or one of an input's."
-                ]
+        if names := sorted(node.signature.symbols - sizes.keys()):
+            return [
+                f"{graph.describe(node)} uses the size {names[0]}, but no input has it in its shape, so "
+                "no run can give it a value. Use a fixed size, or one of an input's."
+            ]
     return []
 
 

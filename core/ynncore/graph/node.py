@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from ynncore.graph.limits import check_shape
 from ynncore.graph.operator import Composite, Operator, Primitive, Unknown
 from ynncore.graph.quantization import Quantization
 from ynncore.ir import build
-from ynncore.ir.expr import Dim
-from ynncore.ir.stage import Array, topological
+from ynncore.ir.expr import Dim, Expr, Symbol
+from ynncore.ir.stage import Array, stages_of, topological
 from ynncore.ir.types import Data, DType
 
 
@@ -121,11 +121,22 @@ class Decomposition:
 
 @dataclass(frozen=True, eq=False)
 class Signature:
-    """What an operator makes of inputs of given types."""
+    """What an operator makes of inputs of given types. `numbers` are the symbols in its formulas."""
 
     outputs: tuple[TensorType, ...]
     checks: tuple[Check, ...] = ()
     decomposition: Decomposition | None = None
+    numbers: frozenset[Expr] = frozenset()
+
+    @cached_property
+    def symbols(self) -> frozenset[str]:
+        """The symbolic sizes that it needs, in shapes, in checks or as numbers."""
+        used = [size for output in self.outputs for size in output.shape if isinstance(size, Expr)]
+        used += (check.condition for check in self.checks)
+        used += self.numbers
+        parts = self.decomposition.nodes if self.decomposition else ()
+        names = frozenset(free.name for expr in used for free in expr.free if isinstance(free, Symbol))
+        return names.union(*(part.signature.symbols for part in parts))
 
 
 def nodes_of(outputs: Sequence[Value]) -> list[Node]:
@@ -142,6 +153,7 @@ def signature_of(operator: Operator, inputs: tuple[TensorType, ...]) -> Signatur
     if isinstance(operator, Unknown):
         return Signature(operator.output_types)
     decomposition = None
+    stages: tuple[Array, ...] = ()
     with collecting() as checks:
         if isinstance(operator, Composite):
             placeholders = tuple(Value(type_, f"input{i}") for i, type_ in enumerate(inputs))
@@ -153,13 +165,17 @@ def signature_of(operator: Operator, inputs: tuple[TensorType, ...]) -> Signatur
         else:
             assert isinstance(operator, Primitive)
             arrays = operator.define(*(Array(f"input{i}", t.dtype, t.shape) for i, t in enumerate(inputs)))
+            stages = (arrays,) if isinstance(arrays, Array) else tuple(arrays)
             outputs = tuple(
                 TensorType(array.dtype, array.shape, operator.output_quantization(inputs, i))
-                for i, array in enumerate((arrays,) if isinstance(arrays, Array) else arrays)
+                for i, array in enumerate(stages)
             )
             for output in outputs:
                 _check_shape(output)
-    return Signature(outputs, tuple(dict.fromkeys(checks)), decomposition)
+    numbers = frozenset(
+        free for stage in stages_of(stages) for free in stage.body.free if isinstance(free, Symbol)
+    )
+    return Signature(outputs, tuple(dict.fromkeys(checks)), decomposition, numbers)
 
 
 def _check_shape(output: TensorType) -> None:

@@ -40,6 +40,8 @@ def broadcast_shape(*shapes: Sequence[Dim]) -> tuple[Dim, ...]:
     """Only a size known to be 1 broadcasts; symbolic ones must turn out equal."""
     rank = max(map(len, shapes))
     complaint = f"shapes {' and '.join(map(show_shape, shapes))} do not broadcast."
+    if any(isinstance(size, Expr) for shape in shapes for size in shape):
+        complaint += " A symbolic size is never stretched from 1, so declare it as 1 or repeat the data."
     columns = zip(*((1,) * (rank - len(shape)) + tuple(shape) for shape in shapes), strict=True)
     return tuple(same_size([size for size in column if size != 1] or [1], complaint) for column in columns)
 

@@ -53,7 +53,11 @@ class Windowed(Composite):
             size, span = x.shape[axis], (cells - 1) * dilation + 1
             total = build.maximum(span - 1 - (size - 1) % stride, 0) * (self.padding != "valid")
             pair = (build.dim(total // 2), build.dim(total - total // 2))
-            amounts.append(pair[::-1] if self.padding == "same_lower" else pair)
+            before, after = pair[::-1] if self.padding == "same_lower" else pair
+            if self.padding != "valid" and isinstance(span, int) and span >= stride:
+                # The same amount, in a form from which the output's size simplifies to ceil(size / stride).
+                after = build.dim((build.ceil_div(size, stride) - 1) * stride + span - size - before)
+            amounts.append((before, after))
         return tuple(amounts)
 
     def windows(self, x: Value, window: Sequence[Dim], fill: float, amounts: Amounts | None = None) -> Value:

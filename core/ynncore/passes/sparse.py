@@ -18,10 +18,6 @@ from ynncore.passes.sparse_clusters import find_clusters
 from ynncore.passes.stored_weights import contents, unpacking
 
 
-def sparsify(graph: Graph, asked: bool | None) -> Graph:
-    return with_sparse_rows(graph, sparse_nodes(graph, asked))
-
-
 def sparse_nodes(graph: Graph, asked: bool | None) -> set[Node]:
     """The 1×1 convolutions that are to run as sparse code.
 

@@ -11,6 +11,7 @@ from ynncore.ops.indexing import BorderPad, Gather
 from ynncore.ops.layout import Concatenate, Pad, Slice
 from ynncore.ops.selection import GatherElements, GatherNd, Trilu
 from ynncore.ops.shaping import Split
+from ynncore.ops.slicing import from_end, span
 from ynnviz.formats.onnx.call import Call, converts, outputs
 
 _ENDLESS = 2**31 - 1
@@ -36,12 +37,18 @@ def split(call: Call) -> tuple[Value, ...]:
     return outputs(Split(axis, sizes or count), x)
 
 
-def _bound(position: Dim, extent: Dim, low: Dim, high: Dim) -> Dim:
-    """A start or an end, counted from the back if negative, and clamped."""
-    if isinstance(position, int) and abs(position) >= _ENDLESS and not isinstance(extent, int):
-        return high if position > 0 else build.dim(build.minimum(low, high))
-    index = build.const(max(min(position, 2**62), -(2**62)) if isinstance(position, int) else position)
-    return build.dim(build.clamp(build.select(index < 0, index + extent, index), low, high))
+def _span(begin: Dim, end: Dim, step: int, extent: Dim) -> tuple[Dim, Dim, int]:
+    """Python's rules, except that going backwards from before the first element starts at it."""
+    require(step != 0, "a step cannot be 0.")
+
+    def is_open(position: Dim, direction: int) -> bool:
+        return isinstance(position, int) and position * direction >= _ENDLESS and not isinstance(extent, int)
+
+    forwards = 1 if step > 0 else -1
+    first, stop = None if is_open(begin, -forwards) else begin, None if is_open(end, forwards) else end
+    if step < 0 and first is not None and first != -1:
+        first = build.dim(build.maximum(from_end(first, extent), 0))
+    return span(first, stop, forwards * min(abs(step), _ENDLESS), extent)
 
 
 @converts("Slice")
@@ -52,13 +59,7 @@ def strided_slice(call: Call) -> Value:
     sizes, steps = list(x.shape), [1] * x.rank
     given = zip(axes, firsts, call.sizes("ends"), call.integers("steps") or [1] * len(axes), strict=True)
     for axis, first, last, step in given:
-        require(step != 0, "a step cannot be 0.")
-        extent = x.shape[axis]
-        low, high = (0, extent) if step > 0 else (-1, extent - 1)
-        start, end = _bound(first, extent, 0, high), _bound(last, extent, low, high)
-        step = max(min(step, _ENDLESS), -_ENDLESS)
-        count = build.ceil_div(end - start if step > 0 else start - end, abs(step))
-        starts[axis], sizes[axis], steps[axis] = start, build.dim(build.maximum(count, 0)), step
+        starts[axis], sizes[axis], steps[axis] = _span(first, last, step, x.shape[axis])
     return Slice(tuple(starts), tuple(sizes), tuple(steps))(x)
 
 

@@ -13,6 +13,7 @@ from ynncore.ops.indexing import BorderPad, Gather, Tile
 from ynncore.ops.layout import Broadcast, Concatenate, Pad, Reshape, Slice, Transpose
 from ynncore.ops.selection import GatherNd
 from ynncore.ops.shaping import DepthToSpace, ExpandDims, SpaceToDepth, Split, Squeeze, Stack, slice_axis
+from ynncore.ops.slicing import from_end, span
 from ynnviz.formats.tflite.call import Call, converts
 
 
@@ -165,28 +166,13 @@ def strided_slice(call: Call) -> Value:
         elif is_set("NewAxis", entry):
             shape.append(1)
         elif is_set("ShrinkAxis", entry):
-            spans.append((0 if is_set("Begin", entry) else _from_end(begin, x.shape[len(spans)]), 1, 1))
+            spans.append((0 if is_set("Begin", entry) else from_end(begin, x.shape[len(spans)]), 1, 1))
+        elif not step:
+            raise FormatError("a stride is 0.")
         else:
             stop = None if is_set("End", entry) else begin + end if call.option("Offset") else end
-            spans.append(_span(None if is_set("Begin", entry) else begin, stop, step, x.shape[len(spans)]))
+            spans.append(span(None if is_set("Begin", entry) else begin, stop, step, x.shape[len(spans)]))
             shape.append(spans[-1][1])
     keep_whole(x.rank)
     y = Slice(tuple(s[0] for s in spans), tuple(s[1] for s in spans), tuple(s[2] for s in spans))(x)
     return y if y.shape == tuple(shape) else Reshape(tuple(shape))(y)
-
-
-def _from_end(index: Dim, extent: Dim) -> Dim:
-    return build.dim(build.select(build.const(index) < 0, index + extent, index))
-
-
-def _span(begin: Dim | None, end: Dim | None, step: int, extent: Dim) -> tuple[Dim, Dim, int]:
-    """The start, size and step of `begin:end:step`."""
-    if not step:
-        raise FormatError("a stride is 0.")
-    low, high = (0, extent) if step > 0 else (-1, extent - 1)
-    first, stop = (
-        default if given is None else build.clamp(_from_end(given, extent), low, high)
-        for given, default in zip((begin, end), (low, high) if step > 0 else (high, low), strict=True)
-    )
-    size = build.ceil_div(stop - first if step > 0 else first - stop, abs(step))
-    return build.dim(first), build.dim(build.maximum(size, 0)), step
