@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -21,13 +22,20 @@ if TYPE_CHECKING:
 Source: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto"
 
 _ARCHIVE = "an archive, not a model. Unpack it, or if it is a checkpoint, export it to ONNX."
+_EXPORT = "Export the model to ONNX or TFLite from the framework that made it."
 _LOOKALIKES = {
-    b"version https://git-lfs": "a Git LFS pointer, not the model itself. Fetch it with `git lfs pull`.",
-    b"/annex/objects/": "a git-annex pointer, not the model itself. Fetch it with `git annex get`.",
-    b"<": "an HTML page, not a model. Download the raw file rather than the page that shows it.",
-    b"PK\x03\x04": _ARCHIVE,
-    b"\x1f\x8b": _ARCHIVE,
+    rb"version https://git-lfs": "a Git LFS pointer, not the model itself. Fetch it with `git lfs pull`.",
+    rb"/annex/objects/": "a git-annex pointer, not the model itself. Fetch it with `git annex get`.",
+    rb'[<{\s]*"?ir_version"?:': "ONNX in a text form. Pass the result of onnx.load instead.",
+    rb"<": "an HTML page, not a model. Download the raw file rather than the page that shows it.",
+    rb"PK\x03\x04|\x1f\x8b": _ARCHIVE,
+    rb"\x80[\x02-\x05]": f"a Python pickle. {_EXPORT}",
+    rb"\x89HDF": f"an HDF5 file, as Keras writes. {_EXPORT}",
+    rb"GGUF": f"a GGUF file. {_EXPORT}",
+    rb'.{4}\0{4}\{"': f"a safetensors file, which holds weights but no graph. {_EXPORT}",
+    rb".{4}ORTM": "in ONNX Runtime's own .ort format. Load the .onnx file that it was made from.",
 }
+"""Patterns for how other files begin, each with what such a file is."""
 
 
 def load(source: Source, registry: object = None) -> Graph:
@@ -58,9 +66,9 @@ def _parse(content: bytes, path: Path | None, kernels: Mapping[str, Kernel]) -> 
     if not content:
         raise FormatError(f"{subject} is empty. Download or export the model again.")
     is_tflite = content[4:8] == b"TFL3"
-    opening = content[:256].removeprefix(b"\xef\xbb\xbf").lstrip()
+    opening = content[:256].removeprefix(b"\xef\xbb\xbf")
     for mark, verdict in _LOOKALIKES.items():
-        if opening.startswith(mark) and not is_tflite:
+        if re.match(rb"\s*(?:%b)" % mark, opening, re.DOTALL) and not is_tflite:
             raise FormatError(f"{subject} is {verdict}")
     try:
         if is_tflite:
