@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import ynnviz as yv
 from ynnviz.builder import tensor
 from ynnviz.builder.graph import Graph
 
@@ -161,3 +162,13 @@ def test_empty_tensors_and_extreme_ranks():
     check(X.reshape(1, 3, 1, 2, 2, 1, 1, 5), lambda x: (x @ X[0].T).T)
     pictures = tensor.input("x", ("N", 6, 6, 3)).conv2d(4, 3).max_pool(2).deconv2d(2, 3, stride=2).softmax()
     assert pictures.numpy(x=np.zeros((0, 6, 6, 3))).shape == (0, 6, 6, 2)
+
+
+def test_a_chain_of_slices_keeps_a_symbolic_size_short():
+    y = yv.input("x", ("N", 4))
+    for _ in range(30):
+        y = y[1:-1]
+    assert len(str(y.shape[0])) < 1000
+    for rows in (3, 64):
+        x = np.arange(rows * 4, dtype=np.float32).reshape(rows, 4)
+        np.testing.assert_array_equal(y.numpy(x=x), x[30:-30])

@@ -10,11 +10,11 @@ import numpy as np
 
 from ynncore.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from ynncore.graph.node import constant
-from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr
 from ynncore.ops.axes import normalize_axes, normalize_axis
 from ynncore.ops.indexing import Gather
 from ynncore.ops.layout import Reshape, Slice, Transpose
+from ynncore.ops.slicing import from_end, span
 from ynnviz.builder import arguments, scalar
 from ynnviz.builder.arguments import Axes, integer, integers, reported
 from ynnviz.builder.operands import (
@@ -30,19 +30,13 @@ def _span(key: slice, extent: Dim) -> tuple[Dim, Dim, int]:
     step = 1 if key.step is None else integer(key.step, "a slice's step")
     if step == 0:
         raise ArgumentError("a slice's step cannot be 0.")
-    low, high = (0, extent) if step > 0 else (-1, extent - 1)
+    return span(_slice_end(key.start), _slice_end(key.stop), step, extent)
 
-    def end(given: object, default: Dim) -> Dim:
-        if given is None:
-            return default
-        if isinstance(given, int | np.integer):
-            given = max(-arguments.MAX_ELEMENTS, min(int(given), arguments.MAX_ELEMENTS))
-        place = build.const(arguments.size(given, "a slice's end", -math.inf))
-        return build.clamp(build.select(place < 0, place + extent, place), low, high)
 
-    start, stop = end(key.start, low if step > 0 else high), end(key.stop, high if step > 0 else low)
-    length = build.maximum(stop - start if step > 0 else start - stop, 0)
-    return build.dim(start), build.ceil_div(length, abs(step)), step
+def _slice_end(given: object) -> Dim | None:
+    if isinstance(given, int | np.integer):
+        return int(given)
+    return None if given is None else arguments.size(given, "a slice's end", -math.inf)
 
 
 def _is_position(key: object) -> bool:
@@ -103,7 +97,7 @@ class Indexing(TensorBase):
         place, extent = arguments.size(key, "an index", -math.inf), self.shape[axis]
         if isinstance(place, int) and isinstance(extent, int) and not -extent <= place < extent:
             raise ShapeError(f"index {place} is out of range for axis {axis} of {self.value}.")
-        return build.dim(build.select(build.const(place) < 0, place + extent, place))
+        return from_end(place, extent)
 
     def __setitem__(self, key: object, value: object) -> None:
         raise UnsupportedError("tensors are immutable. Build a new one with yv.where or yv.concatenate.")

@@ -5,11 +5,12 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from ynncore.errors import ArgumentError, FormatError, ShapeError
+from ynncore.errors import ArgumentError, ShapeError
 from ynncore.graph.graph import Graph
 from ynncore.ir.types import Data
 from ynnviz.builder.arguments import number
 from ynnviz.builder.graph import load
+from ynnviz.commands.output import add_output, output_path
 from ynnviz.views.style import printable
 
 
@@ -27,9 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="inputs for A: .npy for a model with one input, or .npz by name",
     )
-    parser.add_argument(
-        "-o", "--output", type=Path, default="compare.html", metavar="FILE.html", help="default: %(default)s"
-    )
+    add_output(parser, "compare.html")
     parser.add_argument(
         "--tolerance",
         type=float,
@@ -41,9 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from ynnviz.builder.comparing import compare
 
-    output: Path = options.output.expanduser()
-    if output.suffix.lower() != ".html" or not output.parent.is_dir():
-        raise FormatError(f"cannot write '{output}'. Name an .html file in a folder that exists.")
+    output = output_path(options)
     tolerance = None if options.tolerance is None else number(options.tolerance, "--tolerance", 0)
     first = load(options.first)
     second = options.second if options.second.suffix.lower() == ".npz" else load(options.second)

@@ -6,18 +6,17 @@ import argparse
 from pathlib import Path
 
 import ynnviz
-from ynncore.errors import ArgumentError, FormatError, UnsupportedError
+from ynncore.errors import ArgumentError, UnsupportedError
 from ynnviz import zoo
 from ynnviz.builder.graph import Graph
+from ynnviz.commands.output import add_output, output_path
 from ynnviz.formats.files import write_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     models = f"an .onnx or .tflite file, or one of {', '.join(zoo.CLASSIFIERS)} (default: %(default)s)"
     parser.add_argument("model", nargs="?", default="mobilenet_v2", metavar="MODEL", help=models)
-    parser.add_argument(
-        "-o", "--output", type=Path, default="report.html", metavar="FILE.html", help="default: %(default)s"
-    )
+    add_output(parser, "report.html")
     parser.add_argument("--threads", type=int, help="default: the cores that this process may use")
     parser.add_argument(
         "--size",
@@ -48,9 +47,7 @@ def run(options: argparse.Namespace) -> int:
     from ynnviz.views.explorer.page import explorer_document
     from ynnviz.widgets.what_if import checked_sizes, made_up_feeds
 
-    output, title = options.output.expanduser(), Path(options.model).name
-    if output.suffix.lower() != ".html" or not output.parent.is_dir():
-        raise FormatError(f"cannot write '{output}'. Name an .html file in a folder that exists.")
+    output, title = output_path(options), Path(options.model).name
     graph = _model(options.model)
     sizes = checked_sizes(graph.engine, dict(options.size))
     if options.profile:
