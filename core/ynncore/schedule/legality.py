@@ -85,10 +85,13 @@ _KINDS = {"vector": "vectorized", "unrolled": "unrolled"}
 def _parallel(stage: Stored, plan: Plan, position: int) -> Iterator[str]:
     loop = plan.loops[position]
     if is_reduction(stage, plan, loop):
+        others = (
+            f"Choose one of {quoted(axis.name for axis in stage.axes)}, or give" if stage.axes else "Give"
+        )
         yield (
             f"every iteration of '{loop.name}' adds to the same elements of '{stage.name}', so threads would "
-            f"race. Choose one of {quoted(axis.name for axis in stage.axes)}, or give each thread its own "
-            f"total with partial_reduce({stage.name!r}, {loop.axis!r}, parts)."
+            f"race. {others} each thread its own total with "
+            f"partial_reduce({stage.name!r}, {loop.axis!r}, parts)."
         )
     if plan.compute_at is not None:
         yield (
