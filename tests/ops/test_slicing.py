@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import ynnviz as yv
+from tests.export.checking import check_export
 from tests.onnx_import.models import assert_matches, make_model, node, noise, onnx_runtime
 from ynncore.ir.expr import Symbol
 from ynncore.ir.traverse import resolve
@@ -59,3 +60,19 @@ def test_a_size_used_as_a_number_needs_an_input(use):
     graph = yv.Graph(y=use(x, yv.input("other", ("M",))), z=-x)
     with pytest.raises(yv.ShapeError, match="uses the size M, but no input has it"):
         graph.evaluate(x=noise(3))
+
+
+@pytest.mark.parametrize("kind", ["MaxPool", "AveragePool"])
+@pytest.mark.parametrize(("window", "stride", "pad"), [(3, 2, 0), (2, 2, 0), (3, 2, 1), (2, 3, 1), (1, 2, 0)])
+def test_sizes_stay_short_along_pools_that_round_up(kind, window, stride, pad):
+    settings = {"kernel_shape": [window], "strides": [stride], "pads": [pad, pad], "ceil_mode": 1}
+    if kind == "AveragePool":
+        settings["count_include_pad"] = 1
+    nodes = [node(kind, [f"x{i}"], [f"x{i + 1}"], **settings) for i in range(3)]
+    model = make_model(nodes, {"x0": [1, 2, "L"]}, ["x3"])
+    graph, oracle = yv.load(model), onnx_runtime(model)
+    assert str(graph.outputs["x3"].shape).count("L") == 1
+    runtime = graph.compile()
+    for length in range(15, 43):
+        assert_matches(runtime.run(x0=noise(1, 2, length)), oracle({"x0": noise(1, 2, length)}))
+    check_export(graph.engine, {"x0": noise(1, 2, 20)}, {"x0": noise(1, 2, 21)})

@@ -44,8 +44,11 @@ class Pool(Windowed, Widened):
             stride, span = self.strides[i], (self.window[i] - 1) * self.dilations[i] + 1
             require(stride >= 1, f"stride {stride} must be 1 or more.")
             end = before + x.shape[axis]
-            last = build.minimum(build.ceil_div(end + after - span, stride), (end - 1) // stride)
-            longer.append((before, build.dim(build.maximum(last * stride + span - end, after))))
+            last = (end + build.minimum(after - span + stride - 1, -1)) // stride
+            needed = build.dim(last * stride + span - end)
+            # Cropping the cells that no window reads lets a symbolic size simplify to last + 1.
+            crops = not isinstance(needed, int) and isinstance(gap := span - after, int) and gap > 0
+            longer.append((before, needed if crops else build.dim(build.maximum(needed, after))))
         return tuple(longer)
 
     def cells(self, x: Value, fill: float) -> Value:
