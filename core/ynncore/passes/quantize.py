@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -37,8 +37,22 @@ def quantize_static(
     graph: Graph, samples: Iterable[Mapping[str, Any]], percentile: float = 100, keep: Collection[Node] = ()
 ) -> Graph:
     """int8 weights and activations, whose ranges are those seen on the samples."""
-    graph, kept = _prepared(graph, keep)
-    ranges = calibrate(graph, samples, percentile)
+    graph = _prepared(graph)
+    kept = _kept(graph, keep)
+    return _in_integers(graph, calibrate(graph, samples, percentile), kept)
+
+
+def calibrated(
+    graph: Graph, samples: Iterable[Mapping[str, Any]], percentile: float = 100
+) -> Callable[[Collection[Node]], Graph]:
+    """A function from the nodes to keep in float to the int8 graph. The samples are evaluated only once."""
+    prepared = _prepared(graph)
+    _kept(prepared, ())  # refuses a graph without layers before any sample is evaluated
+    ranges = calibrate(prepared, samples, percentile)
+    return lambda keep: _in_integers(prepared, ranges, _kept(prepared, keep))
+
+
+def _in_integers(graph: Graph, ranges: Mapping[Value, Range], kept: set[Node]) -> Graph:
     choice = Choice(graph, kept, ranges)
     if not choice.layers:
         raise UnsupportedError(
@@ -64,7 +78,8 @@ def quantize_weights(graph: Graph, block: int | None, keep: Collection[Node] = (
 
     With no block, the weights are int8 and each layer quantizes its input as it runs.
     """
-    graph, kept = _prepared(graph, keep)
+    graph = _prepared(graph)
+    kept = _kept(graph, keep)
     rewriter = _Rewriter(graph, {})
     for node in graph.nodes:
         if node in kept or not has_float_weights(node):
@@ -77,17 +92,22 @@ def quantize_weights(graph: Graph, block: int | None, keep: Collection[Node] = (
     return rewriter.rebuilder.finish()
 
 
-def _prepared(graph: Graph, keep: Collection[Node]) -> tuple[Graph, set[Node]]:
-    """The graph with batch norm and the like folded, and its nodes that stand for those in `keep`."""
+def _prepared(graph: Graph) -> Graph:
+    """The graph with batch norm and the like folded."""
     graph.require_known_operators()
-    folded, wanted = optimize(graph, rules=_PREPARATION).graph, set(keep)
+    return optimize(graph, rules=_PREPARATION).graph
+
+
+def _kept(folded: Graph, keep: Collection[Node]) -> set[Node]:
+    """The prepared graph's nodes that stand for those in `keep`. Some layer must remain."""
+    wanted = set(keep)
     kept = {node for node in folded.nodes if not wanted.isdisjoint(node.origins)}
     if not any(has_float_weights(node) and node not in kept for node in folded.nodes):
         raise UnsupportedError(
             f"quantize: there is no convolution or matrix product with constant float weights"
             f"{' outside keep=' * bool(kept)}, so there is nothing to quantize. Start from the float model."
         )
-    return folded, kept
+    return kept
 
 
 class _Rewriter:
