@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, get_args
 
 from ynncore.errors import ArgumentError
@@ -46,6 +47,8 @@ class Compressing(GraphBase):
         >>> [(node.name, node.outputs[0]) for node in q.engine.nodes]
         [('x.i8', qi8[N,16]), ('hidden', qi8[N,8]), ('head', f32[N,4])]
         """
+        from ynncore.passes.quantize import quantize_static
+
         mode = choice(mode, "quantize: mode", _MODES)
         for name, given, owner in (
             ("calibration", calibration, "int8"),
@@ -55,13 +58,13 @@ class Compressing(GraphBase):
             if given is not None and mode != owner:
                 raise ArgumentError(f"quantize: {name}={given!r} applies to mode {owner!r}, not {mode!r}.")
         kept = nodes_named(self.engine, keep, "quantize")
-        block = _DEFAULT_BLOCK if block is None else integer(block, "quantize: block", 1)
-        if mode == "int8" and not isinstance(samples, Iterable):
+        if mode != "int8":
+            block = _DEFAULT_BLOCK if block is None else integer(block, "quantize: block", 1)
+            return self.of(narrower(self.engine, mode, (), block)(kept))
+        if not isinstance(samples, Iterable):
             raise ArgumentError(f"quantize: samples must be a list of dicts of inputs, not {samples!r}.")
         batches = [samples] if isinstance(samples, Mapping) else samples
-        return self.of(
-            quantized(self.engine, mode, batches, kept, _percentile(calibration, percentile), block)
-        )
+        return self.of(quantize_static(self.engine, batches, _percentile(calibration, percentile), kept))
 
     def prune(self, share: float, *, keep: str | Iterable[str] = (), pointwise_only: bool = False) -> Self:
         """The graph with that share of each layer's weights set to zero, smallest magnitudes first.
@@ -89,19 +92,21 @@ class Compressing(GraphBase):
         return SparsityReport(self.engine, find_clusters(optimize(self.engine).graph))
 
 
-def quantized(
+def narrower(
     graph: Graph,
-    mode: Mode,
+    mode: Mode | Literal["fp16"],
     samples: Iterable[Mapping[str, Any]],
-    keep: Sequence[Node],
-    percentile: float = 100,
     block: int = _DEFAULT_BLOCK,
-) -> Graph:
-    from ynncore.passes.quantize import quantize_static, quantize_weights
+) -> Callable[[Sequence[Node]], Graph]:
+    """A function from the nodes to keep in float to the narrow graph. It calibrates once for all calls."""
+    from ynncore.passes.half import to_fp16
+    from ynncore.passes.quantize import calibrated, quantize_weights
 
     if mode == "int8":
-        return quantize_static(graph, samples, percentile, keep)
-    return quantize_weights(graph, block if mode == "int4" else None, keep)
+        return calibrated(graph, samples)
+    if mode == "fp16":
+        return partial(to_fp16, graph)
+    return partial(quantize_weights, graph, block if mode == "int4" else None)
 
 
 def _percentile(calibration: str | None, percentile: float | None) -> float:

@@ -11,7 +11,7 @@ from ynncore.graph.node import Node
 from ynnviz.builder.arguments import choice, flag, number
 from ynnviz.builder.base import GraphBase
 from ynnviz.builder.compiling import Compiling
-from ynnviz.builder.compressing import quantized
+from ynnviz.builder.compressing import narrower
 from ynnviz.builder.feeding import merged_feeds
 
 if TYPE_CHECKING:
@@ -92,18 +92,16 @@ class Debugging(GraphBase):
         >>> g.keep_in_float([{"x": np.linspace(-1, 1, 64).reshape(4, 16)}], 0.1, timed=False).keep
         ()
         """
-        from ynncore.passes.half import to_fp16
         from ynnviz.debug.comparison import checked_samples
         from ynnviz.debug.search import Search, search
 
         mode, budget = choice(mode, "keep_in_float: mode", _MODES), number(budget, "keep_in_float: budget", 0)
         batches = checked_samples(self.engine, samples)
+        narrow = narrower(self.engine, mode, batches)
 
         def narrowed(keep: Sequence[Node]) -> engine.Graph:
             try:
-                if mode == "fp16":
-                    return to_fp16(self.engine, keep)
-                return quantized(self.engine, mode, batches, keep)
+                return narrow(keep)
             except UnsupportedError:
                 if not keep:
                     raise
