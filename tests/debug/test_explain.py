@@ -164,3 +164,9 @@ def test_inputs_changed_in_place_are_noticed():
 def test_mistakes(name, index, complaint):
     with pytest.raises(yv.Error, match=complaint):
         yv.Graph(y=yv.input("x", (2,)) * 2).explain(name, index, x=[1, 2])
+
+
+def test_a_computed_term_names_the_cells_that_went_into_it():
+    x, k = yv.input("x", (4,)), yv.reduce_axis(3)
+    graph = yv.Graph(y=yv.compute((1,), lambda i: yv.expr.sum(abs(x[k + 1] - x[k]), k)))
+    assert ">x[2], x[1]<" in graph.explain("y", (0,), x=[1, 5, 2, 4]).draw().html

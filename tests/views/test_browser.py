@@ -162,3 +162,16 @@ def test_a_page_of_pictures_selects_across_them_and_zooms(page, tmp_path):
     width = view.locator("svg").bounding_box()["width"]
     view.get_by_title("Zoom in").click()
     assert view.locator("svg").bounding_box()["width"] == pytest.approx(1.4 * width, abs=1)
+
+
+def test_a_listing_keeps_its_indentation(page, tmp_path):
+    @yv.device.program
+    def zeros(k):
+        y = k.output("y", 2)
+        with k.loop(i=2) as i:
+            y[i] = 0
+
+    zeros.run().save(tmp_path / "lanes.html")
+    page.goto((tmp_path / "lanes.html").as_uri())
+    line = page.locator("svg text").filter(has_text="y[i] =").last
+    assert line.evaluate("text => text.getNumberOfChars()") > len(line.text_content().strip())

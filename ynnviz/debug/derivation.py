@@ -22,7 +22,7 @@ from ynnviz.debug.probe import Places, Probe, is_padding
 
 ACCUMULATOR, BEFORE_ROUNDING, SATURATED = "int32 accumulator", "before rounding", "saturated"
 MULTIPLIER, WEIGHTS_ONLY = "multiplier", "weights only"
-_SHOWN_TERMS = 12
+_SHOWN_TERMS, _SHOWN_CELLS = 12, 4
 _LONGEST_SHOWN_WHOLE = 27
 
 
@@ -39,7 +39,10 @@ def cell_text(name: str, index: tuple[int, ...]) -> str:
 
 @dataclass(frozen=True)
 class Operand:
-    """A number in a step: a tensor's cell if it has an `index`, or the value of an earlier `step`."""
+    """A number in a step: a tensor's cell if it has an `index`, or the value of an earlier `step`.
+
+    One that is computed with no step of its own lists the `cells` that went into it.
+    """
 
     value: Any
     name: str = ""
@@ -47,6 +50,7 @@ class Operand:
     padding: bool = False
     constant: bool = True
     step: int | None = None
+    cells: tuple[Operand, ...] = ()
 
     @property
     def source(self) -> str:
@@ -149,6 +153,11 @@ class Derivation:
                 return self._reduce(expr, places)
             case ir.Apply(op, children) if record:
                 return self._apply(op, expr, tuple(self._derive(c, places, record) for c in children))
+            case ir.Apply(_, children) if expr.reads:
+                parts = [self._derive(child, places, record) for child in children]
+                cells = (x for part in parts for x in part.cells or (part,) if x.index is not None)
+                distinct = {x.source: x for x in cells}
+                return Operand(at(expr), constant=False, cells=tuple(distinct.values())[:_SHOWN_CELLS])
         return Operand(at(expr), constant=not expr.reads)
 
     def _has_integer_sum(self) -> bool:

@@ -136,6 +136,7 @@ def _shape(shape: Shape) -> str:
         case Text(x, y, text, size, colour, bold, anchor, monospace, key):
             options = ' font-weight="bold"' * bold + f' text-anchor="{anchor}"' * (anchor != "start")
             options += f' font-family="{",".join(style.MONOSPACE)},monospace"' * monospace
+            options += ' style="white-space:pre"' * (text.startswith(" ") or "  " in text)
             options += f' data-key="{escape(key)}"' * bool(key)
             return (
                 f'<text x="{x:.1f}" y="{y:.1f}" font-size="{size:g}" fill="{_paint(colour)}"{options}>'

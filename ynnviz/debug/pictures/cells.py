@@ -45,6 +45,8 @@ class _Panel:
 
 def plane_axes(shape: tuple[int, ...], channels: int) -> list[int]:
     """The two axes to draw: an image's rows and columns, or else the last two that have a length."""
+    if len(shape) == 2 and shape[0] > 1:
+        return [0, 1]  # A column stays upright.
     long = [axis for axis, extent in enumerate(shape) if extent > 1]
     spatial = [axis for axis in long if axis not in (0, channels)] if len(shape) > 3 else []
     return (spatial if len(spatial) > 1 else long or list(range(len(shape)))[-1:])[-2:]

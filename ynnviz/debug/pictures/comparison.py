@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ynnviz.debug.comparison import Comparison
 
 _FLOOR, _CEILING = 1e-8, 1e3
+_CAPPED = f"larger and infinite errors are drawn at {_CEILING:g}"
 _HEAT_MARKS = (1e-4, 1e-3, 1e-2, 0.1, 1)
 
 
@@ -31,7 +32,7 @@ def draw_comparison(comparison: Comparison[Any]) -> Page:
         ("culprit", culprit),
         ("error at the outputs", f"{comparison.error:.3g}"),
         ("tensors paired", f"{len(comparison.layers):,}"),
-        ("samples", f"{len(comparison.sides.samples):,}"),
+        ("sample" + "s" * (len(comparison.sides.samples) != 1), f"{len(comparison.sides.samples):,}"),
     )
     worst = comparison.fault or max(comparison.layers, key=lambda finding: finding.own)
     pictures = [_verdict(comparison)] if comparison.fault else []
@@ -87,7 +88,8 @@ def _along_graph(comparison: Comparison[Any]) -> Picture:
         axes.grid(axis="y")
     legend = [("own error", style.SKY), ("accumulated error", style.BLUE)]
     legend += [("more than its types account for", style.VERMILION)] * bool(comparison.suspects)
-    return Picture.of_figure(figure, "Error along the graph", tags, legend=tuple(legend))
+    caption = _CAPPED * bool(errors.max() >= _CEILING)
+    return Picture.of_figure(figure, "Error along the graph", tags, caption=caption, legend=tuple(legend))
 
 
 def draw_channels(finding: Finding) -> Picture:
@@ -102,9 +104,8 @@ def draw_channels(finding: Finding) -> Picture:
         axes.set(xlabel="channel", ylabel="relative error", ylim=(0, None))
         axes.locator_params("x", integer=True, min_n_ticks=1)
     legend = (("own error", style.SKY), ("accumulated error", style.BLUE))
-    return Picture.of_figure(
-        figure, "Error by channel", caption=describe.short_name(finding.name), legend=legend
-    )
+    caption = describe.short_name(finding.name) + f" · {_CAPPED}" * bool((accumulated >= _CEILING).any())
+    return Picture.of_figure(figure, "Error by channel", caption=caption, legend=legend)
 
 
 def _table(comparison: Comparison[Any]) -> Picture:

@@ -93,6 +93,7 @@ def _rows(step: Step) -> Iterator[Row]:
 
 
 def _sources(operands: tuple[Operand, ...]) -> str:
+    operands = tuple(cell for operand in operands for cell in operand.cells or (operand,))
     texts = (
         "padding" if x.padding else cell_text(style.shorten(describe.short_name(x.name), 24), x.index or ())
         for x in operands
