@@ -129,10 +129,6 @@ class Directives:
         """Fetch what a loop will read from memory `distance` iterations early. 0 switches that off."""
         return self._apply("prefetch", stage, loop, distance)
 
-    def fetch_ahead(self, stage: str, enabled: bool = True) -> Self:
-        """Have the stages inside `stage` prefetch the next band of the kernel's inputs and output."""
-        return self._apply("fetch_ahead", stage, enabled)
-
     def pack_weights(self, stage: str, enabled: bool = True) -> Self:
         """At compile time, copy constant weights into the order in which the stage's vectors read them."""
         return self._apply("pack_weights", stage, *() if enabled is True else (enabled,))

@@ -12,15 +12,14 @@ from ynncore.ir.expr import Const, Dim, Expr, Previous, Read, Var
 from ynncore.ir.intervals import Interval, is_size
 from ynncore.ir.loops import Allocate, Block, Buffer, For, Produce, Statement
 from ynncore.ir.opaque import Opaque, PythonCall
-from ynncore.ir.stage import Array, Constant
+from ynncore.ir.stage import Array
 from ynncore.ir.traverse import rewrite, substitute
 from ynncore.ir.types import INDEX
-from ynncore.schedule.bounds import Region, Window, demand, infer_regions
+from ynncore.schedule.bounds import Region, Window, infer_regions
 from ynncore.schedule.kernel import Kernel
 from ynncore.schedule.nest import Nest, conditional
 from ynncore.schedule.packing import Packed, pack_weights
 from ynncore.schedule.plan import Level, Plan, is_within, most_trips, root_of
-from ynncore.schedule.prefetching import Stretch, next_stretch
 from ynncore.schedule.spans import Span
 from ynncore.schedule.stored import Stored
 from ynncore.schedule.work import Work
@@ -125,7 +124,7 @@ class _Group:
         lanes = most_trips(self.stages[reader.name], plan, len(plan.loops) - 1) if plan.vector else 1
         return lanes is not None and lanes * reader.word * array.dtype.bytes <= _SLACK_BYTES
 
-    def produce(self, stage: Stored, spans: dict[Var, Span], errands: Sequence[Stretch] = ()) -> Block:
+    def produce(self, stage: Stored, spans: dict[Var, Span]) -> Block:
         levels = (
             level
             for m in self.members
@@ -137,7 +136,6 @@ class _Group:
             if level and level.stage == stage.name and level.loop is not None
         }
         nest = Nest(self.plans[stage.name], self.names, dict(anchors))
-        nest.errands = errands
         work = Work(
             nest.plan.loops,
             spans,
@@ -194,7 +192,6 @@ class _Group:
         for member in stored_here:
             self.storage.pop(member.array, None)
             self.reserved[member.array] = regions[member.array]
-        errands = self._errands(level, work, regions) if self.plans[level.stage].fetch_ahead else {}
         for member in self.members:
             if self.plans[member.name].compute_at == level:
                 if member.array not in self.storage:
@@ -208,47 +205,13 @@ class _Group:
                 spans = {
                     a: nest.named(a.name, _span(a, part, limit, work), block) for a, part, limit in bounds
                 }
-                block += self.produce(member, spans, errands.get(member, ()))
+                block += self.produce(member, spans)
         rest = nest.lower(work)
         block += rest if ready is None else conditional(ready, rest)
         buffers = [
             self.storage[member.array].buffer for member in stored_here if member.array in self.storage
         ]
         return (*map(Allocate, buffers), *block)
-
-    def _errands(
-        self, level: Level, work: Work, regions: Mapping[Array, Region]
-    ) -> dict[Stored, list[Stretch]]:
-        """The next band of each array from outside, shared among the stages that only work in the cache."""
-        root, inside = self.members[-1], self._inside(level)
-        own = {member.array for member in self.members}
-        outside = {
-            s
-            for m in (*inside, root)
-            for s in m.sources
-            if s not in own and not isinstance(s, Constant | Packed)
-        }
-        idle = [m for m in inside if self.plans[m.name].compute_at == level and outside.isdisjoint(m.sources)]
-        if (
-            level.stage != root.name
-            or level.loop is None
-            or not isinstance(counter := work.counters[-1][1], Var)
-        ):
-            return {}
-        wanted: dict[Array, Region | None] = {
-            s: None for m in self.members for s in (*m.sources, root.array) if s in outside or s is root.array
-        }
-        whole = {a: Interval.of(span.start, span.start + span.most - 1) for a, span in work.spans.items()}
-        demand((*work.values, *work.elements), whole, wanted)
-        for member in inside:
-            demand(
-                (member.body,), dict(zip(member.axes, _uncropped(regions[member.array]), strict=True)), wanted
-            )
-        corners = (
-            Read(array, tuple(part.high for part in region)) for array, region in wanted.items() if region
-        )
-        stretches = [each for corner in corners if (each := next_stretch(self.locate(corner), counter))]
-        return {m: [each.part(number, len(idle)) for each in stretches] for number, m in enumerate(idle)}
 
     def _reserve(self, member: Stored, ring: Window | None, counter: Expr) -> None:
         """Storage for the region that the member covers at the level where it is stored."""
@@ -310,12 +273,6 @@ class _Group:
             == (own.order, own.buffer.shape)
             and all(a.read.indices == here and not a.within for a in root.accesses if a.read.source is source)
         )
-
-
-def _uncropped(region: Region) -> Region:
-    return tuple(
-        part if part.reach is None else Interval.of(part.low, part.low + part.reach) for part in region
-    )
 
 
 def _span(axis: Var, part: Interval, limit: Interval, work: Work) -> Span:

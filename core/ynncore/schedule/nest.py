@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import dropwhile
 
@@ -25,7 +25,7 @@ from ynncore.ir.traverse import reads_in, walk
 from ynncore.ir.types import INDEX
 from ynncore.schedule.accumulators import lower_reductions, outermost_reductions
 from ynncore.schedule.plan import Loop, Plan
-from ynncore.schedule.prefetching import Stretch, prefetches
+from ynncore.schedule.prefetching import prefetches
 from ynncore.schedule.redoing import redo_nonfinite
 from ynncore.schedule.spans import Span, fused_span
 from ynncore.schedule.stored import box_of
@@ -47,7 +47,6 @@ class Nest:
         self, plan: Plan, names: Names[object], anchors: dict[str, Callable[[Nest, Work], Block]]
     ) -> None:
         self.plan, self.names, self.anchors = plan, names, anchors
-        self.errands: Sequence[Stretch] = ()
 
     def counter(self, name: str, extent: Expr) -> Var:
         """A loop variable whose name no other stage of the kernel uses."""
@@ -246,7 +245,7 @@ class Nest:
             known[work.lane.place] = build.const(sum(steps))
         done = work.substituted(known)
         elements, values = tuple(map(work.locate, done.elements)), tuple(map(work.placed, done.values))
-        hints = prefetches(self.plan, counters, values, self.errands)
+        hints = prefetches(self.plan, counters, values)
         if work.reducer is None:
             return (*hints, *map(Store, elements, values))
         return (*hints, Accumulate(elements, work.reducer, values, work.lane is not None))

@@ -49,8 +49,7 @@ class Plan:
     """Loops are listed outermost first, and each axis ends with a loop of step 1.
 
     Without `compute_at`, the stage is the root of a kernel. `order` lists its axes as they lie in memory,
-    outermost first, and `alignment` rounds its rows up to a multiple of that many elements. With
-    `fetch_ahead`, the stages computed inside it prefetch the next band of what the kernel takes and gives.
+    outermost first, and `alignment` rounds its rows up to a multiple of that many elements.
     """
 
     loops: tuple[Loop, ...]
@@ -62,7 +61,6 @@ class Plan:
     double_buffer: bool = False
     pack_weights: bool = False
     prefetch: tuple[str, int] | None = None
-    fetch_ahead: bool = False
 
     @property
     def names(self) -> list[str]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from ynncore.ir import build
 from ynncore.ir.expr import Dim
 from ynncore.schedule.automatic.choices import choose_algorithms
-from ynncore.schedule.automatic.grouping import Group, Grouping, headroom
+from ynncore.schedule.automatic.grouping import Group, Grouping
 from ynncore.schedule.automatic.layouts import Layouts
 from ynncore.schedule.automatic.nesting import plan_for, shared_plan
 from ynncore.schedule.automatic.reasons import about_group, about_root, about_tile
@@ -71,7 +71,6 @@ def _group_plans(group: Group) -> dict[str, Plan]:
         axis not in side for side in (group.tilings[0].down, group.tilings[0].across)
     )
     plans = {stage.name: plan_for(root.layout, group.tilings[0], leading, outer + [axis] * finished)}
-    plans[stage.name] = replace(plans[stage.name], fetch_ahead=_streams(group))
     for member, tiling in zip(group.members[1:], group.tilings[1:], strict=True):
         plans[member.layout.workload.stage.name] = replace(
             plan_for(member.layout, tiling),
@@ -79,15 +78,6 @@ def _group_plans(group: Group) -> dict[str, Plan]:
             store_at=Level(stage.name, blocks.name) if group.slides and member.band.halo else None,
         )
     return plans
-
-
-def _streams(group: Group) -> bool:
-    """Whether the group's result is far larger than the cache, and its bands are whole rows of it."""
-    root = group.members[0]
-    workload, order = root.layout.workload, [axis for axis in root.layout.order if axis.size != 1]
-    is_contiguous = order[: len(root.fixed) + 1] == [each.axis for each in (*root.fixed, root.band)]
-    is_large = workload.bytes_of(workload.stage.array) * headroom(workload) > 2 * workload.target.l2_bytes
-    return is_contiguous and is_large and len(group.members) > 2
 
 
 def _block(group: Group) -> Dim:

@@ -58,7 +58,7 @@ class _Choice(NamedTuple):
     slides: bool
 
 
-def headroom(workload: Workload, banded: Var | None = None) -> float:
+def _headroom(workload: Workload, banded: Var | None = None) -> float:
     """Symbolic sizes may be larger than is typical, and a schedule should stay in the cache then too."""
     symbolic = [a for a in workload.stage.axes if a is not banded and not isinstance(a.size, int)]
     return _GROWTH ** sum(workload.extents[axis] > 1 for axis in symbolic)
@@ -209,12 +209,12 @@ class Grouping:
                 )
                 reread += own.bytes_of(source) / (outer if moves else 1)
             size = own.bytes_of(own.stage.array)
-            footprint += size * cells / own.typical(band.axis.size) / outer * headroom(own, band.axis)
+            footprint += size * cells / own.typical(band.axis.size) / outer * _headroom(own, band.axis)
             if count == 1:
                 continue
             passes = 1 + len(self.readers[own.stage.array])
             traffic += size * passes
-            alone += costs.KERNEL_START + size * passes * self._stored_cost(size * headroom(own))
+            alone += costs.KERNEL_START + size * passes * self._stored_cost(size * _headroom(own))
             if slides and not any(each.band.halo for each in members[:count]):
                 continue
             memory = traffic * costs.cycles_per_byte(

@@ -49,10 +49,6 @@ def prefetch(draft: Draft, stage: str, loop: str, distance: int = 1) -> None:
     )
 
 
-def fetch_ahead(draft: Draft, stage: str, enabled: bool = True) -> None:
-    draft.choose(draft.stored(stage), fetch_ahead=_switch(enabled))
-
-
 def pack_weights(draft: Draft, stage: str, enabled: bool = True) -> None:
     name = draft.stored(stage)
     if _switch(enabled) and next(packable_reads(draft.pipeline.stages[name]), None) is None:
