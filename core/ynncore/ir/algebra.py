@@ -7,6 +7,7 @@ how an address is split into the parts that each loop changes.
 
 from __future__ import annotations
 
+import hashlib
 import math
 from collections.abc import Iterable
 from functools import lru_cache
@@ -17,6 +18,8 @@ from ynncore.ir.types import INDEX
 
 Terms = dict[Monomial, int]
 """Coefficients by monomial; the empty monomial holds the constant."""
+_LONG = 120
+"""The length past which an expression is neither printed to order it nor searched for proofs."""
 
 
 @lru_cache(maxsize=4096)
@@ -52,7 +55,11 @@ def _rank(factor: Expr) -> str:
     """An order that is the same in every process."""
     notes = vars(factor)
     if "rank" not in notes:
-        notes["rank"] = printer.show(factor)
+        if factor.length <= _LONG:
+            notes["rank"] = printer.show(factor)
+        else:  # written out, shared parts would be repeated without bound
+            names = {child: _rank(child) for child in factor.children}
+            notes["rank"] = hashlib.sha256(printer.show(factor, names).encode()).hexdigest()
     return str(notes["rank"])
 
 
@@ -161,7 +168,7 @@ def is_nonnegative(expr: Expr) -> bool:
     """Whether the value provably is 0 or more, given that each variable is below its extent."""
     if expr.limits[0] >= 0:
         return True
-    if expr.limits[1] < 0:
+    if expr.limits[1] < 0 or expr.length > _LONG:
         return False
     for factors, coefficient in terms_of(expr).items():
         for position, factor in enumerate(factors):
@@ -251,10 +258,12 @@ def extremum(op: Op, left: Expr, right: Expr) -> Expr:
         if is_nonnegative(add(high, low, -1)):
             return low if op is Op.MIN else high
     for outer, other in ((left, right), (right, left)):
-        if isinstance(outer, Apply) and outer.op is op:
-            for kept, rival in (outer.operands, outer.operands[::-1]):
+        shift = number(outer.offset if isinstance(outer, Sum) else 0)
+        inner = add(outer, shift, -1)
+        if isinstance(inner, Apply) and inner.op is op:
+            for kept, rival in (inner.operands, inner.operands[::-1]):
                 if isinstance(add(rival, other, -1), Const):
-                    return extremum(op, kept, extremum(op, rival, other))
+                    return extremum(op, add(kept, shift), extremum(op, add(rival, shift), other))
     return Apply(op, tuple(sorted((left, right), key=_rank, reverse=True)))
 
 
