@@ -26,3 +26,17 @@ def test_rows_of_a_symbolic_count_may_be_fewer_than_a_tile():
         np.testing.assert_allclose(
             runtime.run(x=given)["y"], powers / powers.sum(1, keepdims=True), atol=1e-4
         )
+
+
+@pytest.mark.parametrize("shape", [(2048, 1040), ("N", 1040), ("N", "M")])
+@pytest.mark.parametrize("offset", [0, 1, 8])
+def test_a_streamed_result_may_lie_at_any_address(shape, offset):
+    x = yv.input("x", shape)
+    graph = yv.Graph(y=x.subtract(x.max(1, keepdims=True), name="centred"))
+    runtime = graph.compile(schedule=graph.schedule().stream("centred"))
+    given = np.random.default_rng(0).random((2048, 1037 if "M" in shape else 1040), np.float32)
+    memory = np.zeros(given.size + 32, np.float32)
+    y = memory[-memory.ctypes.data % 64 // 4 + offset :][: given.size].reshape(given.shape)
+    runtime.setup({"x": given}, outputs={"y": y})
+    runtime.invoke()
+    np.testing.assert_array_equal(y, given - given.max(1, keepdims=True))

@@ -102,6 +102,7 @@ def random_directive(dice, schedule):
         ("storage_order", (stage, *dice.some(axes, 3))),
         ("align", (stage, dice.pick((2, 4, 16)))),
         ("prefetch", (stage, loop, 2)),
+        ("stream", (stage,)),
         ("pack_weights", (stage, dice.pick((True, False)))),
         dice.pick(
             [("winograd", (stage, dice.pick((2, 4)))), ("direct", (stage,)), ("dot4", (stage, loops[-1]))]

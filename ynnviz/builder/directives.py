@@ -125,6 +125,10 @@ class Directives:
         """Store each tile beside the one before it, so that it overwrites nothing that was just read."""
         return self._apply("double_buffer", stage, *() if enabled is True else (enabled,))
 
+    def stream(self, stage: str, enabled: bool = True) -> Self:
+        """Write a kernel's result past the cache whenever it has 8 MiB or more, on CPUs with AVX2."""
+        return self._apply("stream", stage, enabled)
+
     def prefetch(self, stage: str, loop: str, distance: int = 1) -> Self:
         """Fetch what a loop will read from memory `distance` iterations early. 0 switches that off."""
         return self._apply("prefetch", stage, loop, distance)

@@ -18,6 +18,7 @@ from ynncore.ir.loops import Block
 from ynncore.ir.traverse import reads_in
 from ynncore.ir.types import DType
 from ynncore.schedule.kernel import Kernel
+from ynncore.target.costs import STREAMED_BYTES
 from ynncore.target.cpu import Target
 
 ENTRY = "kernel"
@@ -89,6 +90,9 @@ class _Emitter:
         self.profiling = self.code.binary(
             "icmp ne", self._slot(self.scope.context, STAGE_TIMES, "i64"), literal(0, "i64")
         )
+        self.streamed = next(iter(kernel.arguments)) if kernel.streams and target.vector_bytes >= 32 else None
+        if self.streamed is not None:
+            self.is_large = self._value(build.const(self.streamed.size_bytes) >= STREAMED_BYTES)
 
     def _slot(self, table: Operand, slot: int, element: str) -> Operand:
         return self.code.here(
@@ -115,6 +119,8 @@ class _Emitter:
             self._repeat(Operand("%first", "i64"), Operand("%stop", "i64"), (), tile)
         else:
             self.block(self.kernel.body)
+        if self.streamed is not None:
+            code.effect(code.call_text("llvm.x86.sse.sfence", "void", []))
 
     def _value(self, expr: Expr) -> Operand:
         self.scope.begin_statement()
@@ -301,7 +307,15 @@ class _Emitter:
             return
         if element.dtype is DType.BOOL:
             value = self.code.convert("zext", value, "i8")
-        memory.store(self.code, scope.address(element), value, scope.mask)
+        address, width = scope.address(element), scope.target.vector_bytes
+        store = partial(memory.store, self.code, address, value, scope.mask)
+        is_whole = address.stride == 1 and address.lanes * element.dtype.bytes == width and scope.mask.is_full
+        if element.source is self.streamed and is_whole:
+            bypasses = self.code.binary("and", self.is_large, memory.is_aligned(self.code, address, width))
+            self._branch(bypasses, (), partial(memory.stream, self.code, address, value, width))
+            self._branch(self.code.binary("xor", bypasses, literal(True, "i1")), (), store)
+        else:
+            store()
         scope.forget_loads(element.source)
 
     def _accumulate(self, statement: loops.Accumulate) -> None:

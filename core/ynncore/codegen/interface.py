@@ -64,6 +64,8 @@ def interface_of(kernel: Kernel) -> Interface:
                 facts += [digest.number(end), digest.buffer(buffer)]
                 end = end + build.ceil_div(build.maximum(buffer.size_bytes, 0), ALIGNMENT) * ALIGNMENT
         digest.facts.append(facts)
+    if kernel.streams:
+        digest.facts.append(digest.number(build.const(next(iter(kernel.arguments)).size_bytes)))
     key = hashlib.sha256(repr(digest.facts).encode()).hexdigest()
     return Interface(key, tuple(digest.parameters), offsets, build.dim(end), tuple(digest.complaints))
 

@@ -130,6 +130,18 @@ def _load_strided(code: Assembler, address: Address, count: int, harmless: Opera
     return result
 
 
+def is_aligned(code: Assembler, address: Address, boundary: int) -> Operand:
+    bits = code.binary("and", code.convert("ptrtoint", address.pointer, "i64"), literal(boundary - 1, "i64"))
+    return code.binary("icmp eq", bits, literal(0, "i64"))
+
+
+def stream(code: Assembler, address: Address, value: Operand, size: int) -> None:
+    """Store a whole, aligned vector past the cache. A fence must follow before another thread reads it."""
+    code.effect(
+        f"store {code.splat(value, address.lanes)}, {address.pointer}, align {size}, !nontemporal !{{i32 1}}"
+    )
+
+
 def store(code: Assembler, address: Address, value: Operand, mask: Mask) -> None:
     pointer, lanes = address.pointer, address.lanes
     value = code.splat(value, lanes)

@@ -18,7 +18,8 @@ class Kernel:
     """`stages` starts with the root. `arguments` maps each buffer from outside to what it holds.
 
     The root's own buffer comes first. `overwrites` lists the arguments that may share its memory.
-    `elements` gives the element of an array that each access to a buffer stands for.
+    `elements` gives the element of an array that each access to a buffer stands for. If it
+    `streams`, a large result bypasses the cache.
     """
 
     stages: tuple[Stored, ...]
@@ -26,6 +27,7 @@ class Kernel:
     arguments: dict[Buffer, Array]
     overwrites: tuple[Array, ...]
     elements: dict[Read, Read]
+    streams: bool = False
 
     @property
     def call(self) -> PythonCall | None:

@@ -92,7 +92,9 @@ class _Group:
                 self.locate(Read(array, (build.const(0),) * array.rank))
             return Kernel(stages, (), self.arguments, (), {})
         body = self.produce(root, {axis: Span.of(0, axis.size) for axis in root.axes})
-        return Kernel(stages, body, self.arguments, self._overwritable(), self.elements)
+        return Kernel(
+            stages, body, self.arguments, self._overwritable(), self.elements, self.plans[root.name].stream
+        )
 
     def locate(self, read: Read) -> Read:
         array = read.source

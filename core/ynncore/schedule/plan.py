@@ -49,7 +49,8 @@ class Plan:
     """Loops are listed outermost first, and each axis ends with a loop of step 1.
 
     Without `compute_at`, the stage is the root of a kernel. `order` lists its axes as they lie in memory,
-    outermost first, and `alignment` rounds its rows up to a multiple of that many elements.
+    outermost first, and `alignment` rounds its rows up to a multiple of that many elements. With
+    `stream`, a kernel's result bypasses the cache whenever it is too large to stay there.
     """
 
     loops: tuple[Loop, ...]
@@ -61,6 +62,7 @@ class Plan:
     double_buffer: bool = False
     pack_weights: bool = False
     prefetch: tuple[str, int] | None = None
+    stream: bool = False
 
     @property
     def names(self) -> list[str]:

@@ -53,6 +53,8 @@ def stage_directives(stage: Stored, plan: Plan) -> Iterator[Directive]:
         yield Directive("double_buffer", (name,))
     if plan.pack_weights and next(packable_reads(stage), None) is not None:
         yield Directive("pack_weights", (name,))
+    if plan.stream:
+        yield Directive("stream", (name,))
     if plan.prefetch is not None:
         yield Directive("prefetch", (name, *plan.prefetch))
 

@@ -9,7 +9,7 @@ from ynncore.ir import build
 from ynncore.ir.expr import Dim
 from ynncore.schedule.automatic.choices import choose_algorithms
 from ynncore.schedule.automatic.grouping import Group, Grouping
-from ynncore.schedule.automatic.layouts import Layouts
+from ynncore.schedule.automatic.layouts import Layout, Layouts
 from ynncore.schedule.automatic.nesting import plan_for, shared_plan
 from ynncore.schedule.automatic.reasons import about_group, about_root, about_tile
 from ynncore.schedule.plan import THREADS, Level, Loop, Plan
@@ -20,6 +20,8 @@ from ynncore.target import costs
 from ynncore.target.cpu import Target
 
 __all__ = ["Planning", "choose_algorithms", "plan_stages"]
+
+_FEW_STEPS = 32
 
 
 @dataclass(frozen=True)
@@ -52,11 +54,23 @@ def plan_stages(program: Program, stages: Mapping[str, Stored], target: Target, 
         layout = layouts.chosen[stage.array]
         if name not in plans:
             plans[name] = shared_plan(layout)
+        if _is_worth_streaming(layout, program):
+            plans[name] = replace(plans[name], stream=True)
         if plans[name].compute_at is None:
             readers = [layouts.chosen[reader].workload.stage for reader in grouping.readers[stage.array]]
             decisions += about_root(layout, readers, stage.array in layouts.kept, fuse)
         decisions.append(about_tile(layout, tilings[name], costs_ns[name]))
     return Planning({name: plans[name] for name in stages}, tuple(decisions), costs_ns)
+
+
+def _is_worth_streaming(layout: Layout, program: Program) -> bool:
+    """Whether it is an output that takes little arithmetic and may be large."""
+    workload, array = layout.workload, layout.workload.stage.array
+    size = build.const(build.product((*array.shape, array.dtype.bytes)))
+    is_light = workload.steps <= _FEW_STEPS and layout.axis in layout.order[-1:]
+    is_wide = layout.axis is not None and workload.extents[layout.axis] >= workload.lanes
+    may_be_large = size.limits[1] >= costs.STREAMED_BYTES and array in program.exposed
+    return may_be_large and is_light and is_wide and costs.gains_from_streaming(workload.target)
 
 
 def _group_plans(group: Group) -> dict[str, Plan]:

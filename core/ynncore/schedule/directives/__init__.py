@@ -14,7 +14,8 @@ _FUNCTIONS: tuple[Callable[..., None], ...] = (
     loops.split, loops.tile, loops.resize, loops.reorder, loops.fuse, loops.rename, loops.parallel,
     loops.serial, loops.vectorize, loops.unroll, loops.reset, loops.keep, loops.automate,
     places.compute_at, places.compute_root, places.store_at, places.store_root,
-    storage.storage_order, storage.align, storage.double_buffer, storage.prefetch, storage.pack_weights,
+    storage.storage_order, storage.align, storage.double_buffer, storage.prefetch, storage.stream,
+    storage.pack_weights,
     stages.inline, stages.sparse_rows, stages.direct,
 )  # fmt: skip
 DIRECTIVES = {function.__name__: function for function in _FUNCTIONS} | stages.ALGORITHMS
