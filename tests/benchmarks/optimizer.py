@@ -5,6 +5,7 @@ most 15 times as long for 20,000.
 """
 
 import argparse
+import gc
 import math
 import time
 
@@ -60,6 +61,7 @@ def plan(graph):
 def measure(nodes):
     """Seconds to optimize and to plan a fresh graph, and the number of rewrites."""
     graph = residual_network(nodes)
+    gc.collect()  # the last run's graph is not this one's cost
     start = time.perf_counter()
     history = optimize(graph)
     middle = time.perf_counter()

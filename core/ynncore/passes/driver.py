@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ynncore.collector import collector_paused
 from ynncore.errors import Error
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, TensorType, Value
@@ -20,6 +21,7 @@ _MAX_SWEEPS = 8
 """A sweep finishes every chain of rewrites. Another is needed only where one took a reader away."""
 
 
+@collector_paused()
 def optimize(graph: Graph, fuse: bool = True, rules: Sequence[Rule] = RULES) -> History:
     """Rewrite to a fixed point. With `fuse` off, no operator is merged with another or removed."""
     driver = _Driver(graph, fuse, tuple(rule for rule in rules if fuse or not rule.merges))

@@ -18,8 +18,8 @@ from ynncore.runtime.pool import shared_pool
 from ynncore.runtime.records import Records
 from ynncore.runtime.steps import Step
 
-SERIAL_PLAN_NS = 50_000
-SERIAL_STEP_NS = 5_000
+SERIAL_PLAN_NS = 30_000
+SERIAL_STEP_NS = 3_500
 """Work below which waking other threads, or handing a step to them, costs more than it saves."""
 _BATCH_NS = 20_000_000
 """A longer step runs in batches of tiles, between which an interrupt can get through."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
+from ynncore.collector import collector_paused
 from ynncore.errors import ArgumentError
 from ynncore.graph.node import Node
 from ynncore.runtime.memory_occupancy import Occupancy
@@ -139,6 +140,7 @@ _ORDERS: dict[str, Callable[[_Slot], tuple[int, ...]]] = {
 }
 
 
+@collector_paused()
 def plan_memory(blocks: Sequence[Block], steps: Sequence[str]) -> MemoryPlan:
     """Best-fit offsets at which no two blocks that are alive together overlap, unless in place.
 

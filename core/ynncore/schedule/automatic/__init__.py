@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -68,7 +69,8 @@ def _is_worth_streaming(layout: Layout, program: Program) -> bool:
     workload, array = layout.workload, layout.workload.stage.array
     size = build.const(build.product((*array.shape, array.dtype.bytes)))
     is_light = workload.steps <= _FEW_STEPS and layout.axis in layout.order[-1:]
-    is_wide = layout.axis is not None and workload.extents[layout.axis] >= workload.lanes
+    row = math.prod(workload.extents[axis] for axis in layout.tiling.across)
+    is_wide = row % workload.lanes == 0 or row >= 8 * workload.lanes
     may_be_large = size.limits[1] >= costs.STREAMED_BYTES and array in program.exposed
     return may_be_large and is_light and is_wide and costs.gains_from_streaming(workload.target)
 

@@ -23,6 +23,8 @@ from ynncore.target.disk_cache import remembered
 _MOST_MEMBERS = 12
 _TALLEST_RING = 16
 _GROWTH = 2.0
+_CROWDING = 0.3
+"""Cycles that a line costs more when the second-level cache is full than when it is empty."""
 _BAND_CYCLES = 25
 """Entering one stage's loops for one band."""
 
@@ -231,7 +233,7 @@ class Grouping:
             if reread > self.target.l1_bytes:
                 memory += reread * tiles * costs.cycles_per_byte(self.target.l1_bytes, self.target)
             idle = (-(-tiles // self.cores) * self.cores * height / (outer * extent) - 1) / 2
-            memory += footprint * costs.cycles_per_byte(self.target.l1_bytes, self.target) * tiles**0.5
+            memory += traffic * _CROWDING * min(footprint / self.target.l2_bytes, 1) / costs.LINE_BYTES
             gain = alone - fused * (1 + idle * (fused > 20_000)) - memory
             if gain < -0.3 * alone:
                 return

@@ -154,7 +154,7 @@ class Region:
         loads = sum(
             self._slots(stream, axis) * (share if stream.within else 1) for stream in workload.streams
         )
-        chains = min(4, max(1, vectors // 4))
+        chains = max(1, min(4, vectors, int(workload.steps * share) // 4))
         waiting = workload.steps * share * 8 / chains if inner else 0
         slots = max(inner * share, loads, waiting) + outer + (_SCALAR_STEP if axis is None else _JOINING)
         return Tiling(slots / PIPES * self._results(), () if axis is None else (axis,), chains)
