@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 G = TypeVar("G")
 _RANKING_SAMPLES = 2
+_MOST_TRIED = 12
+"""Layers, or runs of them, that get a pass over the graph to themselves. This bounds the search's time."""
 Samples = Sequence[Mapping[str, Data]]
 
 
@@ -80,8 +82,9 @@ def search(
         ranked = [*_by_harm(graph, tried[()][0], samples[:_RANKING_SAMPLES]), graph.nodes]
         while not meets_budget(layers):
             layers = ranked[: max(len(layers) + 1, len(layers) * 3 // 2)]
-        for layer in layers[::-1]:
-            if meets_budget(fewer := [other for other in layers if other is not layer]):
+        size = -(-len(layers) // _MOST_TRIED)
+        for spared in [layers[start : start + size] for start in range(0, len(layers), size)][::-1]:
+            if meets_budget(fewer := [layer for layer in layers if layer not in spared]):
                 layers = fewer
     trials = {
         keep: Trial(tuple(graph.node_names[node] for node in keep), error, timer(other) if timer else None)
@@ -100,9 +103,14 @@ def _error(graph: Graph, expected: Samples, results: Samples) -> float:
 
 
 def _by_harm(graph: Graph, other: Graph, samples: Samples) -> list[Sequence[Node]]:
-    """Layers by the error that reaches the outputs when each alone is narrowed, greatest first."""
+    """Layers by the error that reaches the outputs when each alone is narrowed, greatest first.
+
+    Only those with the largest errors of their own are followed to the outputs. The rest come last.
+    """
     pairs = align(graph, other, samples[0])
-    layers = {f.pair: f.nodes for f in findings_of(Sides(graph, other, samples[:1], pairs), None) if f.nodes}
+    findings = [f for f in findings_of(Sides(graph, other, samples[:1], pairs), None) if f.nodes]
+    findings.sort(key=lambda finding: -finding.own)
+    layers = {finding.pair: finding.nodes for finding in findings[:_MOST_TRIED]}
     harm = dict.fromkeys(layers, 0.0)
     for sample in samples:
         ours = Pass(graph, sample, list(graph.outputs.values()))
@@ -113,4 +121,5 @@ def _by_harm(graph: Graph, other: Graph, samples: Samples) -> list[Sequence[Node
             forced = {pair.first: ours.taken_back(pair, own[pair.second])}
             results = ours.again(forced) | forced
             harm[pair] += _error(graph, [expected], [{name: results[v] for name, v in graph.outputs.items()}])
-    return [layers[pair] for pair in sorted(layers, key=lambda pair: -harm[pair]) if harm[pair]]
+    worst = [layers[pair] for pair in sorted(layers, key=lambda pair: -harm[pair]) if harm[pair]]
+    return worst + [finding.nodes for finding in findings[_MOST_TRIED:]]
