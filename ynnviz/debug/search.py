@@ -122,4 +122,4 @@ def _by_harm(graph: Graph, other: Graph, samples: Samples) -> list[Sequence[Node
             results = ours.again(forced) | forced
             harm[pair] += _error(graph, [expected], [{name: results[v] for name, v in graph.outputs.items()}])
     worst = [layers[pair] for pair in sorted(layers, key=lambda pair: -harm[pair]) if harm[pair]]
-    return worst + [finding.nodes for finding in findings[_MOST_TRIED:]]
+    return [*worst, *(finding.nodes for finding in findings[_MOST_TRIED:])]

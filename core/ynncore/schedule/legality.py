@@ -133,6 +133,11 @@ def storage_problem(pipeline: Pipeline, plan: Plan, name: str) -> str | None:
     is_dense = plan.alignment == 1 and plan.order == tuple(axis.name for axis in stage.axes)
     if not is_dense and (reason := pipeline.program.exposed.get(stage.array)):
         return f"{reason}, so it is stored row-major with no gaps. Only inner results can be rearranged."
+    if plan.stream and plan.compute_at is not None:
+        return (
+            f"'{name}' would be read at once in {plan.compute_at}, so it belongs in the cache. "
+            f"Only a kernel's root streams: use stream({name!r}, False) or compute_root({name!r})."
+        )
     if plan.double_buffer and plan.compute_at is None:
         return (
             f"'{name}' is computed once, so two buffers have nothing to alternate on. Use compute_at first."

@@ -50,13 +50,7 @@ def prefetch(draft: Draft, stage: str, loop: str, distance: int = 1) -> None:
 
 
 def stream(draft: Draft, stage: str, enabled: bool = True) -> None:
-    name = draft.stored(stage)
-    if _switch(enabled) and (level := draft.plans[name].compute_at) is not None:
-        raise ScheduleError(
-            f"'{name}' is computed in {level} and read there at once, so it belongs in the cache. "
-            f"Stream a kernel's root, or use compute_root({name!r}) first."
-        )
-    draft.choose(name, stream=enabled)
+    draft.choose(draft.stored(stage), stream=_switch(enabled))
 
 
 def pack_weights(draft: Draft, stage: str, enabled: bool = True) -> None:
