@@ -102,10 +102,11 @@ def attention():
     return (q @ k.transpose((0, 2, 1)) / 8).softmax() @ v
 
 
-@pytest.mark.parametrize(("build", "kernels"), [(stencils, 1), (normalization, 1), (attention, 2)])
+@pytest.mark.parametrize(("build", "kernels"), [(stencils, 1), (normalization, 1), (attention, 3)])
 def test_chains_too_large_for_the_cache_are_fused(build, kernels):
     schedule = yv.Graph(y=build()).schedule().engine
-    assert len(schedule.kernels) <= kernels
+    assert len(schedule.kernels) <= kernels  # attention may first copy its keys and values into panels
+    assert len(schedule.kernels[-1].stages) >= 5
     assert any(decision.fused and "saves about" in decision.text for decision in schedule.decisions)
 
 

@@ -64,7 +64,8 @@ def test_a_forked_child_runs_on_threads_of_its_own_even_while_the_parent_is_runn
             if not (child := os.fork()):
                 same = np.array_equal(runtime.run(x=x)["y"], expected)
                 compiles = doubling().compile().run(x=[2])["y"][0] == 4
-                os._exit(0 if same and compiles and threading.active_count() == 2 else 1)
+                workers = [each for each in threading.enumerate() if each.name == "ynnviz-1"]
+                os._exit(0 if same and compiles and len(workers) == 1 else 1)
             print(os.waitpid(child, 0)[1], end="")
         stop.set()
         thread.join()

@@ -60,6 +60,11 @@ class _Choice(NamedTuple):
     slides: bool
 
 
+def _widened_bytes(workload: Workload, array: Array) -> int:
+    """Narrow floats are grouped as float32 would be: fusing less would cost the memory that they save."""
+    return workload.bytes_of(array) // array.dtype.bytes * array.dtype.arithmetic.bytes
+
+
 def _headroom(workload: Workload, banded: Var | None = None) -> float:
     """Symbolic sizes may be larger than is typical, and a schedule should stay in the cache then too."""
     symbolic = [a for a in workload.stage.axes if a is not banded and not isinstance(a.size, int)]
@@ -209,8 +214,8 @@ class Grouping:
                 moves = any(
                     each.axis in s.strides for s in own.streams if s.source is source for each in member.fixed
                 )
-                reread += own.bytes_of(source) / (outer if moves else 1)
-            size = own.bytes_of(own.stage.array)
+                reread += _widened_bytes(own, source) / (outer if moves else 1)
+            size = _widened_bytes(own, own.stage.array)
             footprint += size * cells / own.typical(band.axis.size) / outer * _headroom(own, band.axis)
             if count == 1:
                 continue
