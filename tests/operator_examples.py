@@ -3,24 +3,26 @@
 from ynncore.graph.quantization import Quantization
 from ynncore.ir.expr import Op, Symbol
 from ynncore.ir.types import DType
-from ynncore.ops import activations, channel_norms, indexing, layout, reductions, selection, shaping
-from ynncore.ops.attention import Attention
-from ynncore.ops.bundle import Bundle
-from ynncore.ops.contraction import Dot, Reduction
-from ynncore.ops.convolution import Conv
-from ynncore.ops.deconvolution import Deconv
-from ynncore.ops.densify import Densify
-from ynncore.ops.einsum import Diagonal, Einsum
-from ynncore.ops.elementwise import Clamp, Convert, Math, Where
-from ynncore.ops.linear import Dense, Matmul
-from ynncore.ops.normalization import BatchNorm, LayerNorm, LogSoftmax, RmsNorm, Softmax
-from ynncore.ops.pooling import ArgmaxPool, AveragePool, MaxPool, Unpool
+from ynncore.ops.common.bundle import Bundle
+from ynncore.ops.movement import indexing, layout, selection, shaping
+from ynncore.ops.movement.densify import Densify
+from ynncore.ops.movement.sources import Iota, Sizes
+from ynncore.ops.pointwise import activations
+from ynncore.ops.pointwise.elementwise import Clamp, Convert, Math, Where
+from ynncore.ops.products.contraction import Dot, Reduction
+from ynncore.ops.products.convolution import Conv
+from ynncore.ops.products.deconvolution import Deconv
+from ynncore.ops.products.einsum import Diagonal, Einsum
+from ynncore.ops.products.linear import Dense, Matmul
+from ynncore.ops.products.sparse import SparseConv, SparseDot
 from ynncore.ops.quantized import convert, dynamic, products, rounding
 from ynncore.ops.quantized.wrapper import Quantized
-from ynncore.ops.resize import Resample, Resize
-from ynncore.ops.rope import Rope
-from ynncore.ops.sources import Iota, Sizes
-from ynncore.ops.sparse import SparseConv, SparseDot
+from ynncore.ops.spatial.pooling import ArgmaxPool, AveragePool, MaxPool, Unpool
+from ynncore.ops.spatial.resize import Resample, Resize
+from ynncore.ops.statistics import channel_norms, reductions
+from ynncore.ops.statistics.normalization import BatchNorm, LayerNorm, LogSoftmax, RmsNorm, Softmax
+from ynncore.ops.transformer.attention import Attention
+from ynncore.ops.transformer.rope import Rope
 
 N, H, W = map(Symbol, "NHW")
 VECTOR, MATRIX, PICTURES = "f32[N]", "f32[N,C]", "f32[N,H,W,8]"

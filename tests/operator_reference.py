@@ -12,7 +12,7 @@ from ynncore.graph.quantization import Quantization
 from ynncore.ir.expr import Symbol
 from ynncore.ir.stage import Array, stages_of
 from ynncore.ir.types import DType
-from ynncore.ops.elementwise import Math
+from ynncore.ops.pointwise.elementwise import Math
 
 PAGE = Path(__file__).parent.parent / "docs" / "operators.md"
 

@@ -12,9 +12,9 @@ import numpy as np
 import ynnviz as yv
 from tests import random_steps
 from ynncore.errors import ShapeError
+from ynncore.evaluate.graphs import evaluate
 from ynncore.graph.feeds import bind_sizes
 from ynncore.graph.graph import Graph
-from ynncore.interpret.evaluate import evaluate
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import DType
 from ynnviz.builder import tensor

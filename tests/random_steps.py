@@ -12,13 +12,14 @@ import numpy as np
 from ynncore.graph.node import constant
 from ynncore.graph.quantization import Quantization
 from ynncore.ir.types import DType
-from ynncore.ops import channel_norms, selection
-from ynncore.ops.attention import Attention
-from ynncore.ops.convolution import Conv
-from ynncore.ops.einsum import Einsum
-from ynncore.ops.linear import Dense
+from ynncore.ops.movement import selection
+from ynncore.ops.products.convolution import Conv
+from ynncore.ops.products.einsum import Einsum
+from ynncore.ops.products.linear import Dense
 from ynncore.ops.quantized.convert import Dequantize, Quantize
 from ynncore.ops.quantized.wrapper import Quantized
+from ynncore.ops.statistics import channel_norms
+from ynncore.ops.transformer.attention import Attention
 from ynnviz.builder import tensor
 from ynnviz.builder.tensor import Tensor
 

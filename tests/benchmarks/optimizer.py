@@ -15,12 +15,12 @@ from ynncore.graph.graph import Graph
 from ynncore.graph.node import TensorType, Value, constant
 from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
-from ynncore.ops.convolution import Conv
-from ynncore.ops.elementwise import Clamp, Elementwise, Math
-from ynncore.ops.layout import Pad
-from ynncore.ops.normalization import BatchNorm
+from ynncore.ops.movement.layout import Pad
+from ynncore.ops.pointwise.elementwise import Clamp, Elementwise, Math
+from ynncore.ops.products.convolution import Conv
+from ynncore.ops.statistics.normalization import BatchNorm
 from ynncore.passes.driver import optimize
-from ynncore.runtime.memory import Block, plan_memory
+from ynncore.runtime.memory.plan import Block, plan_memory
 
 NODES_PER_BLOCK = 10
 

@@ -9,7 +9,7 @@ import timeit
 import numpy as np
 
 import ynnviz as yv
-from ynncore.runtime import layout
+from ynncore.runtime import launch_plan
 
 
 def microseconds(call, count):
@@ -38,7 +38,7 @@ def barriers(steps=100):
     y = yv.input("x", (64, 2048))
     for _ in range(steps):
         y = y.sqrt()
-    layout.SERIAL_PLAN_NS = layout.SERIAL_STEP_NS = 0
+    launch_plan.SERIAL_PLAN_NS = launch_plan.SERIAL_STEP_NS = 0
     for threads in (1, 2):
         runtime = yv.Graph(y=y).compile(threads=threads, fuse=False)
         runtime.setup(x=np.ones((64, 2048), np.float32))

@@ -5,9 +5,9 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import ynnviz as yv
-from ynncore.schedule.algorithms.copies import PackInput
+from ynncore.schedule.algorithms.dot4 import Dot4
+from ynncore.schedule.algorithms.pack_input import PackInput
 from ynncore.schedule.algorithms.winograd import Winograd
-from ynncore.schedule.algorithms.words import Dot4
 
 
 def convolved(x, weights, dtype=np.float64):

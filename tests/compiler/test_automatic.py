@@ -8,7 +8,8 @@ import pytest
 import ynnviz as yv
 from tests.compiler.fences import fenced, fenced_allocation
 from ynncore.ir.loops import Prefetch, statements_in
-from ynncore.runtime import weights, workspace
+from ynncore.runtime import weights
+from ynncore.runtime.memory import workspace
 
 
 def random_network(seed, symbolic):

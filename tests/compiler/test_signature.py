@@ -3,8 +3,8 @@
 import numpy as np
 
 import ynnviz as yv
+from ynncore.lower.keys import group_key
 from ynncore.schedule import schedule as scheduling
-from ynncore.schedule.signature import group_key
 
 
 def keys(y):

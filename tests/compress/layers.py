@@ -8,11 +8,11 @@ from ynncore.graph.graph import Graph
 from ynncore.graph.node import TensorType, Value, constant
 from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
-from ynncore.ops.convolution import Conv
-from ynncore.ops.elementwise import Clamp, Math
-from ynncore.ops.linear import Dense
-from ynncore.ops.normalization import BatchNorm
-from ynncore.ops.reductions import Mean
+from ynncore.ops.pointwise.elementwise import Clamp, Math
+from ynncore.ops.products.convolution import Conv
+from ynncore.ops.products.linear import Dense
+from ynncore.ops.statistics.normalization import BatchNorm
+from ynncore.ops.statistics.reductions import Mean
 
 add, relu = Math(Op.ADD), Clamp(0)
 

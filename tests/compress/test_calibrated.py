@@ -2,8 +2,8 @@ import numpy as np
 
 import ynnviz as yv
 from tests.onnx_import.models import noise
-from ynncore.interpret.evaluate import evaluate
-from ynncore.passes.quantize import calibrated
+from ynncore.evaluate.graphs import evaluate
+from ynncore.passes.quantize.rewrite import calibrated
 
 
 def test_one_calibration_serves_every_choice_of_float_layers():

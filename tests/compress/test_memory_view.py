@@ -1,7 +1,7 @@
 from xml.etree import ElementTree
 
 from tests.compress.layers import Layers, graph
-from ynncore.runtime.memory import Block, plan_memory
+from ynncore.runtime.memory.plan import Block, plan_memory
 from ynnviz.views.memory import draw_memory
 
 

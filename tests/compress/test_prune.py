@@ -5,8 +5,8 @@ import ynnviz as yv
 from tests.compress.layers import Layers, graph, named
 from ynncore.graph.node import constant
 from ynncore.ir.types import DType
-from ynncore.ops.convolution import Conv
-from ynncore.ops.linear import Dense
+from ynncore.ops.products.convolution import Conv
+from ynncore.ops.products.linear import Dense
 from ynncore.ops.quantized.convert import Dequantize
 from ynncore.ops.quantized.dynamic import DequantizeLinear
 from ynncore.ops.quantized.parameters import quantize_constant

@@ -9,12 +9,12 @@ from tests.random_graphs import random_graph
 from ynncore.graph.node import Node, constant
 from ynncore.ir.expr import Symbol
 from ynncore.ir.types import DType
-from ynncore.ops.deconvolution import Deconv
-from ynncore.ops.layout import Concatenate, Pad
-from ynncore.ops.linear import Dense, Matmul
-from ynncore.ops.normalization import Softmax
-from ynncore.ops.pooling import MaxPool
-from ynncore.passes.calibration import Observer
+from ynncore.ops.movement.layout import Concatenate, Pad
+from ynncore.ops.products.deconvolution import Deconv
+from ynncore.ops.products.linear import Dense, Matmul
+from ynncore.ops.spatial.pooling import MaxPool
+from ynncore.ops.statistics.normalization import Softmax
+from ynncore.passes.quantize.calibration import Observer
 
 MODES = {"int8": 0.04, "dynamic": 0.03, "int4": 0.25}
 

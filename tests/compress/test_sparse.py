@@ -9,15 +9,15 @@ from tests.compress.layers import Layers, add, graph, labels, named, picture, re
 from ynncore.graph.node import constant
 from ynncore.ir.expr import Symbol
 from ynncore.ir.traverse import reads_in
-from ynncore.ops.convolution import Conv
-from ynncore.ops.densify import Densify
-from ynncore.ops.layout import Pad
-from ynncore.ops.shaping import DepthToSpace
-from ynncore.ops.sparse import SparseConv, compress_rows
+from ynncore.ops.movement.densify import Densify
+from ynncore.ops.movement.layout import Pad
+from ynncore.ops.movement.shaping import DepthToSpace
+from ynncore.ops.products.convolution import Conv
+from ynncore.ops.products.sparse import SparseConv, compress_rows
 from ynncore.passes.driver import optimize
-from ynncore.passes.sparse import sparse_nodes, with_sparse_rows
-from ynncore.passes.sparse_clusters import find_clusters
-from ynncore.passes.sparse_roles import Role
+from ynncore.passes.sparse.clusters import find_clusters
+from ynncore.passes.sparse.rewrite import sparse_nodes, with_sparse_rows
+from ynncore.passes.sparse.roles import Role
 
 
 def sparsify(graph, asked):

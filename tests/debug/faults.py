@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 import ynnviz as yv
+from ynncore.evaluate.graphs import evaluate_values
 from ynncore.graph.node import constant
 from ynncore.graph.quantization import Quantization
-from ynncore.interpret.evaluate import evaluate_values
-from ynncore.ops.convolution import Conv
-from ynncore.ops.linear import Matmul
+from ynncore.ops.products.convolution import Conv
+from ynncore.ops.products.linear import Matmul
 from ynncore.ops.quantized.rounding import Relabel
 from ynncore.ops.quantized.wrapper import Quantized
 from ynncore.passes.rebuild import Rebuilder

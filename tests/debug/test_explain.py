@@ -11,8 +11,8 @@ from ynncore.graph.node import Node, TensorType, Value, constant
 from ynncore.graph.quantization import Quantization
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import DType
-from ynncore.ops.pooling import Unpool
-from ynncore.ops.sparse import SparseConv, SparseDot
+from ynncore.ops.products.sparse import SparseConv, SparseDot
+from ynncore.ops.spatial.pooling import Unpool
 
 SIZES = dict.fromkeys("NMBIJKCSTP", 3) | dict.fromkeys("CHW", 4)
 EXAMPLES = [example for examples in FAMILIES.values() for example in examples]

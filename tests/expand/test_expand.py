@@ -9,8 +9,8 @@ import pytest
 
 import ynnviz as yv
 from ynncore.codegen.expand import expand, library_function
+from ynncore.evaluate.arrays import evaluate_expression
 from ynncore.graph.operator import Primitive
-from ynncore.interpret.arrays import evaluate_expression
 from ynncore.ir import build, scalars
 from ynncore.ir.expr import Apply, Op, Var
 from ynncore.ir.stage import compute

@@ -11,7 +11,7 @@ from onnx.reference.op_run import OpRun
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
 from tests.random_graphs import assert_close
-from ynncore.interpret.evaluate import evaluate
+from ynncore.evaluate.graphs import evaluate
 from ynncore.ir.types import DType
 from ynncore.ops.quantized.wrapper import Quantized
 from ynncore.passes.driver import optimize

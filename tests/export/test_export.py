@@ -6,25 +6,25 @@ import ynnviz as yv
 from tests.export.checking import check_export, run_elsewhere
 from tests.random_graphs import larger_feeds, random_engine_graph
 from ynncore.errors import FormatError, ShapeError, UnsupportedError
+from ynncore.evaluate.graphs import evaluate, evaluate_values
 from ynncore.graph.feeds import bind_sizes
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, TensorType, Value, constant
 from ynncore.graph.operator import Primitive, Unknown
 from ynncore.graph.quantization import Quantization
-from ynncore.interpret.evaluate import evaluate, evaluate_values
 from ynncore.ir import build
 from ynncore.ir.expr import Op, Previous, Symbol
 from ynncore.ir.stage import compute
 from ynncore.ir.types import DType
-from ynncore.ops.convolution import Conv
-from ynncore.ops.deconvolution import Deconv
-from ynncore.ops.elementwise import Clamp, Convert, Math
-from ynncore.ops.linear import Dense
-from ynncore.ops.pooling import MaxPool
+from ynncore.ops.pointwise.elementwise import Clamp, Convert, Math
+from ynncore.ops.products.convolution import Conv
+from ynncore.ops.products.deconvolution import Deconv
+from ynncore.ops.products.linear import Dense
+from ynncore.ops.products.sparse import SparseConv, compress_rows
 from ynncore.ops.quantized.convert import Quantize
 from ynncore.ops.quantized.parameters import quantize_constant
 from ynncore.ops.quantized.wrapper import Quantized
-from ynncore.ops.sparse import SparseConv, compress_rows
+from ynncore.ops.spatial.pooling import MaxPool
 from ynncore.passes.driver import optimize
 from ynnviz.formats.export import export_onnx
 from ynnviz.formats.load import load

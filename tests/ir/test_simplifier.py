@@ -8,10 +8,10 @@ import random
 import numpy as np
 import pytest
 
-from ynncore.interpret.arrays import evaluate_expression
+from ynncore.evaluate.arrays import evaluate_expression
 from ynncore.ir import algebra, build, scalars
 from ynncore.ir.expr import Apply, Const, Op, Select, Sum, Symbol, Var
-from ynncore.ir.intervals import Interval, interval
+from ynncore.ir.symbolic_bounds import Interval, interval
 from ynncore.ir.traverse import substitute
 from ynncore.ir.types import DType
 

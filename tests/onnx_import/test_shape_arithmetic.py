@@ -8,7 +8,7 @@ import pytest
 
 from tests.onnx_import.models import assert_matches, make_model, node, noise, onnx_runtime
 from ynncore.errors import ShapeError
-from ynncore.interpret.evaluate import evaluate
+from ynncore.evaluate.graphs import evaluate
 from ynncore.ir.expr import Symbol
 from ynnviz.formats.load import load
 

@@ -7,7 +7,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from tests.onnx_import.models import assert_matches, floats, make_model, node, noise, onnx_runtime, single
 from ynncore.errors import FormatError, RunError, ShapeError, UnsupportedError
-from ynncore.interpret.evaluate import evaluate
+from ynncore.evaluate.graphs import evaluate
 from ynnviz.formats.load import load
 
 

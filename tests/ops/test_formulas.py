@@ -7,12 +7,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ynncore.errors import RunError, ShapeError
-from ynncore.ops import activations
-from ynncore.ops.indexing import Gather
-from ynncore.ops.normalization import BatchNorm, LayerNorm, LogSoftmax, RmsNorm, Softmax
-from ynncore.ops.reductions import Cumsum, Mean
-from ynncore.ops.rope import Rope
-from ynncore.ops.shaping import DepthToSpace, SpaceToDepth
+from ynncore.ops.movement.indexing import Gather
+from ynncore.ops.movement.shaping import DepthToSpace, SpaceToDepth
+from ynncore.ops.pointwise import activations
+from ynncore.ops.statistics.normalization import BatchNorm, LayerNorm, LogSoftmax, RmsNorm, Softmax
+from ynncore.ops.statistics.reductions import Cumsum, Mean
+from ynncore.ops.transformer.rope import Rope
 
 X = 4 * np.random.default_rng(0).standard_normal((2, 8, 4, 6), np.float32)
 CHANNELS, COLUMNS = abs(X[0, :, :, 0].T), X[1, 0]

@@ -8,7 +8,7 @@ from tests.export.checking import check_export
 from tests.onnx_import.models import assert_matches, make_model, node, noise, onnx_runtime
 from ynncore.ir.expr import Symbol
 from ynncore.ir.traverse import resolve
-from ynncore.ops.slicing import span
+from ynncore.ops.common.slicing import span
 
 ENDS = (None, -(2**63), -7, -3, -1, 0, 1, 2, 6, 2**63 - 1)
 

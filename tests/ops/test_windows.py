@@ -7,10 +7,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ynncore.errors import RunError, ShapeError
-from ynncore.ops.convolution import Conv
-from ynncore.ops.deconvolution import Deconv
-from ynncore.ops.pooling import ArgmaxPool, AveragePool, MaxPool, Unpool
-from ynncore.ops.resize import Resize
+from ynncore.ops.products.convolution import Conv
+from ynncore.ops.products.deconvolution import Deconv
+from ynncore.ops.spatial.pooling import ArgmaxPool, AveragePool, MaxPool, Unpool
+from ynncore.ops.spatial.resize import Resize
 
 
 def draw(generator, low, high, count):

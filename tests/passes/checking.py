@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from ynncore.evaluate.graphs import evaluate
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import TensorType, Value, constant
 from ynncore.graph.quantization import Quantization
-from ynncore.interpret.evaluate import evaluate
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import DType
-from ynncore.ops.convolution import Conv
+from ynncore.ops.products.convolution import Conv
 
 SPECIALS = [np.nan, np.inf, -np.inf, 0.0, -0.0]
 

@@ -14,19 +14,19 @@ from tests.passes.checking import (
     weights,
 )
 from tests.random_graphs import assert_close, random_engine_graph
+from ynncore.evaluate.graphs import evaluate
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
 from ynncore.graph.operator import Unknown
-from ynncore.interpret.evaluate import evaluate
 from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
-from ynncore.ops.activations import Square
-from ynncore.ops.elementwise import Clamp, Convert, Math
-from ynncore.ops.layout import Broadcast, Pad, Reshape, Transpose
-from ynncore.ops.linear import Dense
-from ynncore.ops.pooling import MaxPool
-from ynncore.ops.reductions import Mean
-from ynncore.ops.shaping import Split
+from ynncore.ops.movement.layout import Broadcast, Pad, Reshape, Transpose
+from ynncore.ops.movement.shaping import Split
+from ynncore.ops.pointwise.activations import Square
+from ynncore.ops.pointwise.elementwise import Clamp, Convert, Math
+from ynncore.ops.products.linear import Dense
+from ynncore.ops.spatial.pooling import MaxPool
+from ynncore.ops.statistics.reductions import Mean
 from ynncore.passes.driver import optimize
 from ynncore.passes.rebuild import Rebuilder
 from ynncore.passes.rule import rule

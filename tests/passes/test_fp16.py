@@ -7,19 +7,19 @@ from PIL import Image
 from tests.benchmarks.onnx_networks import mobilenet_v2
 from tests.passes.checking import assert_same_results, conv, given, graph_of, number, random_feeds, weights
 from ynncore.errors import ArgumentError, UnsupportedError
+from ynncore.evaluate.graphs import evaluate
 from ynncore.graph.graph import Graph
 from ynncore.graph.operator import Unknown
-from ynncore.interpret.evaluate import evaluate
 from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
-from ynncore.ops.elementwise import Clamp, Convert, Math
-from ynncore.ops.layout import Pad
-from ynncore.ops.linear import Dense
-from ynncore.ops.normalization import Softmax
+from ynncore.ops.movement.layout import Pad
+from ynncore.ops.movement.sources import Iota
+from ynncore.ops.pointwise.elementwise import Clamp, Convert, Math
+from ynncore.ops.products.linear import Dense
 from ynncore.ops.quantized.convert import Dequantize
 from ynncore.ops.quantized.parameters import quantize_constant
-from ynncore.ops.reductions import ArgReduction, Mean
-from ynncore.ops.sources import Iota
+from ynncore.ops.statistics.normalization import Softmax
+from ynncore.ops.statistics.reductions import ArgReduction, Mean
 from ynnviz.builder.optimizing import Optimizing
 from ynnviz.formats.load import load
 

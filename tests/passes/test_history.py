@@ -9,8 +9,8 @@ from tests.passes.test_driver import network, tangle
 from ynncore.errors import ArgumentError
 from ynncore.graph.graph import Graph
 from ynncore.ir.expr import Op
-from ynncore.ops.elementwise import Clamp, Math
-from ynncore.ops.pooling import MaxPool
+from ynncore.ops.pointwise.elementwise import Clamp, Math
+from ynncore.ops.spatial.pooling import MaxPool
 from ynnviz.builder.optimizing import Optimizing
 
 neg = Math(Op.NEG)

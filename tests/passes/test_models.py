@@ -3,10 +3,10 @@
 import pytest
 
 from tests.passes.checking import assert_accounted_for, assert_same_results, random_feeds
-from ynncore.ops.convolution import Conv
-from ynncore.ops.densify import Densify
-from ynncore.ops.layout import Pad
-from ynncore.ops.linear import Matmul
+from ynncore.ops.movement.densify import Densify
+from ynncore.ops.movement.layout import Pad
+from ynncore.ops.products.convolution import Conv
+from ynncore.ops.products.linear import Matmul
 from ynncore.passes.driver import optimize
 from ynnviz.formats.load import load
 

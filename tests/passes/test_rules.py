@@ -20,23 +20,23 @@ from ynncore.graph.node import constant
 from ynncore.graph.quantization import Quantization
 from ynncore.ir.expr import Op, Symbol
 from ynncore.ir.types import DType
-from ynncore.ops.contraction import Reduction
-from ynncore.ops.deconvolution import Deconv
-from ynncore.ops.densify import Densify
-from ynncore.ops.elementwise import Clamp, Convert, Math
-from ynncore.ops.indexing import Copy, Gather
-from ynncore.ops.layout import Broadcast, Concatenate, Pad, Reshape, Slice, Transpose
-from ynncore.ops.linear import Dense, Matmul
-from ynncore.ops.normalization import BatchNorm, Softmax
-from ynncore.ops.pooling import MaxPool
+from ynncore.ops.movement.densify import Densify
+from ynncore.ops.movement.indexing import Copy, Gather
+from ynncore.ops.movement.layout import Broadcast, Concatenate, Pad, Reshape, Slice, Transpose
+from ynncore.ops.movement.shaping import ExpandDims, Squeeze
+from ynncore.ops.movement.sources import Iota
+from ynncore.ops.pointwise.elementwise import Clamp, Convert, Math
+from ynncore.ops.products.contraction import Reduction
+from ynncore.ops.products.deconvolution import Deconv
+from ynncore.ops.products.linear import Dense, Matmul
 from ynncore.ops.quantized.convert import Dequantize, Quantize, Requantize
 from ynncore.ops.quantized.dynamic import DequantizeLinear, QuantizeLinear
 from ynncore.ops.quantized.parameters import quantize_constant
 from ynncore.ops.quantized.rounding import Relabel
 from ynncore.ops.quantized.wrapper import Quantized
-from ynncore.ops.reductions import Mean
-from ynncore.ops.shaping import ExpandDims, Squeeze
-from ynncore.ops.sources import Iota
+from ynncore.ops.spatial.pooling import MaxPool
+from ynncore.ops.statistics.normalization import BatchNorm, Softmax
+from ynncore.ops.statistics.reductions import Mean
 from ynncore.passes.catalogue import GIVEN_BY_CODE_GENERATION, LEFT_OUT, RULES
 from ynncore.passes.driver import optimize
 from ynncore.passes.duplicates import Duplicates

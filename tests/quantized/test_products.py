@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 
 from ynncore.errors import DTypeError
+from ynncore.evaluate.graphs import evaluate
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import TensorType, Value, constant, nodes_of
 from ynncore.graph.quantization import Quantization
-from ynncore.interpret.evaluate import evaluate
 from ynncore.ir.expr import Symbol
 from ynncore.ir.types import DType
-from ynncore.ops.contraction import Dot
-from ynncore.ops.convolution import Conv
-from ynncore.ops.deconvolution import Deconv
-from ynncore.ops.linear import Dense, Matmul
+from ynncore.ops.products.contraction import Dot
+from ynncore.ops.products.convolution import Conv
+from ynncore.ops.products.deconvolution import Deconv
+from ynncore.ops.products.linear import Dense, Matmul
 from ynncore.ops.quantized.products import IntegerProduct, ScaledProduct, output_axis
 from ynncore.ops.quantized.wrapper import Quantized
 

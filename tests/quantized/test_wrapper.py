@@ -8,14 +8,14 @@ from ynncore.graph.node import TensorType, Value
 from ynncore.graph.quantization import Quantization
 from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
-from ynncore.ops.contraction import Reduction
-from ynncore.ops.indexing import BorderPad
-from ynncore.ops.layout import Pad, Transpose
-from ynncore.ops.pooling import AveragePool, MaxPool
+from ynncore.ops.movement.indexing import BorderPad
+from ynncore.ops.movement.layout import Pad, Transpose
+from ynncore.ops.movement.selection import Trilu
+from ynncore.ops.movement.shaping import DepthToSpace
+from ynncore.ops.products.contraction import Reduction
 from ynncore.ops.quantized.convert import Dequantize, Quantize
 from ynncore.ops.quantized.wrapper import Quantized
-from ynncore.ops.selection import Trilu
-from ynncore.ops.shaping import DepthToSpace
+from ynncore.ops.spatial.pooling import AveragePool, MaxPool
 
 SOURCE = Quantization(0.25, 37)
 AMOUNTS = ((0, 0), (1, 2), (0, 1), (0, 0))

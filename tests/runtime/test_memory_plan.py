@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from ynncore.errors import ArgumentError
-from ynncore.runtime.memory import ALIGNMENT, Block, plan_memory
-from ynncore.runtime.memory_occupancy import Occupancy
+from ynncore.runtime.memory.occupancy import Occupancy
+from ynncore.runtime.memory.plan import ALIGNMENT, Block, plan_memory
 
 
 def steps(count):

@@ -9,8 +9,8 @@ from tests.runtime.networks import assert_right, doubling, noise, perceptron, re
 from ynncore.codegen import cache
 from ynncore.ir import build
 from ynncore.ir.expr import Symbol
+from ynncore.ir.formulas import Formulas
 from ynncore.ir.traverse import resolve
-from ynncore.runtime.formulas import Formulas
 
 
 def test_sizes_change_with_no_new_kernel():

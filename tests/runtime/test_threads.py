@@ -8,15 +8,16 @@ import pytest
 
 import ynnviz as yv
 from tests.runtime.networks import assert_right, noise, perceptron, residual, run_python
-from ynncore.runtime import layout, records
-from ynncore.runtime.pool import shared_pool
+from ynncore.runtime import launch_plan
+from ynncore.runtime.native.pool import shared_pool
+from ynncore.runtime.profiling import records
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
 
-@pytest.mark.parametrize("batch_ns", [layout._BATCH_NS, 1])
+@pytest.mark.parametrize("batch_ns", [launch_plan._BATCH_NS, 1])
 def test_results_are_the_same_on_any_number_of_threads(batch_ns, always_parallel, monkeypatch):
-    monkeypatch.setattr(layout, "_BATCH_NS", batch_ns)
+    monkeypatch.setattr(launch_plan, "_BATCH_NS", batch_ns)
     graph, x = residual(), noise(5, 47, 31, 5)
     serial = graph.compile(threads=1).engine
     expected = serial.run({"x": x})

@@ -12,7 +12,7 @@ from tests.schedule.random_schedules import loop_ir, replayed
 from ynncore.codegen import cache
 from ynncore.schedule.algorithms import Algorithm
 from ynncore.schedule.directives import DIRECTIVES
-from ynncore.schedule.records import snake_case
+from ynncore.stages.records import snake_case
 
 
 def assert_right(graph, schedule, feeds):

@@ -7,7 +7,7 @@ from tests.published import model_files
 from tests.random_graphs import assert_close
 from tests.schedule.pipelines import blur, noise
 from tests.schedule.random_schedules import loop_ir, replayed
-from ynncore.schedule import ynnpack
+from ynncore.schedule.automatic import ynnpack
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from tests.tflite_writer import parse, run_litert, serialize
 from ynncore.errors import ShapeError
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Value
-from ynncore.ops.densify import Densify
+from ynncore.ops.movement.densify import Densify
 from ynnviz.formats.tflite import import_tflite
 
 FLOAT = [

@@ -11,7 +11,7 @@ import ynnviz as yv
 from tests.random_graphs import random_graph
 from tests.trace.blurs import KINDS, picture, scheduled
 from tests.views.conftest import browser, lab, page  # noqa: F401
-from ynncore.interpret.cells import Cells
+from ynncore.simulate.cells import Cells
 
 
 def steps(animation):

@@ -14,7 +14,7 @@ from ynncore.ir.expr import Apply, Op, Read
 from ynncore.ir.loop_printer import lines_of, show_block
 from ynncore.ir.traverse import rewrite
 from ynncore.ir.types import DType
-from ynncore.schedule.tracing import trace_schedule
+from ynncore.reports.tracing import trace_schedule
 
 
 @pytest.mark.parametrize("seed", range(2, 30, 2))

@@ -8,8 +8,8 @@ from ynncore.graph.graph import Graph
 from ynncore.graph.node import TensorType, Value
 from ynncore.ir.expr import Op, Symbol
 from ynncore.ir.types import DType
-from ynncore.ops.elementwise import Math
-from ynncore.runtime.profile import KernelTime, Profile, Spread, StageTime, TimeSlice
+from ynncore.ops.pointwise.elementwise import Math
+from ynncore.runtime.profiling.times import KernelTime, Profile, Spread, StageTime, TimeSlice
 
 ODD_NAMES = ["a:0", "a::b", "x\\", 'q"', "<b>", "node", "", "dup", "dup"]
 MARKUP_NAMES = ["</script>", "a&b", "&amp;", "$\\frac$", "=1+1", "\\N", "]]>", "名前"]

@@ -11,7 +11,7 @@ from tests.views import exploring
 from tests.views.drawings import MARKUP_NAMES, ODD_NAMES, chain, made_up_profile
 from tests.views.exploring import box
 from ynncore.ir.traverse import resolve
-from ynncore.schedule.node_work import node_bytes, node_flops
+from ynncore.stages.node_work import node_bytes, node_flops
 from ynnviz.views.measurement import Measurement
 from ynnviz.views.profile import draw_profile
 

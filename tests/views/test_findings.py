@@ -7,7 +7,7 @@ import pytest
 
 import ynnviz as yv
 from tests.views.drawings import chain, groups, made_up_profile, texts
-from ynncore.runtime.profile import KernelTime, Spread, StageTime, TimeSlice
+from ynncore.runtime.profiling.times import KernelTime, Spread, StageTime, TimeSlice
 from ynncore.tuning import machine
 from ynnviz.views import style
 from ynnviz.views.difference import draw_time_difference, graph_changes

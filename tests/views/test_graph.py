@@ -22,8 +22,8 @@ from ynncore.graph.operator import Unknown
 from ynncore.graph.quantization import Quantization
 from ynncore.ir.expr import Op, Symbol
 from ynncore.ir.types import DType
-from ynncore.ops.convolution import Conv
-from ynncore.ops.elementwise import Math
+from ynncore.ops.pointwise.elementwise import Math
+from ynncore.ops.products.convolution import Conv
 from ynnviz.formats.load import load
 from ynnviz.views import style
 from ynnviz.views.describe import family_of

@@ -10,7 +10,7 @@ import pytest
 
 from tests.views.drawings import MARKUP_NAMES, chain, groups, made_up_profile, source, texts
 from ynncore.graph.node import constant
-from ynncore.schedule.records import Decision, Line
+from ynncore.stages.records import Decision, Line
 from ynnviz.views import progress, style
 from ynnviz.views.measurement import Measurement
 from ynnviz.views.profile import draw_profile, profile_text

@@ -9,9 +9,9 @@ import numpy as np
 
 from ynncore.errors import ArgumentError
 from ynncore.ir.expr import Op
-from ynncore.ops import activations
-from ynncore.ops.elementwise import Clamp, Math
-from ynncore.ops.normalization import LogSoftmax, Softmax
+from ynncore.ops.pointwise import activations
+from ynncore.ops.pointwise.elementwise import Clamp, Math
+from ynncore.ops.statistics.normalization import LogSoftmax, Softmax
 from ynnviz.builder.arguments import flag, integer, number, reported
 from ynnviz.builder.operands import (
     Operand,

@@ -6,9 +6,9 @@ from typing import Self
 
 from ynncore.graph.operator import Operator
 from ynncore.ir.expr import Op
-from ynncore.ops import activations
-from ynncore.ops.elementwise import Math
-from ynncore.ops.linear import Matmul
+from ynncore.ops.pointwise import activations
+from ynncore.ops.pointwise.elementwise import Math
+from ynncore.ops.products.linear import Matmul
 from ynnviz.builder.arguments import reported
 from ynnviz.builder.operands import (
     Operand,

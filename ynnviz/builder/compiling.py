@@ -37,8 +37,8 @@ class Compiling(GraphBase):
         {'y': array([3., 7.], dtype=float32)}
         """
         from ynncore.runtime import runtime
-        from ynncore.runtime.driver_build import building_meanwhile
         from ynncore.runtime.executable import Executable
+        from ynncore.runtime.native.driver_build import building_meanwhile
         from ynnviz.builder.runtime import Runtime, Workspace
         from ynnviz.views.progress import compile_progress
 

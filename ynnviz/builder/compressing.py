@@ -47,7 +47,7 @@ class Compressing(GraphBase):
         >>> [(node.name, node.outputs[0]) for node in q.engine.nodes]
         [('x.i8', qi8[N,16]), ('hidden', qi8[N,8]), ('head', f32[N,4])]
         """
-        from ynncore.passes.quantize import quantize_static
+        from ynncore.passes.quantize.rewrite import quantize_static
 
         mode = choice(mode, "quantize: mode", _MODES)
         for name, given, owner in (
@@ -76,7 +76,7 @@ class Compressing(GraphBase):
         >>> g.prune(0.5).evaluate(x=np.ones((1, 4)))["y"]
         array([[-1.]], dtype=float32)
         """
-        from ynncore.passes.prune import prune
+        from ynncore.passes.sparse.prune import prune
 
         if not 0 <= (share := number(share, "prune: share")) <= 1:
             raise ArgumentError(f"prune: the share of zeros must be from 0 to 1, such as 0.9, not {share}.")
@@ -86,7 +86,7 @@ class Compressing(GraphBase):
     def sparsity(self) -> SparsityReport:
         """Which clusters `compile(sparse=True)` would run as sparse code, and why not the others."""
         from ynncore.passes.driver import optimize
-        from ynncore.passes.sparse_clusters import find_clusters
+        from ynncore.passes.sparse.clusters import find_clusters
         from ynnviz.views.sparsity import SparsityReport
 
         return SparsityReport(self.engine, find_clusters(optimize(self.engine).graph))
@@ -100,7 +100,7 @@ def narrower(
 ) -> Callable[[Sequence[Node]], Graph]:
     """A function from the nodes to keep in float to the narrow graph. It calibrates once for all calls."""
     from ynncore.passes.half import to_fp16
-    from ynncore.passes.quantize import calibrated, quantize_weights
+    from ynncore.passes.quantize.rewrite import calibrated, quantize_weights
 
     if mode == "int8":
         return calibrated(graph, samples)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
+from ynncore.analysis.in_bounds import FALSE, TRUE, Domain
+from ynncore.analysis.padding import padding_of
 from ynncore.errors import ArgumentError, ShapeError
 from ynncore.graph.checks import Check
 from ynncore.graph.graph import Names
 from ynncore.graph.node import Value
-from ynncore.interpret.margins import padding_of
-from ynncore.interpret.reach import FALSE, TRUE, Domain
 from ynncore.ir import build
 from ynncore.ir.expr import Apply, Checked, Expr, Guard, Op, Read, Reduce, Symbol, Var
 from ynncore.ir.stage import Array, topological

@@ -9,7 +9,7 @@ from ynncore.errors import ScheduleError
 from ynncore.ir.expr import Expr
 from ynncore.schedule import schedule as engine
 from ynncore.schedule.directives import apply
-from ynncore.schedule.records import Directive
+from ynncore.stages.records import Directive
 
 Size: TypeAlias = int | str | Expr
 

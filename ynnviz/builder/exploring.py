@@ -30,7 +30,7 @@ class Exploring(GraphBase):
         >>> explorer.selection
         ['stem']
         """
-        from ynncore.schedule.node_work import usual_sizes
+        from ynncore.stages.node_work import usual_sizes
 
         given, sizes = merged_feeds(feeds, named), usual_sizes(self.engine)
         inputs = (

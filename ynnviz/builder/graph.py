@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ynncore.errors import ArgumentError, FormatError
+from ynncore.evaluate.graphs import evaluate
 from ynncore.graph import graph as engine
-from ynncore.interpret.evaluate import evaluate
 from ynncore.ir.types import Data
 from ynnviz.builder.base import ends_of
 from ynnviz.builder.calling import Calling

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 from ynncore.errors import ArgumentError
 from ynncore.graph.operator import Unknown
 from ynncore.passes import history as engine
-from ynncore.schedule.records import Decision
+from ynncore.stages.records import Decision
 from ynnviz.builder.answer import Answer
 from ynnviz.builder.base import GraphBase
 from ynnviz.builder.naming import nodes_named

@@ -11,10 +11,10 @@ import numpy as np
 from ynncore.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from ynncore.graph.node import constant
 from ynncore.ir.expr import Dim, Expr
-from ynncore.ops.axes import normalize_axes, normalize_axis
-from ynncore.ops.indexing import Gather
-from ynncore.ops.layout import Reshape, Slice, Transpose
-from ynncore.ops.slicing import from_end, span
+from ynncore.ops.common.axes import normalize_axes, normalize_axis
+from ynncore.ops.common.slicing import from_end, span
+from ynncore.ops.movement.indexing import Gather
+from ynncore.ops.movement.layout import Reshape, Slice, Transpose
 from ynnviz.builder import arguments, scalar
 from ynnviz.builder.arguments import Axes, integer, integers, reported
 from ynnviz.builder.operands import (

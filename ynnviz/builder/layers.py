@@ -11,12 +11,12 @@ import numpy as np
 
 from ynncore.errors import ArgumentError, DTypeError, ShapeError
 from ynncore.graph.node import Value, constant
-from ynncore.ops.contraction import accumulator_type
-from ynncore.ops.convolution import Conv
-from ynncore.ops.deconvolution import Deconv
-from ynncore.ops.layout import Transpose
-from ynncore.ops.linear import Dense
-from ynncore.ops.windows import Padding
+from ynncore.ops.common.windows import Padding
+from ynncore.ops.movement.layout import Transpose
+from ynncore.ops.products.contraction import accumulator_type
+from ynncore.ops.products.convolution import Conv
+from ynncore.ops.products.deconvolution import Deconv
+from ynncore.ops.products.linear import Dense
 from ynnviz.builder import arguments
 from ynnviz.builder.arguments import choice, integer, per_axis, reported
 from ynnviz.builder.operands import (

@@ -10,8 +10,8 @@ from numpy.typing import DTypeLike
 
 from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
-from ynncore.ops import activations
-from ynncore.ops.elementwise import Convert, Math
+from ynncore.ops.pointwise import activations
+from ynncore.ops.pointwise.elementwise import Convert, Math
 from ynnviz.builder import arguments
 from ynnviz.builder.arguments import number, reported
 from ynnviz.builder.operands import (

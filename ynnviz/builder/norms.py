@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Self
 
 from ynncore.graph.operator import Operator
-from ynncore.ops.normalization import BatchNorm, LayerNorm, RmsNorm
-from ynncore.ops.rope import Rope
+from ynncore.ops.statistics.normalization import BatchNorm, LayerNorm, RmsNorm
+from ynncore.ops.transformer.rope import Rope
 from ynnviz.builder.arguments import flag, integer, integers, number, reported
 from ynnviz.builder.operands import (
     Operand,

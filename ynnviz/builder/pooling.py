@@ -9,9 +9,9 @@ from typing import Self, TypeVar, get_args
 from ynncore.errors import ShapeError
 from ynncore.graph.node import TensorType, Value
 from ynncore.ir.expr import Dim
-from ynncore.ops.pooling import ArgmaxPool, AveragePool, MaxPool, Pool, Unpool
-from ynncore.ops.reductions import Mean
-from ynncore.ops.resize import Coordinates, Mode, Resize, Rounding
+from ynncore.ops.spatial.pooling import ArgmaxPool, AveragePool, MaxPool, Pool, Unpool
+from ynncore.ops.spatial.resize import Coordinates, Mode, Resize, Rounding
+from ynncore.ops.statistics.reductions import Mean
 from ynnviz.builder import arguments
 from ynnviz.builder.arguments import Size, choice, flag, per_axis, reported
 from ynnviz.builder.layers import Pads, Steps, padding_of

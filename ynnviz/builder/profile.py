@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ynncore.errors import ArgumentError, UnsupportedError
 from ynncore.graph.feeds import as_inputs
-from ynncore.runtime import profile as engine
-from ynncore.runtime.profile import KernelTime, Spread, TimeSlice
+from ynncore.runtime.profiling import times as engine
+from ynncore.runtime.profiling.times import KernelTime, Spread, TimeSlice
 from ynnviz.builder.exploring import open_explorer
 from ynnviz.debug.report import Report
 from ynnviz.views import charts, tables

@@ -13,10 +13,10 @@ from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, TensorType, Value
 from ynncore.graph.quantization import Quantization
 from ynncore.ir.types import DType
-from ynncore.ops.bundle import Bundle, as_one_node
-from ynncore.ops.convolution import Conv
-from ynncore.ops.elementwise import Clamp
-from ynncore.ops.linear import Matmul
+from ynncore.ops.common.bundle import Bundle, as_one_node
+from ynncore.ops.pointwise.elementwise import Clamp
+from ynncore.ops.products.convolution import Conv
+from ynncore.ops.products.linear import Matmul
 from ynncore.ops.quantized.convert import Dequantize, Quantize, Requantize
 from ynncore.ops.quantized.dynamic import DynamicQuantize
 from ynncore.ops.quantized.parameters import quantize_constant
@@ -192,7 +192,7 @@ class QuantizedMethods(TensorBase):
         is_product = isinstance(inner, Conv | Matmul)
         source = inputs[0].type.quantization if inputs else None
         if is_product and inputs[1].data is not None and inputs[1].dtype.is_float:
-            from ynncore.passes.quantize_weights import Weights
+            from ynncore.passes.quantize.weights import Weights
 
             known = Node(inner, (node.inputs[0], *inputs[1:2], *node.inputs[2:]), node.name)
             unit = source.scale.item() if source is not None and source.axis is None else None

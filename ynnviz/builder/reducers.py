@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import DTypeLike
 
+from ynncore.analysis.reducer_laws import check_laws, with_neutral_identity
 from ynncore.errors import ArgumentError, DTypeError
-from ynncore.interpret.laws import check_laws, with_neutral_identity
 from ynncore.ir import build
 from ynncore.ir import expr as ir
 from ynncore.ir.expr import Expr, Op, Var

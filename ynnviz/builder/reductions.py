@@ -6,12 +6,20 @@ from typing import Self
 
 from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
-from ynncore.ops.axes import normalize_axes
-from ynncore.ops.contraction import Reduction
-from ynncore.ops.elementwise import Convert, Math
-from ynncore.ops.layout import Reshape
-from ynncore.ops.precision import converted
-from ynncore.ops.reductions import ArgReduction, Cumsum, Mean, MeanSquared, MinMax, SumSquared, Variance
+from ynncore.ops.common.axes import normalize_axes
+from ynncore.ops.common.precision import converted
+from ynncore.ops.movement.layout import Reshape
+from ynncore.ops.pointwise.elementwise import Convert, Math
+from ynncore.ops.products.contraction import Reduction
+from ynncore.ops.statistics.reductions import (
+    ArgReduction,
+    Cumsum,
+    Mean,
+    MeanSquared,
+    MinMax,
+    SumSquared,
+    Variance,
+)
 from ynnviz.builder.arguments import Axes, flag, integer, integers, reported
 from ynnviz.builder.operands import (
     Operand,

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from ynncore.errors import ArgumentError
 from ynncore.ir.types import Data
 from ynncore.runtime import runtime as engine
+from ynncore.runtime.memory.workspace import Workspace
 from ynncore.runtime.weights import weights_cache
-from ynncore.runtime.workspace import Workspace
 from ynnviz.builder.base import ends_of
 from ynnviz.builder.feeding import merged_feeds
 from ynnviz.views.style import plural

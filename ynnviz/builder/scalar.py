@@ -22,7 +22,7 @@ from ynncore.ir.expr import COMPARISONS, Const, Dim, Expr, Op, Read, Var
 from ynncore.ir.stage import Array, topological
 from ynncore.ir.traverse import walk
 from ynncore.ir.types import INDEX, DType
-from ynncore.ops.indexing import index_from_data
+from ynncore.ops.movement.indexing import index_from_data
 from ynnviz.builder.operands import TensorBase, float_type, real_type
 
 ScalarLike: TypeAlias = "Scalar | Expr | TensorBase | float"

@@ -14,7 +14,7 @@ from ynncore.ir.expr import Expr, Previous, Read, Var
 from ynncore.ir.stage import Array
 from ynncore.ir.traverse import replace_reads, substitute
 from ynncore.ir.types import DType
-from ynncore.ops.axes import normalize_axis
+from ynncore.ops.common.axes import normalize_axis
 from ynnviz.builder import arguments
 from ynnviz.builder.arguments import Size
 from ynnviz.builder.callbacks import axes_for, elements_of, kind_of, reporting

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from ynncore.errors import ArgumentError
 from ynncore.schedule.directives.names import stored_named
-from ynncore.schedule.plan import THREADS, plain_loops
-from ynncore.schedule.records import Decision, Directive, Line
 from ynncore.schedule.script import python_of
+from ynncore.stages.plan import THREADS, plain_loops
+from ynncore.stages.records import Decision, Directive, Line
 from ynnviz.builder.answer import Answer
 from ynnviz.builder.directives import Directives
 from ynnviz.builder.feeding import merged_feeds
@@ -23,8 +23,8 @@ from ynnviz.views.picture import Picture
 from ynnviz.views.schedule import draw_schedule
 
 if TYPE_CHECKING:
-    from ynncore.schedule.recomputation import Elements
-    from ynncore.schedule.tracing import Trace
+    from ynncore.reports.recomputation import Elements
+    from ynncore.reports.tracing import Trace
     from ynncore.tuning.search import Search
     from ynnviz.views.animation import Animation
     from ynnviz.views.lowering import Lowering
@@ -86,8 +86,8 @@ class Schedule(Directives, Report):
 
     def trace(self, feeds: Mapping[str, Any] | None = None, /, threads: int = 2, **named: Any) -> Trace:
         """Interpret the loops element by element: `outputs`, `hazards`, and counts for `stages`."""
+        from ynncore.reports.tracing import trace_schedule
         from ynncore.runtime.runtime import thread_count
-        from ynncore.schedule.tracing import trace_schedule
 
         return trace_schedule(self.engine, merged_feeds(feeds, named), thread_count(threads))
 
@@ -104,8 +104,8 @@ class Schedule(Directives, Report):
 
         `sizes` gives the symbolic sizes, which are otherwise typical ones.
         """
+        from ynncore.reports.recomputation import count_elements
         from ynncore.runtime.runtime import thread_count
-        from ynncore.schedule.recomputation import count_elements
         from ynnviz.widgets.what_if import checked_sizes
 
         known = self.engine.program.typical_sizes | checked_sizes(
@@ -118,7 +118,7 @@ class Schedule(Directives, Report):
         from ynncore.codegen.emit import emit
         from ynncore.codegen.interface import interface_of
         from ynncore.codegen.native import assembly
-        from ynncore.schedule.lowering_steps import LoweringStep, lowering_steps
+        from ynncore.reports.lowering_steps import LoweringStep, lowering_steps
         from ynnviz.views.lowering import MACHINE_STEPS, Lowering
 
         engine = self.engine

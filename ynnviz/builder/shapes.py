@@ -13,11 +13,11 @@ from ynncore.errors import ArgumentError, DTypeError, ShapeError
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr
 from ynncore.ir.types import DType
-from ynncore.ops import shaping
-from ynncore.ops.axes import normalize_axes, normalize_axis, require_broadcasts_to
-from ynncore.ops.indexing import BorderPad, Copy, Tile
-from ynncore.ops.layout import Broadcast, Pad, Reshape, Stencil, Transpose
-from ynncore.ops.sources import Sizes
+from ynncore.ops.common.axes import normalize_axes, normalize_axis, require_broadcasts_to
+from ynncore.ops.movement import shaping
+from ynncore.ops.movement.indexing import BorderPad, Copy, Tile
+from ynncore.ops.movement.layout import Broadcast, Pad, Reshape, Stencil, Transpose
+from ynncore.ops.movement.sources import Sizes
 from ynnviz.builder import arguments
 from ynnviz.builder.arguments import Axes, Size, choice, flag, integer, integers, number, per_axis, reported
 from ynnviz.builder.operands import (

@@ -9,19 +9,19 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ynncore.errors import ArgumentError, DTypeError
+from ynncore.evaluate.graphs import evaluate
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import TensorType, Value
 from ynncore.graph.operator import Operator
-from ynncore.interpret.evaluate import evaluate
 from ynncore.ir import build
 from ynncore.ir.expr import Op, Symbol
 from ynncore.ir.types import Data, DType
-from ynncore.ops.axes import normalize_axis
-from ynncore.ops.elementwise import Math, Where
-from ynncore.ops.layout import Concatenate
-from ynncore.ops.linear import Matmul
-from ynncore.ops.shaping import Stack
-from ynncore.ops.sources import Iota
+from ynncore.ops.common.axes import normalize_axis
+from ynncore.ops.movement.layout import Concatenate
+from ynncore.ops.movement.shaping import Stack
+from ynncore.ops.movement.sources import Iota
+from ynncore.ops.pointwise.elementwise import Math, Where
+from ynncore.ops.products.linear import Matmul
 from ynnviz.builder import arguments
 from ynnviz.builder.activations import Activations
 from ynnviz.builder.arguments import Size, integer, number, reported

@@ -17,16 +17,16 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ynncore.errors import ArgumentError
+from ynncore.evaluate.arrays import evaluate_expression
 from ynncore.graph.node import Node, Value, constant
-from ynncore.interpret.arrays import evaluate_expression
 from ynncore.ir.expr import Var
 from ynncore.ir.stage import topological
 from ynncore.ir.types import Data, DType
-from ynncore.ops.convolution import Conv
-from ynncore.ops.elementwise import Elementwise
-from ynncore.ops.linear import Matmul
-from ynncore.ops.normalization import RmsNorm
-from ynncore.ops.pooling import MaxPool
+from ynncore.ops.pointwise.elementwise import Elementwise
+from ynncore.ops.products.convolution import Conv
+from ynncore.ops.products.linear import Matmul
+from ynncore.ops.spatial.pooling import MaxPool
+from ynncore.ops.statistics.normalization import RmsNorm
 
 MAX_WEIGHTS = 1 << 30
 _BIAS_SPREAD = 0.1

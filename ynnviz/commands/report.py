@@ -42,7 +42,7 @@ def _size(text: str) -> tuple[str, int]:
 
 
 def run(options: argparse.Namespace) -> int:
-    from ynncore.schedule.node_work import usual_sizes
+    from ynncore.stages.node_work import usual_sizes
     from ynnviz.views.explorer.content import Content
     from ynnviz.views.explorer.page import explorer_document
     from ynnviz.widgets.what_if import checked_sizes, made_up_feeds

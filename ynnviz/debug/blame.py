@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value
-from ynncore.ops.layout import Concatenate
+from ynncore.ops.movement.layout import Concatenate
 from ynnviz.debug.findings import Finding
 from ynnviz.debug.measure import narrowest
 from ynnviz.debug.pairs import Sides

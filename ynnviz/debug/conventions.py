@@ -14,12 +14,12 @@ from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value
 from ynncore.graph.operator import Operator
 from ynncore.ir.types import Data, DType
-from ynncore.ops.deconvolution import Deconv
-from ynncore.ops.pooling import AveragePool
+from ynncore.ops.common.windows import Windowed
+from ynncore.ops.products.deconvolution import Deconv
 from ynncore.ops.quantized.products import IntegerProduct, ScaledProduct
 from ynncore.ops.quantized.wrapper import Quantized
-from ynncore.ops.resize import Resize
-from ynncore.ops.windows import Windowed
+from ynncore.ops.spatial.pooling import AveragePool
+from ynncore.ops.spatial.resize import Resize
 from ynnviz.debug.report import Report
 from ynnviz.debug.rounding import ROUNDINGS, Requantization
 from ynnviz.debug.run import Run, nodes_between, run_node

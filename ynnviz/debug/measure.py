@@ -11,7 +11,7 @@ from ynncore.errors import Error
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value
 from ynncore.ir.types import Data
-from ynncore.ops.layout import Concatenate
+from ynncore.ops.movement.layout import Concatenate
 from ynnviz.debug.errors import Errors
 from ynnviz.debug.pairs import Pair, Sides, in_sample, rearranged, second_feeds
 from ynnviz.debug.run import Run, nodes_between, run_node

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from ynncore.evaluate.graphs import evaluate_values
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value
-from ynncore.interpret.evaluate import evaluate_values
 from ynncore.ir.types import Data
-from ynncore.ops.convolution import Conv
-from ynncore.ops.layout import Transpose
-from ynncore.ops.linear import Matmul
+from ynncore.ops.movement.layout import Transpose
+from ynncore.ops.products.convolution import Conv
+from ynncore.ops.products.linear import Matmul
 from ynncore.passes.stored_weights import static_values
 from ynnviz.debug.storage import Storage, changes_storage, core_operator
 from ynnviz.views.describe import family_of

@@ -8,9 +8,9 @@ from typing import TypeAlias
 
 import numpy as np
 
+from ynncore.evaluate.arrays import Grid, evaluate_stage
 from ynncore.graph.instantiate import instantiate
 from ynncore.graph.node import Node, Value
-from ynncore.interpret.arrays import Grid, evaluate_stage
 from ynncore.ir import expr as ir
 from ynncore.ir.expr import Expr, Var
 from ynncore.ir.opaque import Opaque

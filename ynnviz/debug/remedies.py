@@ -11,8 +11,8 @@ from ynncore.graph.graph import Graph
 from ynncore.graph.node import Value, constant
 from ynncore.graph.quantization import Quantization
 from ynncore.ir.types import DType
-from ynncore.ops.convolution import Conv
-from ynncore.ops.linear import Matmul
+from ynncore.ops.products.convolution import Conv
+from ynncore.ops.products.linear import Matmul
 from ynncore.ops.quantized.dynamic import DequantizeLinear
 from ynncore.ops.quantized.parameters import choose_quantization, quantize_constant
 from ynncore.ops.quantized.products import output_axis

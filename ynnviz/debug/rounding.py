@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ynncore.evaluate.arrays import evaluate_arrays
 from ynncore.graph.instantiate import instantiate
 from ynncore.graph.node import Node
-from ynncore.interpret.arrays import evaluate_arrays
 from ynncore.ir import expr as ir
 from ynncore.ir.expr import Op
 from ynncore.ir.stage import Array, Stage, stages_of

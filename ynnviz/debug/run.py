@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from ynncore.errors import ArgumentError, RunError
+from ynncore.evaluate.graphs import evaluate_node
 from ynncore.graph.feeds import as_inputs, bind_sizes
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value
 from ynncore.hints import names_like
-from ynncore.interpret.evaluate import evaluate_node
 from ynncore.ir.stage import topological
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+from ynncore.evaluate.graphs import evaluate
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
-from ynncore.interpret.evaluate import evaluate
 from ynncore.ir.types import Data
 from ynnviz.debug.align import align
 from ynnviz.debug.errors import Errors

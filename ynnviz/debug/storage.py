@@ -11,14 +11,14 @@ from ynncore.graph.node import Node, Value
 from ynncore.graph.operator import Operator
 from ynncore.graph.quantization import Quantization
 from ynncore.ir.types import Data, DType
-from ynncore.ops.elementwise import Convert
-from ynncore.ops.layout import Transpose
+from ynncore.ops.common.windows import Windowed
+from ynncore.ops.movement.layout import Transpose
+from ynncore.ops.pointwise.elementwise import Convert
 from ynncore.ops.quantized.convert import Dequantize, Quantize, Requantize
 from ynncore.ops.quantized.dynamic import DequantizeLinear, QuantizeLinear
 from ynncore.ops.quantized.products import IntegerProduct, ScaledProduct
 from ynncore.ops.quantized.rounding import Relabel
 from ynncore.ops.quantized.wrapper import Quantized
-from ynncore.ops.windows import Windowed
 
 
 def core_operator(node: Node) -> Operator:

@@ -11,15 +11,15 @@ from numbers import Integral
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from ynncore.analysis.loop_ranges import Box, spans_of_sizes
 from ynncore.errors import ArgumentError, ShapeError, UnsupportedError
 from ynncore.graph.feeds import failed_checks
 from ynncore.graph.graph import listing
-from ynncore.interpret.spans import Box, spans_of_sizes
 from ynncore.ir.loop_printer import lines_of
 from ynncore.ir.stage import Array
-from ynncore.schedule.plan import THREADS
-from ynncore.schedule.steps import Step, frames_of
-from ynncore.schedule.upstream import needed_regions
+from ynncore.reports.frames import Step, frames_of
+from ynncore.reports.upstream import needed_regions
+from ynncore.stages.plan import THREADS
 from ynnviz.views import markup, style
 from ynnviz.views.animation_marks import HELD, READ, THREAD_COLOURS, marks_of
 from ynnviz.views.animation_panels import MARGIN, WIDTH, Layout

@@ -6,10 +6,10 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from ynncore.interpret.spans import Box
+from ynncore.analysis.loop_ranges import Box
 from ynncore.ir.stage import Array
-from ynncore.schedule.steps import Frame, Step, Touch
-from ynncore.schedule.upstream import hull
+from ynncore.reports.frames import Frame, Step, Touch
+from ynncore.reports.upstream import hull
 from ynnviz.views import style
 from ynnviz.views.animation_panels import Layout, Panel, Storage
 from ynnviz.views.scene import Rectangle, Text

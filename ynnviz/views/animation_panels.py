@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from ynncore.interpret.spans import Box, Spans
+from ynncore.analysis.loop_ranges import Box, Spans
 from ynncore.ir.expr import Apply, Op
 from ynncore.ir.stage import Array
-from ynncore.schedule.lower import storage_order
-from ynncore.schedule.steps import Frame, shape_at
+from ynncore.lower.group import storage_order
+from ynncore.reports.frames import Frame, shape_at
 from ynnviz.views import style
 from ynnviz.views.scene import Group, Rectangle, Shape, Text, text_width
 

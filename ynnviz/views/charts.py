@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ynncore.runtime.profile import Profile
+from ynncore.runtime.profiling.times import Profile
 from ynnviz.views import style
 from ynnviz.views.describe import operator_list
 from ynnviz.views.figures import Tag, new_figure

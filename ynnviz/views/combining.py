@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ynncore.analysis.reducer_laws import State, combine, state_text
 from ynncore.errors import ArgumentError
-from ynncore.interpret.laws import State, combine, state_text
 from ynncore.ir import build
 from ynncore.ir.expr import Reducer
 from ynnviz.views import style

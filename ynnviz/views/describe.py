@@ -15,7 +15,7 @@ from ynncore.ir.expr import Apply, Guard, Op, Previous, Read, Reduce
 from ynncore.ir.opaque import Opaque
 from ynncore.ir.stage import Stage
 from ynncore.ir.traverse import walk
-from ynncore.schedule.node_work import node_stages
+from ynncore.stages.node_work import node_stages
 from ynnviz.views import style
 
 FAMILIES = {

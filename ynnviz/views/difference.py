@@ -8,7 +8,7 @@ import numpy as np
 
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value
-from ynncore.runtime.profile import Spread
+from ynncore.runtime.profiling.times import Spread
 from ynnviz.views import style
 from ynnviz.views.describe import operator_list
 from ynnviz.views.graph import draw_graph

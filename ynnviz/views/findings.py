@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from ynncore.graph.node import Node
-from ynncore.ir.intervals import is_size
+from ynncore.ir.symbolic_bounds import is_size
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data, DType
-from ynncore.runtime.profile import Profile
+from ynncore.runtime.profiling.times import Profile
 from ynnviz.views import style
 from ynnviz.views.describe import work_label
 from ynnviz.views.measurement import Measurement, kernel_total, nodes_in, stages_in

@@ -10,7 +10,7 @@ from typing import Any
 
 from ynncore.graph.node import Node
 from ynncore.ops.user.calls import Call
-from ynncore.runtime.profile import Profile
+from ynncore.runtime.profiling.times import Profile
 from ynnviz.views import style
 from ynnviz.views.figures import Tag, new_figure
 from ynnviz.views.markup import NodeIds

@@ -9,11 +9,11 @@ from dataclasses import replace
 from itertools import islice
 
 from ynncore.errors import ArgumentError
-from ynncore.interpret.hazards import SLOW_KINDS, Hazard
-from ynncore.interpret.simulator import Simulation
-from ynncore.interpret.strands import Activity, Thread
 from ynncore.ir.device import WARP_SIZE
 from ynncore.ir.loop_printer import PrintedLine, show_lines
+from ynncore.simulate.device.simulator import Simulation
+from ynncore.simulate.hazards import SLOW_KINDS, Hazard
+from ynncore.simulate.strands import Activity, Thread
 from ynnviz.views import style
 from ynnviz.views.picture import Picture
 from ynnviz.views.scene import Group, Rectangle, Scene, Shape, Text, text_width

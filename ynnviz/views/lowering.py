@@ -8,7 +8,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from ynncore.errors import ArgumentError
-from ynncore.schedule.lowering_steps import LoweringStep
+from ynncore.reports.lowering_steps import LoweringStep
 from ynnviz.views import markup, style
 from ynnviz.views.markup import escape
 from ynnviz.views.picture import save_as

@@ -14,8 +14,8 @@ from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data
-from ynncore.runtime.profile import KernelTime, Profile, Spread, StageTime
-from ynncore.schedule.node_work import node_flops
+from ynncore.runtime.profiling.times import KernelTime, Profile, Spread, StageTime
+from ynncore.stages.node_work import node_flops
 from ynnviz.views import style
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from ynncore.graph.graph import Graph
-from ynncore.runtime.memory import Block, MemoryPlan
+from ynncore.runtime.memory.plan import Block, MemoryPlan
 from ynnviz.views import style
 from ynnviz.views.describe import short_name
 from ynnviz.views.markup import NodeIds

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ynncore.graph.node import Node
 from ynncore.ops.user.calls import Call
-from ynncore.runtime.profile import Profile, Spread, StageTime
+from ynncore.runtime.profiling.times import Profile, Spread, StageTime
 from ynnviz.views import style
 from ynnviz.views.describe import operator_list, short_name, work_label
 from ynnviz.views.figures import Tag, new_figure

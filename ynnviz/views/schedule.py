@@ -7,7 +7,7 @@ from typing import Protocol
 
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
-from ynncore.schedule.records import Decision, Line
+from ynncore.stages.records import Decision, Line
 from ynnviz.views import style
 from ynnviz.views.describe import operator_list
 from ynnviz.views.markup import NodeIds, escape, node_attribute

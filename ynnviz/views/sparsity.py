@@ -9,9 +9,9 @@ from typing import Any
 
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
-from ynncore.passes.sparse import is_stored_sparse
-from ynncore.passes.sparse_clusters import Cluster, Sparsity
-from ynncore.passes.sparse_roles import Role
+from ynncore.passes.sparse.clusters import Cluster, Sparsity
+from ynncore.passes.sparse.rewrite import is_stored_sparse
+from ynncore.passes.sparse.roles import Role
 from ynnviz.views import style
 from ynnviz.views.graph import draw_graph
 from ynnviz.views.picture import Picture

@@ -10,8 +10,8 @@ from typing import Any
 
 from ynncore.errors import ArgumentError
 from ynncore.ir.traverse import resolve
-from ynncore.runtime.profile import Spread
-from ynncore.schedule.node_work import node_bytes, node_flops
+from ynncore.runtime.profiling.times import Spread
+from ynncore.stages.node_work import node_bytes, node_flops
 from ynnviz.views import style
 from ynnviz.views.measurement import Measurement, OperatorTime, nodes_in
 

@@ -12,7 +12,7 @@ import traitlets
 
 from ynncore.errors import Error
 from ynncore.graph.node import Value
-from ynncore.ops.windows import Windowed
+from ynncore.ops.common.windows import Windowed
 from ynncore.passes.stored_weights import static_values
 from ynnviz.debug.edits import with_attributes
 from ynnviz.debug.explanation import Explanation

@@ -13,12 +13,12 @@ from ynncore.graph.graph import Graph
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data
 from ynncore.passes.half import to_fp16
-from ynncore.passes.quantize import quantize_static, quantize_weights
-from ynncore.runtime.driver_build import building_meanwhile
+from ynncore.passes.quantize.rewrite import quantize_static, quantize_weights
 from ynncore.runtime.executable import Executable
+from ynncore.runtime.native.driver_build import building_meanwhile
 from ynncore.runtime.runtime import Runtime
-from ynncore.schedule.node_work import usual_sizes
 from ynncore.schedule.schedule import make_schedule
+from ynncore.stages.node_work import usual_sizes
 from ynnviz.views.measurement import Measurement
 
 AS_WRITTEN = "as written"

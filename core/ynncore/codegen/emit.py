@@ -8,16 +8,16 @@ from typing import assert_never
 
 from ynncore.codegen import memory
 from ynncore.codegen.assembler import Assembler, Operand, literal, sequence
+from ynncore.codegen.dot4 import add_words
 from ynncore.codegen.expressions import Expressions, Index
 from ynncore.codegen.interface import CLOCK, LAST_STAMP, SCRATCH, STAGE_TIMES, Interface
 from ynncore.codegen.memory import Mask
-from ynncore.codegen.words import add_words
 from ynncore.ir import build, loops
 from ynncore.ir.expr import Apply, Expr, Op, Read, Reducer
 from ynncore.ir.loops import Block
 from ynncore.ir.traverse import reads_in
 from ynncore.ir.types import DType
-from ynncore.schedule.kernel import Kernel
+from ynncore.lower.kernel import Kernel
 from ynncore.target.costs import STREAMED_BYTES
 from ynncore.target.cpu import Target
 

@@ -17,7 +17,7 @@ from ynncore.ir.expr import Expr, Op
 from ynncore.ir.loops import Buffer, flat_index
 from ynncore.ir.stage import Array
 from ynncore.ir.types import INDEX, DType
-from ynncore.schedule.proving import PROVEN
+from ynncore.stages.proving import PROVEN
 from ynncore.target.cpu import Target
 
 _expand = lru_cache(maxsize=1024)(expand)

@@ -12,7 +12,6 @@ from typing import Any
 
 from ynncore.ir import build
 from ynncore.ir.expr import Checked, Const, Dim, Expr, Read, Sum, Var
-from ynncore.ir.intervals import is_size
 from ynncore.ir.loops import (
     Accumulate,
     Allocate,
@@ -24,9 +23,10 @@ from ynncore.ir.loops import (
     flat_index,
     statements_in,
 )
+from ynncore.ir.symbolic_bounds import is_size
 from ynncore.ir.types import INDEX
-from ynncore.schedule.kernel import Kernel
-from ynncore.schedule.proving import PROVEN
+from ynncore.lower.kernel import Kernel
+from ynncore.stages.proving import PROVEN
 
 SCRATCH, STATUS, CLOCK, STAGE_TIMES, LAST_STAMP = range(5)
 """Slots of the context. `STAGE_TIMES` is 0 unless the run is being profiled."""

@@ -410,5 +410,5 @@ UNBOUNDED = (-math.inf, math.inf)
 
 # These modules build on the classes above, and the methods above call them.
 from ynncore.ir import build as _build  # noqa: E402
+from ynncore.ir import constant_bounds as _ranges  # noqa: E402
 from ynncore.ir import printer as _printer  # noqa: E402
-from ynncore.ir import ranges as _ranges  # noqa: E402

@@ -9,7 +9,7 @@ from ynncore.errors import Error
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, TensorType, Value
 from ynncore.graph.operator import Operator
-from ynncore.ops.elementwise import Math
+from ynncore.ops.pointwise.elementwise import Math
 from ynncore.passes.catalogue import RULES
 from ynncore.passes.duplicates import Duplicates
 from ynncore.passes.history import Fate, History, Refusal, Step

@@ -10,8 +10,8 @@ from ynncore.errors import ArgumentError, UnsupportedError
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value
 from ynncore.graph.operator import Unknown
-from ynncore.ops.bundle import Bundle
-from ynncore.ops.elementwise import Clamp
+from ynncore.ops.common.bundle import Bundle
+from ynncore.ops.pointwise.elementwise import Clamp
 from ynncore.ops.quantized.convert import Quantize
 from ynncore.ops.user.calls import Call, Subgraph
 from ynncore.ops.user.compute import Compute

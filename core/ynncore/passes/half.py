@@ -12,10 +12,10 @@ from ynncore.graph.graph import Graph, listing
 from ynncore.graph.node import Node, Value, constant
 from ynncore.graph.operator import Composite, Operator, Primitive
 from ynncore.ir.types import Data, DType
-from ynncore.ops.bundle import Bundle
-from ynncore.ops.elementwise import Convert
-from ynncore.ops.layout import Pad
-from ynncore.ops.precision import converted
+from ynncore.ops.common.bundle import Bundle
+from ynncore.ops.common.precision import converted
+from ynncore.ops.movement.layout import Pad
+from ynncore.ops.pointwise.elementwise import Convert
 from ynncore.ops.quantized.convert import Dequantize
 from ynncore.ops.quantized.dynamic import DequantizeLinear
 from ynncore.passes.rebuild import Rebuilder

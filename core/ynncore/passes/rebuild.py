@@ -80,7 +80,7 @@ class Rebuilder:
 
     >>> from ynncore.graph.node import TensorType
     >>> from ynncore.ir.types import DType
-    >>> from ynncore.ops.elementwise import Clamp
+    >>> from ynncore.ops.pointwise.elementwise import Clamp
     >>> graph = Graph({"y": Clamp(0)(Value(TensorType(DType.F32, (4,)), "x"), name="act")})
     >>> rebuilder = Rebuilder(graph)
     >>> for node in graph.nodes:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from ynncore.evaluate.graphs import evaluate_node
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value
-from ynncore.interpret.evaluate import evaluate_node
 from ynncore.ir.types import Data
-from ynncore.ops.convolution import Conv
-from ynncore.ops.elementwise import Convert
-from ynncore.ops.indexing import Copy
-from ynncore.ops.layout import Reshape, Transpose
+from ynncore.ops.movement.indexing import Copy
+from ynncore.ops.movement.layout import Reshape, Transpose
+from ynncore.ops.pointwise.elementwise import Convert
+from ynncore.ops.products.convolution import Conv
 from ynncore.ops.quantized.convert import Dequantize
 from ynncore.ops.quantized.dynamic import DequantizeLinear
 

@@ -14,10 +14,10 @@ import numpy as np
 from ynncore.errors import ArgumentError, DTypeError, ShapeError
 from ynncore.graph.feeds import as_input
 from ynncore.ir.types import Data, DType
-from ynncore.runtime.allocation import allocate, typed
 from ynncore.runtime.call import Call
-from ynncore.runtime.layout import Layout
-from ynncore.runtime.workspace import Workspace
+from ynncore.runtime.launch_plan import Layout
+from ynncore.runtime.memory.allocation import allocate, typed
+from ynncore.runtime.memory.workspace import Workspace
 
 
 class Binding(Call):

@@ -13,12 +13,12 @@ from ynncore.ir.opaque import Opaque
 from ynncore.ir.stage import Array
 from ynncore.ir.traverse import walk
 from ynncore.ir.types import Data
-from ynncore.runtime import tables as t
-from ynncore.runtime.allocation import typed
-from ynncore.runtime.layout import Layout
-from ynncore.runtime.pool import shared_pool
+from ynncore.runtime.launch_plan import Layout
+from ynncore.runtime.memory.allocation import typed
+from ynncore.runtime.memory.workspace import Workspace
+from ynncore.runtime.native import tables as t
+from ynncore.runtime.native.pool import shared_pool
 from ynncore.runtime.steps import Step
-from ynncore.runtime.workspace import Workspace
 from ynncore.schedule.schedule import Schedule
 
 

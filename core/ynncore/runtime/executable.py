@@ -12,15 +12,15 @@ from ynncore.graph.graph import Graph
 from ynncore.graph.limits import MAX_COMPUTED_ELEMENTS
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr, Read, Symbol
+from ynncore.ir.formulas import Formulas
 from ynncore.ir.stage import Array, Constant
 from ynncore.ir.traverse import resolve
-from ynncore.runtime.allocation import address_of
-from ynncore.runtime.formulas import Formulas
+from ynncore.lower.packing import Packed
+from ynncore.runtime.memory.allocation import address_of
 from ynncore.runtime.steps import ENTRY, Step, step_for
 from ynncore.runtime.weights import weights_cache
-from ynncore.schedule.packing import Packed
-from ynncore.schedule.plan import THREADS
 from ynncore.schedule.schedule import Schedule
+from ynncore.stages.plan import THREADS
 from ynncore.target.cpu import Target, host
 
 Progress = Callable[[int, int], None]

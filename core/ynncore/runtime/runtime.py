@@ -14,16 +14,16 @@ from ynncore.errors import ArgumentError, ShapeError
 from ynncore.graph.feeds import as_inputs, check_input_names
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data
-from ynncore.runtime import tables as t
-from ynncore.runtime.allocation import Recycler
 from ynncore.runtime.binding import Binding
 from ynncore.runtime.call import Call
 from ynncore.runtime.executable import Executable
-from ynncore.runtime.layout import Layout, plan_arena
-from ynncore.runtime.memory import MemoryPlan
-from ynncore.runtime.profile import Profile
-from ynncore.runtime.profiling import MAX_RUNS, measure
-from ynncore.runtime.workspace import Workspace
+from ynncore.runtime.launch_plan import Layout, plan_arena
+from ynncore.runtime.memory.allocation import Recycler
+from ynncore.runtime.memory.plan import MemoryPlan
+from ynncore.runtime.memory.workspace import Workspace
+from ynncore.runtime.native import tables as t
+from ynncore.runtime.profiling.measure import MAX_RUNS, measure
+from ynncore.runtime.profiling.times import Profile
 from ynncore.target.cpu import usable_cores
 
 Shapes = tuple[tuple[int, ...], ...]

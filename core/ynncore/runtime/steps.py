@@ -13,12 +13,12 @@ from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr
 from ynncore.ir.opaque import Opaque, PythonCall
 from ynncore.ir.stage import Array
-from ynncore.schedule.counts import flops
-from ynncore.schedule.kernel import Kernel
-from ynncore.schedule.packing import pack_weights
+from ynncore.lower.kernel import Kernel
+from ynncore.lower.keys import group_key
+from ynncore.lower.packing import pack_weights
 from ynncore.schedule.schedule import Schedule
-from ynncore.schedule.signature import group_key
-from ynncore.schedule.stored import Stored
+from ynncore.stages.flops import flops
+from ynncore.stages.stored import Stored
 from ynncore.target.cpu import Target
 from ynncore.target.disk_cache import remembered
 

@@ -11,8 +11,8 @@ import numpy as np
 from ynncore.graph.limits import within_memory
 from ynncore.ir.stage import Array, Constant
 from ynncore.ir.types import Data
-from ynncore.runtime.allocation import allocate, check_limit, typed
-from ynncore.schedule.packing import Packed
+from ynncore.lower.packing import Packed
+from ynncore.runtime.memory.allocation import allocate, check_limit, typed
 
 _SAMPLES = 509
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 
 from ynncore.schedule.pipeline import Pipeline
-from ynncore.schedule.plan import Level, Loop, Plan, enclosing, is_within, most_trips
-from ynncore.schedule.stored import Stored
+from ynncore.stages.plan import Level, Loop, Plan, enclosing, is_within, most_trips
+from ynncore.stages.stored import Stored
 
 MOST_LANES = 64
 MOST_COPIES = 512

@@ -12,18 +12,18 @@ from ynncore.graph.node import Node
 from ynncore.ir.stage import Stage
 from ynncore.passes.driver import optimize
 from ynncore.passes.history import History
-from ynncore.passes.sparse import sparse_nodes, with_sparse_rows
+from ynncore.passes.sparse.rewrite import sparse_nodes, with_sparse_rows
 from ynncore.schedule.algorithms import Algorithm, apply_algorithms
 from ynncore.schedule.algorithms.winograd import Winograd
 from ynncore.schedule.automatic import Planning, choose_algorithms, plan_stages
 from ynncore.schedule.automatic.layouts import Layouts
 from ynncore.schedule.automatic.nesting import shared_plan
-from ynncore.schedule.inlining import inline_stages
-from ynncore.schedule.plan import Plan, plain_plan
-from ynncore.schedule.program import Program, flatten
-from ynncore.schedule.records import Decision
-from ynncore.schedule.stored import Stored
-from ynncore.schedule.ynnpack import aliased_copies, ynnpack_planning
+from ynncore.schedule.automatic.ynnpack import aliased_copies, ynnpack_planning
+from ynncore.stages.inlining import inline_stages
+from ynncore.stages.plan import Plan, plain_plan
+from ynncore.stages.program import Program, flatten
+from ynncore.stages.records import Decision
+from ynncore.stages.stored import Stored
 from ynncore.target.cpu import Target
 
 Preset: TypeAlias = Literal["automatic", "root", "ynnpack", "plain"]

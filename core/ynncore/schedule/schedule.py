@@ -8,15 +8,15 @@ from functools import cached_property
 from typing import Any
 
 from ynncore.graph.graph import Graph
+from ynncore.lower.group import groups_of, lower_group
+from ynncore.lower.kernel import Kernel
 from ynncore.passes.history import History
 from ynncore.schedule.algorithms import Algorithm
-from ynncore.schedule.kernel import Kernel
-from ynncore.schedule.lower import groups_of, lower_group
 from ynncore.schedule.pipeline import Pipeline, Preset, Recipe
-from ynncore.schedule.plan import Plan
-from ynncore.schedule.program import Program
-from ynncore.schedule.records import Decision, Directive, Line
-from ynncore.schedule.stored import Stored
+from ynncore.stages.plan import Plan
+from ynncore.stages.program import Program
+from ynncore.stages.records import Decision, Directive, Line
+from ynncore.stages.stored import Stored
 from ynncore.target.cpu import Target, host
 
 OUTER_LOOPS = "outer loops"
@@ -126,7 +126,7 @@ class Schedule:
             yield Decision(nodes, name, text)
 
     def outline(self) -> list[Line]:
-        from ynncore.schedule.outline import outline
+        from ynncore.reports.outline import outline
 
         return outline(self)
 

@@ -8,13 +8,13 @@ from textwrap import wrap
 
 from ynncore.graph.graph import Names
 from ynncore.ir.opaque import Opaque
-from ynncore.passes.sparse import sparse_nodes
-from ynncore.schedule.packing import packable_reads
+from ynncore.lower.packing import packable_reads
+from ynncore.passes.sparse.rewrite import sparse_nodes
 from ynncore.schedule.pipeline import sparse_operators
-from ynncore.schedule.plan import Loop, Plan, plain_loops
-from ynncore.schedule.records import Directive
 from ynncore.schedule.schedule import Schedule
-from ynncore.schedule.stored import Stored
+from ynncore.stages.plan import Loop, Plan, plain_loops
+from ynncore.stages.records import Directive
+from ynncore.stages.stored import Stored
 
 _WIDTH = 100
 

@@ -25,7 +25,8 @@ _TRIM_ONE_IN = 512
 """Listing a full folder takes longer than compiling a kernel, so only this share of writes does it."""
 _SUFFIX = ".kernel"
 _ENTRIES = "[0-9a-f]" * 64 + "*" + _SUFFIX
-_COMPILER = ("ir", "target", "schedule", "codegen", "runtime")
+_ENGINE = Path(__file__).parent.parent
+"""Every source file below it is part of each key, so no edit or move can leave a stale kernel in use."""
 
 
 def folder() -> Path:
@@ -47,8 +48,7 @@ def _compiler(target: Target) -> bytes:
         target.l2_bytes,
     )
     digest = hashlib.sha256(repr(facts).encode())
-    engine = Path(__file__).parent.parent
-    for path in sorted(path for package in _COMPILER for path in (engine / package).rglob("*.py")):
+    for path in sorted(_ENGINE.rglob("*.py")):
         digest.update(path.read_bytes())
     return digest.digest()
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ynncore.ir.types import Data
+from ynncore.reports.recomputation import count_elements, overall_ratio
 from ynncore.runtime.executable import Executable, Progress
-from ynncore.runtime.profile import Spread
+from ynncore.runtime.memory.workspace import Workspace
+from ynncore.runtime.profiling.times import Spread
 from ynncore.runtime.runtime import Runtime
-from ynncore.runtime.workspace import Workspace
-from ynncore.schedule.plan import THREADS
-from ynncore.schedule.recomputation import count_elements, overall_ratio
 from ynncore.schedule.schedule import Schedule
+from ynncore.stages.plan import THREADS
 from ynncore.tuning.timing import difference, time_in_turns
 
 _EACH_NS = 100_000_000

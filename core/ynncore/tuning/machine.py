@@ -13,8 +13,8 @@ from ynncore.graph.node import TensorType, Value, constant
 from ynncore.ir.expr import Op
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import DType
-from ynncore.ops.elementwise import Math
-from ynncore.ops.linear import Dense
+from ynncore.ops.pointwise.elementwise import Math
+from ynncore.ops.products.linear import Dense
 from ynncore.runtime.executable import Executable
 from ynncore.runtime.runtime import Runtime, thread_count
 from ynncore.schedule.schedule import make_schedule

@@ -8,10 +8,10 @@ from typing import TypeAlias
 
 from ynncore.schedule.algorithms.winograd import Winograd, find_pattern
 from ynncore.schedule.legality import is_reduction
-from ynncore.schedule.plan import Level, most_cells, most_trips
-from ynncore.schedule.records import Directive
 from ynncore.schedule.schedule import Schedule
-from ynncore.schedule.stored import Stored
+from ynncore.stages.plan import Level, most_cells, most_trips
+from ynncore.stages.records import Directive
+from ynncore.stages.stored import Stored
 
 Move: TypeAlias = tuple[Directive, ...]
 

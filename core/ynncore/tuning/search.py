@@ -16,8 +16,8 @@ from ynncore.errors import ScheduleError
 from ynncore.runtime.executable import Executable, Progress
 from ynncore.runtime.runtime import Runtime
 from ynncore.schedule.directives import replay
-from ynncore.schedule.plan import root_of
 from ynncore.schedule.schedule import Schedule
+from ynncore.stages.plan import root_of
 from ynncore.tuning.moves import Move, algorithm_moves, kernel_moves
 from ynncore.tuning.timing import difference, time_in_turns
 

@@ -8,7 +8,7 @@ from time import perf_counter_ns
 import numpy as np
 
 from ynncore.ir.types import Data, DType
-from ynncore.runtime.profile import Spread
+from ynncore.runtime.profiling.times import Spread
 from ynncore.runtime.runtime import Runtime
 
 _ROUNDS = 4

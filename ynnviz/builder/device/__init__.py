@@ -21,12 +21,12 @@ from reprlib import repr as brief
 from typing import Any
 
 from ynncore.errors import ArgumentError
-from ynncore.interpret.hazards import SLOW_KINDS, Hazard
-from ynncore.interpret.simulator import Logged, Simulation, simulate
 from ynncore.ir.device import DeviceProgram, Level
 from ynncore.ir.loop_printer import PrintedLine, lines_of, show_buffer, show_lines
 from ynncore.ir.types import Data
-from ynncore.schedule.binding import bind_loops
+from ynncore.reports.to_device import bind_loops
+from ynncore.simulate.device.simulator import Logged, Simulation, simulate
+from ynncore.simulate.hazards import SLOW_KINDS, Hazard
 from ynnviz.builder import arguments
 from ynnviz.builder.device.buffers import Buffer, Channel, ramp, shuffle
 from ynnviz.builder.device.draft import Draft

@@ -8,11 +8,11 @@ from typing import Any
 from ynncore.graph.node import Node
 from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
-from ynncore.ops import activations
-from ynncore.ops.contraction import Reduction
-from ynncore.ops.elementwise import Clamp, Elementwise, Math
-from ynncore.ops.normalization import BatchNorm, LayerNorm, LogSoftmax, Softmax
-from ynncore.ops.reductions import ArgReduction, Cumsum, Mean
+from ynncore.ops.pointwise import activations
+from ynncore.ops.pointwise.elementwise import Clamp, Elementwise, Math
+from ynncore.ops.products.contraction import Reduction
+from ynncore.ops.statistics.normalization import BatchNorm, LayerNorm, LogSoftmax, Softmax
+from ynncore.ops.statistics.reductions import ArgReduction, Cumsum, Mean
 from ynnviz.formats.export import shapes
 from ynnviz.formats.export.rules import exports, on_plain_floats
 from ynnviz.formats.export.wires import Wire, apply, cast, constant, elementwise

@@ -9,12 +9,12 @@ from typing import Any
 from ynncore.graph.node import Node, Value
 from ynncore.ir import build
 from ynncore.ir.expr import Dim
-from ynncore.ops.convolution import Conv
-from ynncore.ops.deconvolution import Deconv
-from ynncore.ops.linear import Dense, Matmul
-from ynncore.ops.pooling import AveragePool, MaxPool, Pool
-from ynncore.ops.resize import Resize
-from ynncore.ops.windows import Windowed
+from ynncore.ops.common.windows import Windowed
+from ynncore.ops.products.convolution import Conv
+from ynncore.ops.products.deconvolution import Deconv
+from ynncore.ops.products.linear import Dense, Matmul
+from ynncore.ops.spatial.pooling import AveragePool, MaxPool, Pool
+from ynncore.ops.spatial.resize import Resize
 from ynnviz.formats.export import shapes
 from ynnviz.formats.export.movement import befores_then_afters, channels_first, in_layout
 from ynnviz.formats.export.rules import exports, on_plain_floats

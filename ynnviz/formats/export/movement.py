@@ -9,10 +9,10 @@ from ynncore.graph.operator import Operator
 from ynncore.ir import build
 from ynncore.ir.expr import Dim
 from ynncore.ir.types import DType
-from ynncore.ops.indexing import BorderPad, Gather, Tile
-from ynncore.ops.layout import Concatenate, Pad, Reshape, Slice, Transpose
-from ynncore.ops.shaping import DepthToSpace
-from ynncore.ops.windows import Amounts
+from ynncore.ops.common.windows import Amounts
+from ynncore.ops.movement.indexing import BorderPad, Gather, Tile
+from ynncore.ops.movement.layout import Concatenate, Pad, Reshape, Slice, Transpose
+from ynncore.ops.movement.shaping import DepthToSpace
 from ynnviz.formats.export import shapes
 from ynnviz.formats.export.rules import exports
 from ynnviz.formats.export.wires import Wire, apply, cast, constant, transpose

@@ -9,8 +9,8 @@ import numpy as np
 from ynncore.graph.node import Decomposition, Node, TensorType, Value, nodes_of
 from ynncore.ir import build
 from ynncore.ir.types import DType
-from ynncore.ops.convolution import Conv
-from ynncore.ops.linear import Matmul
+from ynncore.ops.products.convolution import Conv
+from ynncore.ops.products.linear import Matmul
 from ynncore.ops.quantized.convert import Dequantize, Quantize
 from ynncore.ops.quantized.dynamic import DequantizeLinear, QuantizeLinear
 from ynncore.ops.quantized.products import ScaledProduct

@@ -17,7 +17,7 @@ from ynncore.ir.opaque import Opaque
 from ynncore.ir.stage import Array, Constant, stages_of
 from ynncore.ir.traverse import substitute, walk
 from ynncore.ir.types import DType
-from ynncore.ops.axes import flat_index
+from ynncore.ops.common.axes import flat_index
 from ynnviz.formats.export import shapes
 from ynnviz.formats.export.formulas import Formula
 from ynnviz.formats.export.wires import Wire, cast, constant, right_aligned

@@ -13,16 +13,16 @@ from functools import cache
 import numpy as np
 
 from ynncore.errors import RunError, ShapeError
+from ynncore.evaluate.graphs import evaluate
 from ynncore.graph.graph import Graph
 from ynncore.graph.instantiate import instantiate
 from ynncore.graph.node import Node, Value, constant
-from ynncore.interpret.evaluate import evaluate
 from ynncore.ir import algebra, build, traverse
 from ynncore.ir import expr as ir
 from ynncore.ir.expr import Const, Dim, Expr, Op
 from ynncore.ir.stage import Array, Constant, Stage
 from ynncore.ir.types import INDEX, Data, DType
-from ynncore.ops.sources import Sizes
+from ynncore.ops.movement.sources import Sizes
 
 MAX_ELEMENTS = 64
 """The largest tensor that shape arithmetic is followed through."""

@@ -16,7 +16,7 @@ from ynncore.graph.limits import check_shape
 from ynncore.graph.node import Node, TensorType, Value, constant
 from ynncore.graph.operator import Unknown
 from ynncore.ir.types import DType
-from ynncore.ops.bundle import as_one_node
+from ynncore.ops.common.bundle import as_one_node
 from ynncore.ops.user.registry import Kernel
 from ynnviz.formats.onnx.call import Call
 from ynnviz.formats.onnx.converters import CONVERTERS

@@ -10,8 +10,8 @@ from pathlib import Path
 from ynncore.errors import FormatError
 from ynncore.graph.graph import Graph
 from ynncore.ir.traverse import resolve
-from ynncore.runtime.profile import KernelTime, Profile, StageTime
-from ynncore.schedule.node_work import node_bytes, node_flops, usual_sizes
+from ynncore.runtime.profiling.times import KernelTime, Profile, StageTime
+from ynncore.stages.node_work import node_bytes, node_flops, usual_sizes
 from ynnviz.formats.profiles.litert import read_litert
 from ynnviz.formats.profiles.matching import match_kernels, sizes_seen
 from ynnviz.formats.profiles.onnxruntime import read_onnxruntime

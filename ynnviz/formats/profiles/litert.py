@@ -10,7 +10,7 @@ import re
 from dataclasses import replace
 
 from ynncore.errors import FormatError
-from ynncore.runtime.profile import Spread
+from ynncore.runtime.profiling.times import Spread
 from ynnviz.formats.profiles.recording import ForeignKernel, Recording
 
 _HEADING = "Operator-wise Profiling Info for Regular Benchmark Runs"

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ynncore.errors import FormatError
-from ynncore.runtime.profile import Spread, TimeSlice
+from ynncore.runtime.profiling.times import Spread, TimeSlice
 from ynnviz.formats.profiles.recording import ForeignKernel, Recording
 
 _SUFFIX = "_kernel_time"

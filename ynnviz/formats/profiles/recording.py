@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ynncore.runtime.profile import Spread, TimeSlice
+from ynncore.runtime.profiling.times import Spread, TimeSlice
 
 
 @dataclass(frozen=True)

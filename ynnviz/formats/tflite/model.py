@@ -13,7 +13,7 @@ from ynncore.graph.operator import Unknown
 from ynncore.ir.expr import Dim, Symbol
 from ynncore.ir.stage import topological
 from ynncore.ir.types import DType
-from ynncore.ops.densify import Densify
+from ynncore.ops.movement.densify import Densify
 from ynnviz.formats.onnx.folding import Folder
 from ynnviz.formats.tflite import converters as converters
 from ynnviz.formats.tflite.call import CONVERTERS, Call

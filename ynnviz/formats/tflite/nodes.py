@@ -8,10 +8,10 @@ from dataclasses import replace
 
 from ynncore.errors import FormatError, UnsupportedError
 from ynncore.graph.node import Node, Value
-from ynncore.ops.bundle import as_one_node
-from ynncore.ops.convolution import Conv
-from ynncore.ops.elementwise import Clamp
-from ynncore.ops.linear import Matmul
+from ynncore.ops.common.bundle import as_one_node
+from ynncore.ops.pointwise.elementwise import Clamp
+from ynncore.ops.products.convolution import Conv
+from ynncore.ops.products.linear import Matmul
 from ynncore.ops.quantized.wrapper import Quantized
 from ynnviz.formats.onnx.folding import Folder
 from ynnviz.formats.tflite.call import Call, Converter

@@ -12,7 +12,7 @@ from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
 from ynncore.passes.driver import optimize
 from ynncore.passes.history import History
-from ynncore.schedule.node_work import node_bytes, node_flops
+from ynncore.stages.node_work import node_bytes, node_flops
 from ynnviz.views import style
 from ynnviz.views.charts import draw_roofline, draw_spread
 from ynnviz.views.explorer import colourings, forms

@@ -11,7 +11,7 @@ from ynncore.graph.quantization import Quantization
 from ynncore.ir import build
 from ynncore.ir.expr import Dim
 from ynncore.ir.types import Data, DType
-from ynncore.ops.axes import normalize_axis, show_shape
+from ynncore.ops.common.axes import normalize_axis, show_shape
 
 
 def parameter_shape(shape: tuple[Dim, ...], axis: int | None, block: int | None) -> tuple[Dim, ...]:

@@ -17,13 +17,13 @@ from ynncore.graph.operator import Composite
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Op
 from ynncore.ir.types import DType
-from ynncore.ops.contraction import Reduction
-from ynncore.ops.convolution import Conv
-from ynncore.ops.deconvolution import Deconv
-from ynncore.ops.elementwise import Math, Where
-from ynncore.ops.layout import Broadcast, Pad, Reshape, Transpose
-from ynncore.ops.linear import Matmul
-from ynncore.ops.precision import converted
+from ynncore.ops.common.precision import converted
+from ynncore.ops.movement.layout import Broadcast, Pad, Reshape, Transpose
+from ynncore.ops.pointwise.elementwise import Math, Where
+from ynncore.ops.products.contraction import Reduction
+from ynncore.ops.products.convolution import Conv
+from ynncore.ops.products.deconvolution import Deconv
+from ynncore.ops.products.linear import Matmul
 from ynncore.ops.quantized.parameters import check_storage
 from ynncore.ops.quantized.rounding import Saturate, aligned, relabel
 

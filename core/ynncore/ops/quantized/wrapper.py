@@ -14,12 +14,13 @@ from ynncore.graph.operator import Composite, Operator
 from ynncore.graph.quantization import Quantization
 from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
-from ynncore.ops.contraction import Reduction
-from ynncore.ops.convolution import Conv
-from ynncore.ops.elementwise import Clamp, Math
-from ynncore.ops.layout import Movement, Pad
-from ynncore.ops.linear import Matmul
-from ynncore.ops.precision import converted
+from ynncore.ops.common.precision import converted
+from ynncore.ops.movement.layout import Movement, Pad
+from ynncore.ops.movement.selection import Trilu
+from ynncore.ops.pointwise.elementwise import Clamp, Math
+from ynncore.ops.products.contraction import Reduction
+from ynncore.ops.products.convolution import Conv
+from ynncore.ops.products.linear import Matmul
 from ynncore.ops.quantized.convert import Dequantize, Quantize, Requantize, quantization_of
 from ynncore.ops.quantized.dynamic import DynamicQuantize
 from ynncore.ops.quantized.parameters import quantized_level
@@ -35,7 +36,6 @@ from ynncore.ops.quantized.products import (
     per_output,
 )
 from ynncore.ops.quantized.rounding import Relabel, relabel, saturate
-from ynncore.ops.selection import Trilu
 
 F32 = DType.F32
 

@@ -13,8 +13,8 @@ from ynncore.ir.expr import Expr, Symbol
 from ynncore.ir.stage import topological
 from ynncore.ir.traverse import substitute
 from ynncore.ir.types import INDEX
-from ynncore.ops.bundle import Bundle
-from ynncore.ops.indexing import Copy
+from ynncore.ops.common.bundle import Bundle
+from ynncore.ops.movement.indexing import Copy
 from ynncore.ops.user.compute import Compute
 
 Labels = tuple[str | None, tuple[str | None, ...]]

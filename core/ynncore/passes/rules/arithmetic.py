@@ -7,9 +7,9 @@ import numpy as np
 from ynncore.graph.node import Node, Value, scalar
 from ynncore.ir import build
 from ynncore.ir.expr import Op
-from ynncore.ops.activations import Rsqrt, Square
-from ynncore.ops.elementwise import Math
-from ynncore.ops.layout import Broadcast
+from ynncore.ops.movement.layout import Broadcast
+from ynncore.ops.pointwise.activations import Rsqrt, Square
+from ynncore.ops.pointwise.elementwise import Math
 from ynncore.passes.rule import Obstacle, Outcome, fusion, not_merged, rule
 from ynncore.passes.rules.operands import uniform_value, with_constant
 from ynncore.passes.uses import Uses

@@ -7,8 +7,8 @@ from typing import Protocol
 
 from ynncore.graph.node import Node, Value
 from ynncore.ir.expr import Op
-from ynncore.ops.activations import HardSigmoid, Square
-from ynncore.ops.elementwise import Clamp, Math
+from ynncore.ops.pointwise.activations import HardSigmoid, Square
+from ynncore.ops.pointwise.elementwise import Clamp, Math
 from ynncore.passes.rebuild import derive
 from ynncore.passes.rule import Outcome, fusion, not_merged, rule
 from ynncore.passes.rules.operands import uniform_value, with_constant

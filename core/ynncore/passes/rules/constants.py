@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 
+from ynncore.evaluate.arrays import evaluate_arrays
 from ynncore.graph.instantiate import instantiate
 from ynncore.graph.node import Node, Value, constant
 from ynncore.graph.operator import Composite, Primitive
-from ynncore.interpret.arrays import evaluate_arrays
 from ynncore.ir.expr import Symbol
 from ynncore.ir.stage import Constant, stages_of
-from ynncore.ops.densify import Densify
-from ynncore.ops.elementwise import Convert
+from ynncore.ops.movement.densify import Densify
+from ynncore.ops.pointwise.elementwise import Convert
 from ynncore.ops.quantized.convert import Dequantize
 from ynncore.ops.quantized.dynamic import DequantizeLinear
 from ynncore.passes.rule import Obstacle, Outcome, rule

@@ -6,7 +6,7 @@ import numpy as np
 
 from ynncore.graph.node import Node, Value
 from ynncore.ir.types import DType
-from ynncore.ops.elementwise import Convert
+from ynncore.ops.pointwise.elementwise import Convert
 from ynncore.passes.rule import Outcome, not_merged, rule
 
 

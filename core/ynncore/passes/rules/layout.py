@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ynncore.graph.node import Node, Value
-from ynncore.ops.axes import broadcast_shape, normalize_axes
-from ynncore.ops.contraction import Reduction
-from ynncore.ops.densify import Densify
-from ynncore.ops.elementwise import Elementwise
-from ynncore.ops.indexing import BorderPad, Copy, Tile
-from ynncore.ops.layout import Broadcast, Concatenate, Pad, Reshape, Slice, Transpose
-from ynncore.ops.reductions import ArgReduction, Statistic
-from ynncore.ops.shaping import ExpandDims, FuseDims, SplitDim, Squeeze
+from ynncore.ops.common.axes import broadcast_shape, normalize_axes
+from ynncore.ops.movement.densify import Densify
+from ynncore.ops.movement.indexing import BorderPad, Copy, Tile
+from ynncore.ops.movement.layout import Broadcast, Concatenate, Pad, Reshape, Slice, Transpose
+from ynncore.ops.movement.shaping import ExpandDims, FuseDims, SplitDim, Squeeze
+from ynncore.ops.pointwise.elementwise import Elementwise
+from ynncore.ops.products.contraction import Reduction
+from ynncore.ops.statistics.reductions import ArgReduction, Statistic
 from ynncore.passes.rebuild import derive
 from ynncore.passes.rule import Outcome, fusion, not_merged, rule
 from ynncore.passes.uses import Uses

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ynncore.graph.node import Node, Value
 from ynncore.ir.expr import Op
-from ynncore.ops.elementwise import Math
+from ynncore.ops.pointwise.elementwise import Math
 
 _COMMUTATIVE = {Math(op) for op in (Op.ADD, Op.MUL, Op.MIN, Op.MAX)}
 

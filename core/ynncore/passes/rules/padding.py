@@ -7,11 +7,11 @@ from dataclasses import replace
 from ynncore.graph.node import Node, Value
 from ynncore.graph.operator import Operator
 from ynncore.ir import build
-from ynncore.ops.convolution import Conv
-from ynncore.ops.deconvolution import Deconv
-from ynncore.ops.layout import Pad
-from ynncore.ops.pooling import Pool
+from ynncore.ops.movement.layout import Pad
+from ynncore.ops.products.convolution import Conv
+from ynncore.ops.products.deconvolution import Deconv
 from ynncore.ops.quantized.wrapper import Quantized
+from ynncore.ops.spatial.pooling import Pool
 from ynncore.passes.rebuild import derive
 from ynncore.passes.rule import Outcome, fusion, not_merged
 from ynncore.passes.rules.operands import uniform_value

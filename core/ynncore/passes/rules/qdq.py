@@ -10,10 +10,10 @@ from ynncore.graph.node import Node, Value, constant
 from ynncore.graph.operator import Composite, Operator, Primitive
 from ynncore.graph.quantization import Quantization
 from ynncore.ir.types import DType
-from ynncore.ops.convolution import Conv
-from ynncore.ops.elementwise import Clamp
-from ynncore.ops.layout import Transpose
-from ynncore.ops.linear import Matmul
+from ynncore.ops.movement.layout import Transpose
+from ynncore.ops.pointwise.elementwise import Clamp
+from ynncore.ops.products.convolution import Conv
+from ynncore.ops.products.linear import Matmul
 from ynncore.ops.quantized.convert import Dequantize, Quantize, Requantize
 from ynncore.ops.quantized.dynamic import DequantizeLinear, QuantizeLinear
 from ynncore.ops.quantized.rounding import Relabel, relabel

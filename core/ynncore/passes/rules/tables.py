@@ -7,15 +7,15 @@ from functools import lru_cache
 
 import numpy as np
 
+from ynncore.evaluate.graphs import evaluate_node
 from ynncore.graph.node import Node, Value, constant
 from ynncore.graph.operator import Composite
-from ynncore.interpret.evaluate import evaluate_node
 from ynncore.ir import build
 from ynncore.ir.expr import Apply, Op, Var
 from ynncore.ir.traverse import walk
 from ynncore.ir.types import Data, DType
-from ynncore.ops.elementwise import Elementwise
-from ynncore.ops.layout import Reshape
+from ynncore.ops.movement.layout import Reshape
+from ynncore.ops.pointwise.elementwise import Elementwise
 from ynncore.ops.quantized.rounding import Lookup, Relabel
 from ynncore.passes.rule import Obstacle, Outcome, fusion
 from ynncore.passes.uses import Uses

@@ -7,11 +7,11 @@ import numpy as np
 from ynncore.graph.node import Node, Value, constant
 from ynncore.ir.expr import Op
 from ynncore.ir.types import Data
-from ynncore.ops.convolution import Conv
-from ynncore.ops.deconvolution import Deconv
-from ynncore.ops.elementwise import Math
-from ynncore.ops.linear import Matmul
-from ynncore.ops.normalization import BatchNorm
+from ynncore.ops.pointwise.elementwise import Math
+from ynncore.ops.products.convolution import Conv
+from ynncore.ops.products.deconvolution import Deconv
+from ynncore.ops.products.linear import Matmul
+from ynncore.ops.statistics.normalization import BatchNorm
 from ynncore.passes.rebuild import derive
 from ynncore.passes.rule import Obstacle, Outcome, fusion
 from ynncore.passes.rules.operands import with_constant

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from ynncore.errors import ScheduleError
 from ynncore.graph.graph import Names
-from ynncore.schedule.stored import Stored
+from ynncore.stages.stored import Stored
 from ynncore.target.cpu import Target
 
 

@@ -9,22 +9,22 @@ from functools import partial
 import numpy as np
 
 from ynncore.errors import ScheduleError
-from ynncore.interpret.arrays import evaluate_stage
+from ynncore.evaluate.arrays import evaluate_stage
 from ynncore.ir import build
 from ynncore.ir.expr import Apply, Cast, Dim, Expr, Op, Read, Reduce, Var
 from ynncore.ir.stage import Array, Constant, Stage
 from ynncore.ir.traverse import rewrite, substitute
 from ynncore.ir.types import Data, DType
+from ynncore.lower.packing import Derived, packable_reads
 from ynncore.schedule.algorithms import Algorithm
-from ynncore.schedule.algorithms.copies import enlarged, part_of
+from ynncore.schedule.algorithms.pack_input import enlarged, part_of
 from ynncore.schedule.algorithms.winograd_transforms import (
     POINTS,
     filter_matrix,
     transform_input,
     transform_output,
 )
-from ynncore.schedule.packing import Derived, packable_reads
-from ynncore.schedule.stored import Stored
+from ynncore.stages.stored import Stored
 from ynncore.target.cpu import Target
 
 _LARGEST_WEIGHT = 1e30

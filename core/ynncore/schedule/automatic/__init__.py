@@ -13,10 +13,10 @@ from ynncore.schedule.automatic.grouping import Group, Grouping
 from ynncore.schedule.automatic.layouts import Layout, Layouts
 from ynncore.schedule.automatic.nesting import plan_for, shared_plan
 from ynncore.schedule.automatic.reasons import about_group, about_root, about_tile
-from ynncore.schedule.plan import THREADS, Level, Loop, Plan
-from ynncore.schedule.program import Program
-from ynncore.schedule.records import Decision
-from ynncore.schedule.stored import Stored
+from ynncore.stages.plan import THREADS, Level, Loop, Plan
+from ynncore.stages.program import Program
+from ynncore.stages.records import Decision
+from ynncore.stages.stored import Stored
 from ynncore.target import costs
 from ynncore.target.cpu import Target
 

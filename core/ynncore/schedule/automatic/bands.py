@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ynncore.ir import algebra
 from ynncore.ir.expr import Const, Expr, Read, Var
-from ynncore.schedule.stored import Stored
+from ynncore.stages.stored import Stored
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,14 @@ from collections.abc import Iterator, Mapping
 from ynncore.ir import algebra, build
 from ynncore.ir.stage import Constant
 from ynncore.schedule.algorithms import Algorithm
-from ynncore.schedule.algorithms.copies import PackInput
-from ynncore.schedule.algorithms.partials import PartialReduce
+from ynncore.schedule.algorithms.dot4 import Dot4, byte_products, operand_type
+from ynncore.schedule.algorithms.pack_input import PackInput
+from ynncore.schedule.algorithms.partial_reduce import PartialReduce
 from ynncore.schedule.algorithms.winograd import Winograd, find_pattern, has_tame_weights
-from ynncore.schedule.algorithms.words import Dot4, byte_products, operand_type
 from ynncore.schedule.automatic.layouts import Layout, Layouts
-from ynncore.schedule.program import Program
-from ynncore.schedule.records import Decision
-from ynncore.schedule.stored import Stored
+from ynncore.stages.program import Program
+from ynncore.stages.records import Decision
+from ynncore.stages.stored import Stored
 from ynncore.target import costs
 from ynncore.target.cpu import Target
 

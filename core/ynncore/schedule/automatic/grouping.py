@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from ynncore.ir.expr import Var
 from ynncore.ir.stage import Array
+from ynncore.lower.keys import digest, wiring
 from ynncore.schedule.automatic.bands import Band, follow
 from ynncore.schedule.automatic.layouts import Layout
 from ynncore.schedule.automatic.nesting import outer_order
 from ynncore.schedule.automatic.tiling import Tiling
 from ynncore.schedule.automatic.workload import Workload
-from ynncore.schedule.signature import digest, wiring
 from ynncore.target import costs
 from ynncore.target.cpu import Target, usable_cores
 from ynncore.target.disk_cache import remembered

@@ -10,8 +10,8 @@ from ynncore.ir.expr import Var
 from ynncore.ir.stage import Array
 from ynncore.schedule.automatic.tiling import Region, Tiling
 from ynncore.schedule.automatic.workload import Arrangement, Workload
-from ynncore.schedule.program import Program
-from ynncore.schedule.stored import Stored
+from ynncore.stages.program import Program
+from ynncore.stages.stored import Stored
 from ynncore.target import costs
 from ynncore.target.cpu import Target
 

@@ -10,7 +10,7 @@ from ynncore.ir.loops import LoopKind
 from ynncore.schedule.automatic.layouts import Layout
 from ynncore.schedule.automatic.tiling import Side, Tiling
 from ynncore.schedule.automatic.workload import Stream, Workload
-from ynncore.schedule.plan import Fusion, Loop, Plan
+from ynncore.stages.plan import Fusion, Loop, Plan
 from ynncore.target.cpu import usable_cores
 
 _LEAST_SHARED_CYCLES = 12_000

@@ -8,8 +8,8 @@ from ynncore.schedule.automatic.grouping import Group
 from ynncore.schedule.automatic.layouts import Layout
 from ynncore.schedule.automatic.nesting import name_of
 from ynncore.schedule.automatic.tiling import Tiling
-from ynncore.schedule.records import Decision
-from ynncore.schedule.stored import Stored
+from ynncore.stages.records import Decision
+from ynncore.stages.stored import Stored
 from ynncore.target.costs import CYCLE_NS
 
 

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from ynncore.ir import algebra, build
 from ynncore.ir.expr import Apply, Cast, Const, Dim, Expr, Guard, Op, Read, Reduce, Var
-from ynncore.ir.intervals import is_size
 from ynncore.ir.stage import Array
+from ynncore.ir.symbolic_bounds import is_size
 from ynncore.ir.traverse import substitute
 from ynncore.ir.types import INDEX
-from ynncore.schedule.packing import packable_reads
-from ynncore.schedule.stored import Access, Stored, box_of
+from ynncore.lower.packing import packable_reads
+from ynncore.stages.stored import Access, Stored, box_of
 from ynncore.target import costs
 from ynncore.target.cpu import Target
 

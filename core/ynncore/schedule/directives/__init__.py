@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from ynncore.errors import ScheduleError
 from ynncore.schedule.directives import loops, places, stages, storage
 from ynncore.schedule.directives.draft import Draft
-from ynncore.schedule.records import Directive
 from ynncore.schedule.schedule import Schedule
+from ynncore.stages.records import Directive
 
 _FUNCTIONS: tuple[Callable[..., None], ...] = (
     loops.split, loops.tile, loops.resize, loops.reorder, loops.fuse, loops.rename, loops.parallel,

@@ -8,13 +8,13 @@ from typing import Any
 
 from ynncore.errors import ScheduleError
 from ynncore.ir.opaque import Opaque
+from ynncore.schedule.automatic.partial_plans import automated
 from ynncore.schedule.directives.names import stored_named, text_argument
 from ynncore.schedule.legality import loops_problem, place_problem, quoted, storage_problem
-from ynncore.schedule.partial_plans import automated
 from ynncore.schedule.pipeline import Pipeline, Recipe
-from ynncore.schedule.plan import Level, Plan, plain_loops, root_of
 from ynncore.schedule.schedule import OUTER_LOOPS, Schedule
-from ynncore.schedule.stored import Stored
+from ynncore.stages.plan import Level, Plan, plain_loops, root_of
+from ynncore.stages.stored import Stored
 
 _LOOP_CHOICES = frozenset({"loops", OUTER_LOOPS})
 

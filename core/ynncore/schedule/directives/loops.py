@@ -8,15 +8,15 @@ from numbers import Integral
 from ynncore.errors import ScheduleError
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr
-from ynncore.ir.intervals import is_size
 from ynncore.ir.loops import LoopKind
+from ynncore.ir.symbolic_bounds import is_size
 from ynncore.ir.types import INDEX
+from ynncore.schedule.automatic.partial_plans import automated
 from ynncore.schedule.directives.draft import Draft
 from ynncore.schedule.directives.names import text_argument
 from ynncore.schedule.legality import MOST_LANES, is_reduction, quoted, reordering_problem
-from ynncore.schedule.partial_plans import automated
-from ynncore.schedule.plan import THREADS, Fusion, Level, Loop, most_cells, most_trips, plain_loops
-from ynncore.schedule.size_text import parse_size
+from ynncore.stages.plan import THREADS, Fusion, Level, Loop, most_cells, most_trips, plain_loops
+from ynncore.stages.size_text import parse_size
 
 MOST_STEP = 1 << 24
 _SPARE_STEP = 1024

@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ynncore.errors import ScheduleError
+from ynncore.schedule.automatic.partial_plans import automated
 from ynncore.schedule.directives.draft import Draft
 from ynncore.schedule.directives.names import sole_host, stage_named, stored_named
 from ynncore.schedule.legality import place_problem
-from ynncore.schedule.partial_plans import automated
-from ynncore.schedule.plan import Level, Loop, is_within, root_of
 from ynncore.schedule.schedule import OUTER_LOOPS
+from ynncore.stages.plan import Level, Loop, is_within, root_of
 
 
 def _store(draft: Draft, name: str) -> None:

@@ -8,18 +8,18 @@ from functools import partial
 
 from ynncore.errors import ScheduleError
 from ynncore.graph.node import Node
-from ynncore.passes.sparse_clusters import find_clusters
+from ynncore.passes.sparse.clusters import find_clusters
 from ynncore.schedule.algorithms import Algorithm
-from ynncore.schedule.algorithms.copies import PackInput
-from ynncore.schedule.algorithms.partials import PartialReduce
+from ynncore.schedule.algorithms.dot4 import Dot4
+from ynncore.schedule.algorithms.pack_input import PackInput
+from ynncore.schedule.algorithms.partial_reduce import PartialReduce
 from ynncore.schedule.algorithms.winograd import Winograd
-from ynncore.schedule.algorithms.words import Dot4
 from ynncore.schedule.directives.draft import Draft
 from ynncore.schedule.directives.loops import whole_number
 from ynncore.schedule.directives.names import authored_node, definition, stage_named, text_argument
-from ynncore.schedule.inlining import forced_storage
 from ynncore.schedule.pipeline import Pipeline, sparse_operators
-from ynncore.schedule.records import snake_case
+from ynncore.stages.inlining import forced_storage
+from ynncore.stages.records import snake_case
 
 _MOST_FIELD = 1 << 16
 

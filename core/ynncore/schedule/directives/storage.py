@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from ynncore.errors import ScheduleError
+from ynncore.lower.packing import packable_reads
 from ynncore.schedule.directives.draft import Draft
 from ynncore.schedule.directives.loops import whole_number
 from ynncore.schedule.directives.names import text_argument
 from ynncore.schedule.legality import quoted
-from ynncore.schedule.packing import packable_reads
 
 _MOST_ALIGNMENT = 1024
 _MOST_DISTANCE = 1 << 16

@@ -5,11 +5,11 @@ from __future__ import annotations
 from ynncore.graph.checks import require
 from ynncore.graph.node import Value
 from ynncore.ir import build
-from ynncore.ops.attention import Attention
-from ynncore.ops.indexing import Gather
-from ynncore.ops.layout import Concatenate
-from ynncore.ops.rope import Rope
-from ynncore.ops.shaping import ExpandDims, FuseDims, SplitDim, move_axis
+from ynncore.ops.movement.indexing import Gather
+from ynncore.ops.movement.layout import Concatenate
+from ynncore.ops.movement.shaping import ExpandDims, FuseDims, SplitDim, move_axis
+from ynncore.ops.transformer.attention import Attention
+from ynncore.ops.transformer.rope import Rope
 from ynnviz.formats.onnx.call import Call, converts, outputs
 
 

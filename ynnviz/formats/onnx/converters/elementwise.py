@@ -13,10 +13,10 @@ from ynncore.graph.node import Value, scalar
 from ynncore.graph.operator import Operator
 from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
-from ynncore.ops import activations
-from ynncore.ops.elementwise import Clamp, Convert, Math, Where
-from ynncore.ops.layout import Reshape
-from ynncore.ops.precision import converted
+from ynncore.ops.common.precision import converted
+from ynncore.ops.movement.layout import Reshape
+from ynncore.ops.pointwise import activations
+from ynncore.ops.pointwise.elementwise import Clamp, Convert, Math, Where
 from ynnviz.formats.onnx.call import Call, converts
 from ynnviz.formats.onnx.tensors import element_type
 

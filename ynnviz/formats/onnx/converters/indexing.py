@@ -6,12 +6,12 @@ from ynncore.graph.checks import require
 from ynncore.graph.node import Value
 from ynncore.ir import build
 from ynncore.ir.expr import Dim
-from ynncore.ops.axes import normalize_axes, normalize_axis, show_shape
-from ynncore.ops.indexing import BorderPad, Gather
-from ynncore.ops.layout import Concatenate, Pad, Slice
-from ynncore.ops.selection import GatherElements, GatherNd, Trilu
-from ynncore.ops.shaping import Split
-from ynncore.ops.slicing import from_end, span
+from ynncore.ops.common.axes import normalize_axes, normalize_axis, show_shape
+from ynncore.ops.common.slicing import from_end, span
+from ynncore.ops.movement.indexing import BorderPad, Gather
+from ynncore.ops.movement.layout import Concatenate, Pad, Slice
+from ynncore.ops.movement.selection import GatherElements, GatherNd, Trilu
+from ynncore.ops.movement.shaping import Split
 from ynnviz.formats.onnx.call import Call, converts, outputs
 
 _ENDLESS = 2**31 - 1

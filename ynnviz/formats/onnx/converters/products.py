@@ -5,11 +5,11 @@ from __future__ import annotations
 from ynncore.graph.node import Value, scalar
 from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
-from ynncore.ops.convolution import Conv
-from ynncore.ops.einsum import Einsum
-from ynncore.ops.elementwise import Math
-from ynncore.ops.linear import Dense, Matmul
-from ynncore.ops.precision import converted
+from ynncore.ops.common.precision import converted
+from ynncore.ops.pointwise.elementwise import Math
+from ynncore.ops.products.convolution import Conv
+from ynncore.ops.products.einsum import Einsum
+from ynncore.ops.products.linear import Dense, Matmul
 from ynncore.ops.quantized.dynamic import DequantizeLinear, DynamicQuantizeLinear, QuantizeLinear
 from ynncore.ops.quantized.products import IntegerProduct, ScaledProduct
 from ynnviz.formats.onnx.call import Call, converts, outputs

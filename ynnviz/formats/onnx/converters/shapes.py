@@ -10,11 +10,11 @@ from ynncore.graph.node import Value, constant, scalar
 from ynncore.ir import build
 from ynncore.ir.expr import Const, Op, Operand
 from ynncore.ir.types import DType
-from ynncore.ops.axes import show_shape
-from ynncore.ops.indexing import Tile
-from ynncore.ops.layout import Broadcast, Reshape, Transpose
-from ynncore.ops.shaping import DepthToSpace, ExpandDims, SpaceToDepth, Squeeze
-from ynncore.ops.sources import Iota, Sizes
+from ynncore.ops.common.axes import show_shape
+from ynncore.ops.movement.indexing import Tile
+from ynncore.ops.movement.layout import Broadcast, Reshape, Transpose
+from ynncore.ops.movement.shaping import DepthToSpace, ExpandDims, SpaceToDepth, Squeeze
+from ynncore.ops.movement.sources import Iota, Sizes
 from ynnviz.formats.onnx.call import Call, converts
 from ynnviz.formats.onnx.folding import as_size
 

@@ -8,15 +8,15 @@ from ynncore.errors import UnsupportedError
 from ynncore.graph.node import Value, scalar
 from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
-from ynncore.ops.activations import Rsqrt
-from ynncore.ops.axes import normalize_axis
-from ynncore.ops.channel_norms import GroupNorm, InstanceNorm, LocalResponseNorm, LpNormalize
-from ynncore.ops.contraction import Reduction
-from ynncore.ops.elementwise import Math, Where
-from ynncore.ops.layout import Reshape
-from ynncore.ops.normalization import BatchNorm, LayerNorm, LogSoftmax, RmsNorm, Softmax
-from ynncore.ops.precision import converted
-from ynncore.ops.reductions import ArgReduction, Cumsum, Mean, SumSquared, Variance
+from ynncore.ops.common.axes import normalize_axis
+from ynncore.ops.common.precision import converted
+from ynncore.ops.movement.layout import Reshape
+from ynncore.ops.pointwise.activations import Rsqrt
+from ynncore.ops.pointwise.elementwise import Math, Where
+from ynncore.ops.products.contraction import Reduction
+from ynncore.ops.statistics.channel_norms import GroupNorm, InstanceNorm, LocalResponseNorm, LpNormalize
+from ynncore.ops.statistics.normalization import BatchNorm, LayerNorm, LogSoftmax, RmsNorm, Softmax
+from ynncore.ops.statistics.reductions import ArgReduction, Cumsum, Mean, SumSquared, Variance
 from ynnviz.formats.onnx.call import Call, converts
 from ynnviz.formats.onnx.converters.shapes import flattened
 from ynnviz.formats.onnx.tensors import element_type

@@ -12,14 +12,14 @@ from ynncore.graph.node import Value
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Op
 from ynncore.ir.types import DType
-from ynncore.ops.axes import normalize_axes, show_shape
-from ynncore.ops.contraction import Reduction
-from ynncore.ops.deconvolution import Deconv
-from ynncore.ops.elementwise import Math
-from ynncore.ops.pooling import ArgmaxPool, AveragePool, MaxPool, Unpool
-from ynncore.ops.precision import converted
-from ynncore.ops.reductions import Mean
-from ynncore.ops.resize import Coordinates, Mode, Resize, Rounding
+from ynncore.ops.common.axes import normalize_axes, show_shape
+from ynncore.ops.common.precision import converted
+from ynncore.ops.pointwise.elementwise import Math
+from ynncore.ops.products.contraction import Reduction
+from ynncore.ops.products.deconvolution import Deconv
+from ynncore.ops.spatial.pooling import ArgmaxPool, AveragePool, MaxPool, Unpool
+from ynncore.ops.spatial.resize import Coordinates, Mode, Resize, Rounding
+from ynncore.ops.statistics.reductions import Mean
 from ynnviz.formats.onnx.call import Call, converts, outputs
 from ynnviz.formats.onnx.folding import as_size
 

@@ -8,10 +8,10 @@ from ynncore.errors import UnsupportedError
 from ynncore.graph.node import Value
 from ynncore.graph.operator import Operator
 from ynncore.ir.expr import Op
-from ynncore.ops import activations
-from ynncore.ops.densify import Densify
-from ynncore.ops.elementwise import Clamp, Convert, Math, Where
-from ynncore.ops.layout import Reshape
+from ynncore.ops.movement.densify import Densify
+from ynncore.ops.movement.layout import Reshape
+from ynncore.ops.pointwise import activations
+from ynncore.ops.pointwise.elementwise import Clamp, Convert, Math, Where
 from ynncore.ops.quantized.convert import Dequantize, Quantize, Requantize
 from ynnviz.formats.tflite.call import Call, converts
 

@@ -12,16 +12,16 @@ from ynncore.graph.node import Value, constant
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Op
 from ynncore.ir.types import DType
-from ynncore.ops.activations import Square
-from ynncore.ops.convolution import Conv
-from ynncore.ops.deconvolution import Deconv
-from ynncore.ops.elementwise import Math
-from ynncore.ops.layout import Reshape, Transpose
-from ynncore.ops.linear import Dense, Matmul
-from ynncore.ops.pooling import AveragePool, MaxPool
+from ynncore.ops.common.windows import Padding
+from ynncore.ops.movement.layout import Reshape, Transpose
+from ynncore.ops.pointwise.activations import Square
+from ynncore.ops.pointwise.elementwise import Math
+from ynncore.ops.products.convolution import Conv
+from ynncore.ops.products.deconvolution import Deconv
+from ynncore.ops.products.linear import Dense, Matmul
 from ynncore.ops.quantized.wrapper import counts_in
-from ynncore.ops.resize import Coordinates, Resize, Rounding
-from ynncore.ops.windows import Padding
+from ynncore.ops.spatial.pooling import AveragePool, MaxPool
+from ynncore.ops.spatial.resize import Coordinates, Resize, Rounding
 from ynnviz.formats.tflite.call import Call, converts
 
 

@@ -8,12 +8,20 @@ from ynncore.errors import FormatError
 from ynncore.graph.node import Node, Value
 from ynncore.ir import build
 from ynncore.ir.expr import Dim
-from ynncore.ops.axes import normalize_axes, normalize_axis
-from ynncore.ops.indexing import BorderPad, Gather, Tile
-from ynncore.ops.layout import Broadcast, Concatenate, Pad, Reshape, Slice, Transpose
-from ynncore.ops.selection import GatherNd
-from ynncore.ops.shaping import DepthToSpace, ExpandDims, SpaceToDepth, Split, Squeeze, Stack, slice_axis
-from ynncore.ops.slicing import from_end, span
+from ynncore.ops.common.axes import normalize_axes, normalize_axis
+from ynncore.ops.common.slicing import from_end, span
+from ynncore.ops.movement.indexing import BorderPad, Gather, Tile
+from ynncore.ops.movement.layout import Broadcast, Concatenate, Pad, Reshape, Slice, Transpose
+from ynncore.ops.movement.selection import GatherNd
+from ynncore.ops.movement.shaping import (
+    DepthToSpace,
+    ExpandDims,
+    SpaceToDepth,
+    Split,
+    Squeeze,
+    Stack,
+    slice_axis,
+)
 from ynnviz.formats.tflite.call import Call, converts
 
 

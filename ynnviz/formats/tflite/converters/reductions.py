@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from ynncore.graph.node import Value, scalar
 from ynncore.ir.expr import Op
-from ynncore.ops.axes import normalize_axis
-from ynncore.ops.channel_norms import LocalResponseNorm
-from ynncore.ops.contraction import Reduction
-from ynncore.ops.elementwise import Clamp, Math
-from ynncore.ops.normalization import LogSoftmax, Softmax
-from ynncore.ops.precision import converted
-from ynncore.ops.reductions import ArgReduction, Cumsum, Mean, SumSquared
-from ynncore.ops.shaping import move_axis
+from ynncore.ops.common.axes import normalize_axis
+from ynncore.ops.common.precision import converted
+from ynncore.ops.movement.shaping import move_axis
+from ynncore.ops.pointwise.elementwise import Clamp, Math
+from ynncore.ops.products.contraction import Reduction
+from ynncore.ops.statistics.channel_norms import LocalResponseNorm
+from ynncore.ops.statistics.normalization import LogSoftmax, Softmax
+from ynncore.ops.statistics.reductions import ArgReduction, Cumsum, Mean, SumSquared
 from ynnviz.formats.tflite.call import Call, converts
 
 _REDUCERS = {"SUM": Op.ADD, "REDUCE_PROD": Op.MUL, "REDUCE_MAX": Op.MAX, "REDUCE_MIN": Op.MIN}

@@ -10,11 +10,11 @@ from ynncore.errors import FormatError
 from ynncore.graph.node import Value, constant, scalar
 from ynncore.ir import build
 from ynncore.ir.expr import Op
-from ynncore.ops.axes import broadcast_shape, normalize_axis
-from ynncore.ops.elementwise import Math, Where
-from ynncore.ops.layout import Broadcast
-from ynncore.ops.shaping import ExpandDims
-from ynncore.ops.sources import Iota, Sizes
+from ynncore.ops.common.axes import broadcast_shape, normalize_axis
+from ynncore.ops.movement.layout import Broadcast
+from ynncore.ops.movement.shaping import ExpandDims
+from ynncore.ops.movement.sources import Iota, Sizes
+from ynncore.ops.pointwise.elementwise import Math, Where
 from ynnviz.formats.tflite.call import Call, converts
 
 

@@ -1,0 +1,1 @@
+"""Facts about expressions and loops, found without running them."""

@@ -1,0 +1,1 @@
+"""From stages and their plans to loop IR."""

@@ -1,0 +1,102 @@
+"""Keys that are equal for stages and groups of the same structure, found without lowering them."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from ynncore.ir.expr import Apply, Checked, Const, Dim, Expr, Read, Reduce, Sum, Symbol, Var
+from ynncore.ir.stage import Array
+from ynncore.stages.plan import Level, Plan
+from ynncore.stages.stored import Stored
+
+
+def digest(facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+def stage_key(stage: Stored) -> str:
+    """Covers everything but the arrays' names and the constants' contents."""
+    notes = vars(stage)
+    if "key" not in notes:
+        numbering = _Numbering(stage.sources)
+        roots = (*stage.axes, stage.body, *([] if stage.exact is None else [stage.exact]))
+        numbers = list(map(numbering.number, roots))
+        arrays = [
+            (type(array).__name__, array.dtype, [numbering.size(size) for size in array.shape])
+            for array in (stage.array, *stage.sources)
+        ]
+        notes["key"] = digest((numbers, numbering.facts, arrays, stage.is_pinned, stage.word))
+    return str(notes["key"])
+
+
+def wiring(stages: Iterable[Stored]) -> list[tuple[str, list[int]]]:
+    """Each stage's key and its arrays, numbered as they first appear."""
+    numbers: dict[Array, int] = {}
+    return [
+        (
+            stage_key(stage),
+            [numbers.setdefault(array, len(numbers)) for array in (stage.array, *stage.sources)],
+        )
+        for stage in stages
+    ]
+
+
+def group_key(members: Sequence[Stored], stages: Mapping[str, Stored], plans: Mapping[str, Plan]) -> str:
+    """Equal for groups that lower to the same loops."""
+    places = {member.name: str(place) for place, member in enumerate(members)}
+
+    def anonymous(level: Level | None) -> Level | None:
+        return None if level is None else Level(places[level.stage], level.loop)
+
+    def storage(array: Array) -> object:
+        if (stage := stages.get(array.name)) is None or stage.array is not array:
+            return None
+        plan = plans[stage.name]
+        return [plan.order.index(axis.name) for axis in stage.axes], plan.alignment
+
+    numbering = _Numbering(())
+    own = [plans[member.name] for member in members]
+    steps = [numbering.size(loop.step) for plan in own for loop in plan.loops]
+    own = [
+        replace(plan, compute_at=anonymous(plan.compute_at), store_at=anonymous(plan.store_at))
+        for plan in own
+    ]
+    stored = [storage(source) for member in members for source in member.sources]
+    return digest((wiring(members), own, steps, numbering.facts, stored))
+
+
+class _Numbering:
+    def __init__(self, sources: Sequence[Array]) -> None:
+        self.facts: list[object] = []
+        self._sources = {source: place for place, source in enumerate(sources)}
+        self._numbers: dict[Expr, int] = {}
+
+    def size(self, size: Dim) -> object:
+        """A symbol's name may read like a number or a formula, so sizes are not compared as text."""
+        return [self.number(size)] if isinstance(size, Expr) else size
+
+    def number(self, expr: Expr) -> int:
+        if (number := self._numbers.get(expr)) is None:
+            children = [self.number(child) for child in expr.children]
+            self.facts.append((type(expr).__name__, expr.dtype.label, children, self._details(expr)))
+            number = self._numbers[expr] = len(self._numbers)
+        return number
+
+    def _details(self, expr: Expr) -> object:
+        match expr:
+            case Read(source):
+                return self._sources[source]
+            case Const(value) | Symbol(value) | Checked(_, _, value):
+                return value
+            case Var(name, extent):
+                return name, None if extent is None else self.number(extent)
+            case Sum(terms, offset):
+                return offset, [(len(factors), coefficient) for factors, coefficient in terms]
+            case Apply(op):
+                return op.name
+            case Reduce(reducer, axes, _, component):
+                parts = (*axes, *reducer.left, *reducer.right, *reducer.results, *reducer.identities)
+                return component, [self.number(part) for part in parts]
+        return None

@@ -1,0 +1,1 @@
+"""Rules of axes, windows and precision that several families of operators share."""

@@ -1,0 +1,1 @@
+"""Operators that make, move or choose elements without computing on them."""

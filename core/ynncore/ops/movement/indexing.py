@@ -1,0 +1,111 @@
+"""Movements whose indices repeat, reflect or come from data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, assert_never
+
+from ynncore.errors import DTypeError, ShapeError
+from ynncore.graph.checks import require
+from ynncore.ir import build
+from ynncore.ir.expr import Dim, Expr, Read
+from ynncore.ir.stage import Array, Stage, compute
+from ynncore.ir.types import INDEX
+from ynncore.ops.common.axes import normalize_axis, same_size, show_shape
+from ynncore.ops.movement.layout import Movement, padded_shape
+
+
+def index_from_data(element: Expr, extent: Dim) -> Expr:
+    """A position along an axis, counted from the end if negative. One out of range fails the run."""
+    if not element.dtype.is_integer:
+        raise DTypeError(f"indices must be integers, not {element.dtype}. Convert them first.")
+    index = build.cast(element, INDEX)
+    if element.dtype.is_signed:
+        index = build.select(index < 0, index + extent, index)
+    return build.checked(index, extent, f"an index is out of range for an axis of size {extent}.")
+
+
+@dataclass(frozen=True)
+class Copy(Movement):
+    """y = x"""
+
+    def define(self, *inputs: Array) -> Stage:
+        (x,) = inputs
+        return compute("copy", x.shape, lambda *indices: x.stored(indices))
+
+
+@dataclass(frozen=True)
+class Gather(Movement):
+    """y[a, i, b] = x[a, indices[i], b], as `numpy.take`. The first `batch_dims` axes are shared."""
+
+    axis: int = 0
+    batch_dims: int = 0
+
+    def define(self, *inputs: Array) -> Stage:
+        x, indices = inputs
+        axis, batch = normalize_axis(self.axis, x.rank), self.batch_dims
+        complaint = f"{show_shape(x.shape)} and {show_shape(indices.shape)} must share {batch} batch axes."
+        require(0 <= batch <= min(axis, indices.rank), complaint)
+        for pair in zip(x.shape[:batch], indices.shape, strict=False):
+            same_size(pair, complaint)
+        unused = build.equal(build.product(indices.shape), 0)
+        require(unused | (x.shape[axis] > 0), f"every index is out of range for the empty axis {axis}.")
+        stop = axis + indices.rank - batch
+
+        def element(*at: Expr) -> Expr:
+            chosen = index_from_data(indices[at[:batch] + at[axis:stop]], x.shape[axis])
+            # `stored` would drop the index, and so its check, on an axis of size 1.
+            return Read(x, (*at[:axis], chosen, *at[stop:]))
+
+        return compute("gather", (*x.shape[:axis], *indices.shape[batch:], *x.shape[axis + 1 :]), element)
+
+
+@dataclass(frozen=True)
+class Tile(Movement):
+    """y[i] = x[i % size], with each axis `repeats` times as long"""
+
+    repeats: tuple[Dim, ...]
+
+    def define(self, *inputs: Array) -> Stage:
+        (x,) = inputs
+        if len(self.repeats) != x.rank:
+            raise ShapeError(f"{show_shape(x.shape)} needs {x.rank} repeat counts, not {self.repeats}.")
+        shape = [size * count for size, count in zip(x.shape, self.repeats, strict=True)]
+        return compute(
+            "tile", shape, lambda *at: x.stored(i % size for i, size in zip(at, x.shape, strict=True))
+        )
+
+
+@dataclass(frozen=True)
+class BorderPad(Movement):
+    """x padded with its own cells, by the modes of `numpy.pad`. Negative amounts crop."""
+
+    amounts: tuple[tuple[Dim, Dim], ...]
+    mode: Literal["edge", "reflect", "symmetric", "wrap"]
+
+    def define(self, *inputs: Array) -> Stage:
+        (x,) = inputs
+        shape = padded_shape(x, self.amounts)
+        for size, padded in zip(x.shape, shape, strict=True):
+            complaint = f"{show_shape(x.shape)} has an empty axis, and so no cells to pad it with."
+            require((build.const(size) > 0) | build.equal(padded, 0), complaint)
+
+        def element(*indices: Expr) -> Expr:
+            cells = zip(indices, self.amounts, x.shape, strict=True)
+            return x.stored(i if pair == (0, 0) else self._inside(i - pair[0], n) for i, pair, n in cells)
+
+        return compute("border_pad", shape, element)
+
+    def _inside(self, index: Expr, size: Dim) -> Expr:
+        match self.mode:
+            case "edge":
+                return build.clamp(index, 0, size - 1)
+            case "wrap":
+                return index % size
+            case "reflect" | "symmetric":
+                repeated = int(self.mode == "symmetric")
+                period = build.maximum(2 * (size - 1 + repeated), 1)
+                phase = index % period
+                return build.clamp(build.minimum(phase, period - repeated - phase), 0, size - 1)
+            case _:
+                assert_never(self.mode)

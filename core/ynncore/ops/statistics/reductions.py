@@ -1,0 +1,161 @@
+"""Statistics, positions of extremes and running sums."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import ClassVar
+
+from ynncore.graph.checks import require
+from ynncore.graph.node import Value
+from ynncore.graph.operator import Composite, Primitive
+from ynncore.ir import build
+from ynncore.ir.expr import Expr, Op, Previous, Reducer, Var
+from ynncore.ir.stage import Array, Stage, compute
+from ynncore.ir.types import DType
+from ynncore.ops.common.axes import flat_index, normalize_axes, normalize_axis, show_shape
+from ynncore.ops.common.precision import Widened, converted
+from ynncore.ops.movement.shaping import Stack
+from ynncore.ops.movement.sources import size_as
+from ynncore.ops.pointwise.activations import IsNan, Square
+from ynncore.ops.pointwise.elementwise import Math
+from ynncore.ops.products.contraction import Reduction, reduced_stage
+
+
+@dataclass(frozen=True)
+class Statistic(Widened):
+    axes: tuple[int, ...]
+    keepdims: bool = False
+
+    floats_only: ClassVar[bool] = False
+
+
+@dataclass(frozen=True)
+class Mean(Statistic):
+    """Σ x / count. Integers are summed in 64 bits, and their quotient is truncated."""
+
+    def steps(self, *inputs: Value) -> Value:
+        (x,) = inputs
+        wide = x.dtype if x.dtype.is_float or x.dtype is DType.U64 else DType.I64
+        count = build.product(x.shape[axis] for axis in normalize_axes(self.axes, x.rank))
+        total = Reduction(Op.ADD, self.axes, self.keepdims)(converted(x, wide))
+        return converted(Math(Op.DIV)(total, size_as(count, wide)), x.dtype)
+
+
+@dataclass(frozen=True)
+class SumSquared(Statistic):
+    """Σ x², plus the second input if there is one"""
+
+    def steps(self, *inputs: Value) -> Value:
+        return Reduction(Op.ADD, self.axes, self.keepdims)(Square()(inputs[0]), *inputs[1:])
+
+
+@dataclass(frozen=True)
+class MeanSquared(Statistic):
+    """Σ x² / count"""
+
+    def steps(self, *inputs: Value) -> Value:
+        return Mean(self.axes, self.keepdims)(Square()(inputs[0]))
+
+
+@dataclass(frozen=True)
+class Variance(Statistic):
+    """Σ (x − mean(x))² / count"""
+
+    floats_only: ClassVar[bool] = True
+
+    def steps(self, *inputs: Value) -> Value:
+        (x,) = inputs
+        return MeanSquared(self.axes, self.keepdims)(Math(Op.SUB)(x, Mean(self.axes, True)(x)))
+
+
+@dataclass(frozen=True)
+class MinMax(Composite):
+    """The minimum and the maximum, along a new first axis of size 2"""
+
+    axes: tuple[int, ...]
+    keepdims: bool = False
+
+    def decompose(self, *inputs: Value) -> Value:
+        return Stack(0)(*(Reduction(op, self.axes, self.keepdims)(*inputs) for op in (Op.MIN, Op.MAX)))
+
+
+@cache
+def extreme_reducer(op: Op, dtype: DType, last: bool) -> Reducer:
+    """Keeps the best (value, position). NaN beats every number, and positions break ties."""
+
+    def combine(left: Sequence[Expr], right: Sequence[Expr]) -> list[Expr]:
+        (old, old_place), (new, new_place) = left, right
+        old_nan, new_nan = IsNan().formula(old), IsNan().formula(new)
+        better = (new > old if op is Op.MAX else new < old) | (new_nan & ~old_nan)
+        tied = build.equal(new, old) | (new_nan & old_nan)
+        wins = better | (tied & (new_place > old_place if last else new_place < old_place))
+        return [build.select(wins, new, old), build.select(wins, new_place, old_place)]
+
+    worst = build.primitive_reducer(op, dtype).identities[0]
+    nowhere = build.const(DType.I64.limits[not last], DType.I64)
+    return build.make_reducer(f"arg{op.value}", [worst, nowhere], combine)
+
+
+@dataclass(frozen=True)
+class ArgReduction(Primitive):
+    """The row-major position within `axes` of the first, or last, `MIN` or `MAX`. NaN is the extreme.
+
+    A second input, of int64, gives each element's position instead.
+    """
+
+    op: Op = field(repr=False)
+    axes: tuple[int, ...]
+    keepdims: bool = False
+    last: bool = False
+
+    @property
+    def label(self) -> str:
+        return f"arg{self.op.value}"
+
+    def define(self, *inputs: Array) -> Stage:
+        x, *places = inputs
+        axes = sorted(normalize_axes(self.axes, x.rank))
+        sizes = [x.shape[axis] for axis in axes]
+        require(build.product(sizes) > 0, f"{show_shape(x.shape)} has no elements along axes {self.axes}.")
+        reducer = extreme_reducer(self.op, x.dtype.arithmetic, self.last)
+
+        def sources(at: Sequence[Expr]) -> list[Expr]:
+            place = places[0][at] if places else flat_index([at[axis] for axis in axes], sizes)
+            return [x[at], build.cast(place, DType.I64)]
+
+        return reduced_stage(
+            self.label,
+            x,
+            axes,
+            self.keepdims,
+            lambda _, at, over: build.reduce_tuple(reducer, over, sources(at))[1],
+        )
+
+
+@dataclass(frozen=True)
+class Cumsum(Primitive):
+    """y[i] = y[i − 1] + x[i] along `axis`; x[i − 1] if exclusive, and from the far end if reverse"""
+
+    axis: int
+    exclusive: bool = False
+    reverse: bool = False
+
+    def define(self, *inputs: Array) -> Stage:
+        (x,) = inputs
+        axis = normalize_axis(self.axis, x.rank)
+        size, zero = x.shape[axis], build.const(0, x.dtype.arithmetic)
+
+        def read(array: Array, indices: Sequence[Expr], place: Expr) -> Expr:
+            return array[[*indices[:axis], size - 1 - place if self.reverse else place, *indices[axis + 1 :]]]
+
+        def running(*indices: Expr) -> Expr:
+            place = indices[axis] - int(self.exclusive)
+            before = Previous(along, zero) if isinstance(along := indices[axis], Var) else zero
+            return before + build.guard(place >= 0, read(x, indices, place), zero)
+
+        sums = compute("running_sum", x.shape, running)
+        if sums.dtype is x.dtype and not self.reverse:
+            return sums
+        return compute("cumsum", x.shape, lambda *indices: read(sums, indices, indices[axis]), x.dtype)

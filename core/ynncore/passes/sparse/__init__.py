@@ -1,0 +1,1 @@
+"""Pruning, and running pruned convolutions on compressed rows."""

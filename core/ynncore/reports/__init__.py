@@ -1,0 +1,1 @@
+"""What a schedule does, as plain data for the views."""

@@ -1,0 +1,185 @@
+"""A schedule's run as a few hundred frames, each with the boxes that every thread reads and writes in it.
+
+Outer loops are followed iteration by iteration, and what lies below a grain of work is bounded as a whole,
+so the cost does not grow with the tensors.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice, product, zip_longest
+from typing import TypeAlias
+
+from ynncore.analysis.loop_ranges import (
+    Box,
+    Spans,
+    entered,
+    pieces_of,
+    reads_within,
+    span_of,
+    trips,
+    with_spans,
+    work_in,
+)
+from ynncore.ir import loops
+from ynncore.ir.device import AnyStatement, Body, all_statements, body_of
+from ynncore.ir.expr import Read, Var
+from ynncore.ir.stage import Array
+from ynncore.lower.kernel import Kernel
+
+
+@dataclass(frozen=True)
+class Touch:
+    """`box` is in the array's own indices, and `cells` are the boxes of `buffer` that hold it."""
+
+    array: Array
+    box: Box
+    buffer: Array
+    cells: tuple[Box, ...]
+
+
+@dataclass(frozen=True)
+class Step:
+    """`lines` count from 0 in the printed kernel. `allocated` are the buffers made since the last step."""
+
+    thread: int
+    kernel: int
+    lines: range
+    counters: tuple[tuple[str, range], ...]
+    reads: tuple[Touch, ...]
+    writes: tuple[Touch, ...]
+    allocated: tuple[Array, ...] = ()
+
+
+Frame: TypeAlias = tuple[Step, ...]
+
+
+def shape_at(array: Array, known: Spans) -> tuple[int, ...]:
+    return tuple(max(span_of(extent, known)[1], 0) for extent in array.shape)
+
+
+def frames_of(kernels: Sequence[Kernel], known: Spans, threads: int, most: int) -> list[Frame]:
+    """Threads advance side by side, each through the range of tiles that the runtime first gives it."""
+    works = [work_in(kernel.body, known, by_lanes=False) for kernel in kernels]
+    shared = sum(
+        work / (threads if kernel.parallel_loops else 1) for work, kernel in zip(works, kernels, strict=True)
+    )
+    grain, most = max(shared / most, 1), most + 4 * len(kernels)
+    while True:
+        frames = (
+            f for n, kernel in enumerate(kernels) for f in _kernel_frames(kernel, n, known, threads, grain)
+        )
+        is_coarsest = grain > max(works, default=0)
+        taken = list(islice(frames, None if is_coarsest else most + 1))
+        if is_coarsest or len(taken) <= most:
+            return taken
+        grain *= 1.5
+
+
+def _kernel_frames(kernel: Kernel, number: int, known: Spans, threads: int, grain: float) -> Iterator[Frame]:
+    if kernel.call is not None:
+        whole = {a: tuple(map(range, shape_at(a, known))) for a in kernel.arguments.values()}
+        touches = [Touch(array, whole[array], buffer, ()) for buffer, array in kernel.arguments.items()]
+        count = len(kernel.stages)
+        yield (Step(0, number, range(0), (), tuple(touches[count:]), tuple(touches[:count])),)
+        return
+    variables = [loop.variable for loop in kernel.parallel_loops]
+    extents = [len(trips(variable, known)) for variable in variables]
+    tiles = math.prod(extents)
+    threads = min(threads, tiles)
+
+    def steps(thread: int) -> Iterator[Step]:
+        walk = _Walk(kernel, number, thread, grain)
+        for box in _boxes(tiles * thread // threads, tiles * (thread + 1) // threads, extents):
+            own = {variable: (part[0], part[-1]) for variable, part in zip(variables, box, strict=True)}
+            yield from walk.steps(kernel.body, {**known, **own}, ())
+
+    for frame in zip_longest(*map(steps, range(threads))):
+        yield tuple(step for step in frame if step is not None)
+
+
+def _boxes(start: int, stop: int, extents: Sequence[int]) -> Iterator[Box]:
+    """Positions `start` to `stop` of a row-major grid, as boxes in order."""
+    if not extents:
+        yield ()
+        return
+    size = math.prod(extents[1:])
+    while start < stop:
+        row, column = divmod(start, size)
+        if column == 0 and stop - start >= size:
+            yield range(row, stop // size), *map(range, extents[1:])
+            start = stop // size * size
+        else:
+            end = min(stop, (row + 1) * size)
+            yield from (
+                (range(row, row + 1), *rest) for rest in _boxes(column, end - row * size, extents[1:])
+            )
+            start = end
+
+
+class _Walk:
+    def __init__(self, kernel: Kernel, number: int, thread: int, grain: float) -> None:
+        self.kernel, self.number, self.thread, self.grain = kernel, number, thread, grain
+        self.lines = {id(statement): line for line, statement in enumerate(all_statements(kernel.body))}
+        self.allocated: list[Array] = []
+
+    def steps(self, body: Body, known: Spans, counters: tuple[Var, ...]) -> Iterator[Step]:
+        for statement, spans in with_spans(body, known):
+            if isinstance(statement, loops.For):
+                yield from self._loop(statement, spans, (*counters, statement.variable))
+            elif not body_of(statement):
+                yield from self._whole(statement, spans, counters)
+            elif entered(statement, spans) is not None:
+                yield from self.steps(body_of(statement), spans, counters)
+
+    def _loop(self, loop: loops.For, known: Spans, counters: tuple[Var, ...]) -> Iterator[Step]:
+        positions, work = trips(loop.variable, known), work_in((loop,), known, by_lanes=False)
+        if not work:
+            return
+        chunk = len(positions) if loop.kind == "vector" else max(int(self.grain * len(positions) / work), 1)
+        for start in positions[::chunk]:
+            spans = {**known, loop.variable: (start, min(start + chunk, positions.stop) - 1)}
+            if chunk == 1 or (len(positions) == 1 and loop.kind != "vector"):
+                yield from self.steps(loop.body, spans, counters)
+            else:
+                yield from self._whole(loop, spans, counters)
+
+    def _whole(self, statement: AnyStatement, known: Spans, counters: tuple[Var, ...]) -> Iterator[Step]:
+        reads: list[Touch] = []
+        writes: list[Touch] = []
+        self._gather((statement,), known, reads, writes)
+        if reads or writes:
+            first = self.lines[id(statement)]
+            lines = range(first, first + sum(1 for _ in all_statements((statement,))))
+            values = tuple((counter.name, trips(counter, known)) for counter in counters)
+            yield Step(
+                self.thread, self.number, lines, values, tuple(reads), tuple(writes), tuple(self.allocated)
+            )
+            self.allocated.clear()
+
+    def _gather(self, body: Body, known: Spans, reads: list[Touch], writes: list[Touch]) -> None:
+        for statement, spans in with_spans(body, known):
+            if isinstance(statement, loops.Allocate):
+                self.allocated.append(statement.buffer)
+            elif isinstance(statement, loops.Store | loops.Accumulate):
+                for value in (statement.value,) if isinstance(statement, loops.Store) else statement.values:
+                    for read, within in reads_within(value, spans):
+                        reads += self._touches(read, within)
+                if isinstance(statement, loops.Store):
+                    writes += self._touches(statement.element, spans)
+            elif body_of(statement) and (inner := entered(statement, spans)) is not None:
+                self._gather(body_of(statement), inner, reads, writes)
+
+    def _touches(self, access: Read, known: Spans) -> list[Touch]:
+        """None for an accumulator, which stands for no array."""
+        if (meant := self.kernel.elements.get(access)) is None:
+            return []
+        cells = tuple(boxes_of(access, known))
+        return [Touch(meant.source, box, access.source, cells) for box in boxes_of(meant, known)]
+
+
+def boxes_of(element: Read, known: Spans) -> Iterator[Box]:
+    sized = zip(element.indices, shape_at(element.source, known), strict=True)
+    return product(*(pieces_of(index, extent, known) for index, extent in sized))

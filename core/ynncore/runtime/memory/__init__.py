@@ -1,0 +1,1 @@
+"""Where buffers live: the arena's plan, and the memory behind it."""

@@ -1,0 +1,80 @@
+"""Aligned memory, within a limit, and the arrays that runs hand out."""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ynncore.errors import ArgumentError, RunError
+from ynncore.graph.limits import within_memory
+from ynncore.ir.types import Data
+from ynncore.runtime.memory.plan import ALIGNMENT
+
+DEFAULT_LIMIT_GIB = 32
+_LIMIT_VARIABLE = "YNNVIZ_MEMORY_LIMIT_GIB"
+HUGE_PAGE = 2 << 20
+_SPARES = 2
+"""A loop such as `y = rt.run(...)` still holds one result while the next is made."""
+
+
+def round_up(size: int, multiple: int = ALIGNMENT) -> int:
+    return size + -size % multiple
+
+
+def address_of(array: Data) -> int:
+    return int(array.ctypes.data)
+
+
+def check_limit(size: int, purpose: str) -> None:
+    text = os.environ.get(_LIMIT_VARIABLE) or str(DEFAULT_LIMIT_GIB)
+    try:
+        limit = float(text)
+    except ValueError:
+        raise ArgumentError(f"{_LIMIT_VARIABLE} is {text!r}, but must be a number, such as 64.") from None
+    if size > min(limit * 2**30, sys.maxsize // 2):
+        raise RunError(
+            f"{purpose} would take {size:,} bytes, and the limit is {limit:g} GiB. "
+            f"Use smaller sizes, or raise {_LIMIT_VARIABLE}."
+        )
+
+
+def allocate(size: int, purpose: str) -> Data:
+    """Uninitialized, aligned bytes, with one whole vector readable after them.
+
+    NumPy asks for huge pages from 4 MiB up. A block that can fill one starts where one does.
+    """
+    check_limit(size, purpose)
+    alignment = HUGE_PAGE if size >= HUGE_PAGE else ALIGNMENT
+    with within_memory(purpose):
+        memory = np.empty(size + alignment + ALIGNMENT, np.uint8)
+    start = -address_of(memory) % alignment
+    return memory[start : start + size]
+
+
+def typed(memory: Data, shape: Sequence[int], dtype: np.dtype[Any], offset: int = 0) -> Data:
+    return np.ndarray(shape, dtype, memory, offset)
+
+
+class Recycler:
+    """Gives one output's arrays, reusing memory that nothing refers to any more, to spare page faults.
+
+    Every view of an array refers to the array that owns the memory, so the owner's count tells.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._purpose = f"output '{name}'"
+        self._spares: list[tuple[Data, int]] = []
+
+    def take(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Data:
+        size = math.prod(shape) * dtype.itemsize
+        for memory, unused in self._spares:
+            if size <= memory.size <= 2 * size and sys.getrefcount(memory.base) == unused:
+                return typed(memory, shape, dtype)
+        memory = allocate(size, self._purpose)
+        self._spares = [(memory, sys.getrefcount(memory.base)), *self._spares[: _SPARES - 1]]
+        return typed(memory, shape, dtype)

@@ -1,0 +1,1 @@
+"""The native driver that walks the kernels, and its threads."""

@@ -1,0 +1,1 @@
+"""The tracing interpreter with device threads, barriers and channels."""

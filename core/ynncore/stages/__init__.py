@@ -1,0 +1,1 @@
+"""A graph as stages, and the plan that says how each stored one is computed."""

@@ -1,0 +1,282 @@
+"""Deciding which stages are substituted into their readers, and substituting them.
+
+Stages are visited from the outputs back, so each is judged by where its elements are finally needed. A
+reduction inlined into the elementwise stages after it makes them its epilogue.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ynncore.graph.graph import Names
+from ynncore.graph.node import Node
+from ynncore.ir import algebra, build
+from ynncore.ir.expr import Apply, Const, Expr, Guard, Op, Previous, Read, Reduce, Var
+from ynncore.ir.opaque import Opaque
+from ynncore.ir.stage import Array, Constant, Stage
+from ynncore.ir.traverse import map_children, reads_in, rewrite, substitute, walk
+from ynncore.stages.program import Program, with_constants
+from ynncore.stages.records import Decision
+from ynncore.stages.stored import Access, Stored, accesses_in, box_of
+
+MAX_DEPTH = 100
+"""How deep an expression may grow. Longer chains are stored part-way."""
+_MAX_INLINED = 64
+_LONGEST_INDEX = 150
+
+
+@dataclass(eq=False)
+class _Host:
+    """A stored stage while others are being inlined into it."""
+
+    stage: Stage
+    axes: tuple[Var, ...]
+    body: Expr
+    axis_names: Names[object]
+    reduces: bool
+    guests: list[Stage] = field(default_factory=list)
+    expansions: dict[Expr, Expr] = field(default_factory=dict)
+
+    def finish(self) -> Expr:
+        done: dict[Expr, Expr] = {}
+
+        def visit(expr: Expr) -> Expr:
+            if expr.reads and expr not in done:
+                done[expr] = (
+                    visit(self.expansions[expr]) if expr in self.expansions else map_children(expr, visit)
+                )
+            return done.get(expr, expr)
+
+        return visit(self.body)
+
+
+_Uses = dict[tuple[_Host, Read, tuple[Var, ...]], Access]
+
+
+def inline_stages(
+    program: Program, fuse: bool, chosen: Mapping[str, bool]
+) -> tuple[list[Stored], list[Decision]]:
+    """The stored stages, producers first. `chosen` overrides the automatic answer by stage name."""
+    labels = _axis_labels(program)
+    uses: dict[Array, _Uses] = {}
+    hosts: list[_Host] = []
+    decisions = []
+
+    def note_uses(host: _Host, body: Expr, at: Access | None) -> None:
+        for access in accesses_in(body, at.within, at.guarded, at.depth) if at else accesses_in(body):
+            found = uses.setdefault(access.read.source, {})
+            key = (host, access.read, access.within)
+            if key not in found or access.guarded:
+                found[key] = access
+
+    for stage in reversed(program.stages):
+        if stage not in uses and stage not in program.exposed:
+            continue
+        body, readers = with_constants(stage.body, program.folded), uses.get(stage, {})
+        obstacle = forced_storage(program, stage) or _too_deep(readers)
+        if obstacle is None and stage.name in chosen:
+            obstacle = None if chosen[stage.name] else "the schedule stores it"
+        elif obstacle is None:
+            obstacle = _obstacle(program, stage, body, readers, fuse)
+        if readers:
+            decisions += _explain(program, stage, readers, obstacle)
+        if obstacle is not None:
+            names: Names[object] = Names()
+            axes = tuple(
+                build.axis(names.assign(a, n), a.size) for a, n in zip(stage.axes, labels[stage], strict=True)
+            )
+            body = _instantiate(body, stage.axes, axes, names)
+            hosts.append(_Host(stage, axes, body, names, _reduces(body)))
+            note_uses(hosts[-1], body, None)
+            continue
+        for (host, read, _), access in readers.items():
+            if read not in host.expansions:
+                host.expansions[read] = _instantiate(body, stage.axes, read.indices, host.axis_names)
+                host.reduces |= _reduces(body)
+                host.guests.append(stage)
+            note_uses(host, host.expansions[read], access)
+    return [_stored(program, host) for host in reversed(hosts)], decisions[::-1]
+
+
+def forced_storage(program: Program, stage: Stage) -> str | None:
+    """Why no schedule can inline a stage."""
+    if stage in program.exposed:
+        return program.exposed[stage]
+    if any(isinstance(expr, Previous) for expr in walk(stage.body)):
+        return f"'{stage.name}' is a scan, which reads its own earlier elements"
+    return None
+
+
+def _too_deep(uses: _Uses) -> str | None:
+    if any(
+        a.depth > MAX_DEPTH or len(host.expansions) > 8 * _MAX_INLINED for (host, _, _), a in uses.items()
+    ):
+        return "the expression that it would join is already too large"
+    if any(
+        index.length > _LONGEST_INDEX and not index.reads for _, read, _ in uses for index in read.indices
+    ):
+        return "the index arithmetic that reads it is already long"
+    return None
+
+
+def _reduces(body: Expr) -> bool:
+    return any(isinstance(expr, Reduce) for expr in walk(body))
+
+
+def _instantiate(body: Expr, axes: tuple[Var, ...], at: tuple[Expr, ...], names: Names[object]) -> Expr:
+    """`body` at the given indices, with reduction axes whose names are new to the host."""
+    instance = object()
+    # The names change first, so that no index is captured by a reduction axis that looks the same.
+    taken = {v.name for v in axes} | {e.name for e in walk(body) if isinstance(e, Var)}
+
+    def rename(expr: Expr) -> Expr:
+        if not isinstance(expr, Reduce):
+            return expr
+        fresh = {}
+        for axis in expr.axes:
+            name, attempt = names.assign((instance, axis.name), axis.name), 0
+            while name != axis.name and name in taken:
+                attempt += 1
+                name = names.assign((instance, axis.name, attempt), axis.name)
+            fresh[axis] = build.axis(name, axis.size)
+        moved = {old: new for old, new in fresh.items() if old is not new}
+        sources = tuple(substitute(source, moved) for source in expr.sources)
+        return Reduce(expr.reducer, tuple(fresh.values()), sources, expr.component)
+
+    renamed = rewrite(body, rename) if _reduces(body) else body
+    return substitute(
+        renamed, {axis: index for axis, index in zip(axes, at, strict=True) if axis is not index}
+    )
+
+
+def _obstacle(program: Program, stage: Stage, body: Expr, uses: _Uses, fuse: bool) -> str | None:
+    """Why inlining would not pay, or None if it would."""
+    owner = program.owners.get(stage)
+    hosts = list(dict.fromkeys(host for host, _, _ in uses))
+    if not fuse and any(program.owners.get(host.stage) is not owner for host in hosts):
+        return "fusion is switched off"
+    if not body.reads and not _reduces(body) and len(list(walk(body))) < 8:
+        return None
+    evaluations = sum(
+        math.prod(program.typical(a.size) for a in host.axes + within) for host, _, within in uses
+    )
+    reuse = evaluations / math.prod(map(program.typical, stage.shape))
+    in_reduction = any(within for _, _, within in uses)
+    repeated = f"each element of '{stage.name}' would be computed {reuse:.3g} times"
+    if len(hosts) > 1:
+        repeated = f"'{stage.name}' is read by " + " and ".join(f"'{host.stage.name}'" for host in hosts[:3])
+    if isinstance(body, Read):
+        divides = any(isinstance(e, Apply) and e.op in (Op.FLOORDIV, Op.MOD) for e in walk(*body.indices))
+        costly = divides or any(index.reads for index in body.indices)
+        return repeated if costly and in_reduction and reuse > 4 else None
+    if in_reduction and all(isinstance(r.source, Constant) for r in reads_in(body)) and not _reduces(body):
+        return None  # weights that stay packed until they are used
+    only_padded = (
+        len(uses) == 1 and not in_reduction and _pads(hosts[0]) and _is_plain(next(iter(uses))[1], hosts[0])
+    )
+    if reuse > 1.01 and not only_padded:
+        return repeated
+    if any(len(host.guests) >= _MAX_INLINED for host in hosts):
+        return "the expression that it would join is already long"
+    if any(isinstance(expr, Guard) for expr in walk(body)) and in_reduction:
+        return "its borders would be tested inside a reduction"
+    if _reduces(body):
+        return repeated if len(uses) > 1 else _epilogue_obstacle(program, stage, body, uses)
+    return None
+
+
+def _pads(host: _Host) -> bool:
+    return (
+        isinstance(host.body, Guard)
+        and not host.body.otherwise.free
+        and box_of(host.body.condition) is not None
+    )
+
+
+def _is_plain(read: Read, host: _Host) -> bool:
+    """Whether the read moves with every axis of the host, so that no element is read twice."""
+    axes = [axis for axis in host.axes if axis.size != 1]
+    return all(
+        any(algebra.linear_in(i, a) not in (None, (build.const(0), i)) for i in read.indices) for a in axes
+    )
+
+
+def _epilogue_obstacle(program: Program, stage: Stage, body: Expr, uses: _Uses) -> str | None:
+    (((host, read, within), access),) = uses.items()
+    if host.reduces and not (within and program.owners.get(host.stage) is program.owners.get(stage)):
+        return f"'{host.stage.name}' already holds a reduction, and each gets its own register tile"
+    if any(isinstance(e, Previous) for e in walk(host.body)):
+        return f"'{host.stage.name}' is a scan"
+    guards = [
+        e for part in (host.body, *host.expansions.values()) for e in walk(part) if isinstance(e, Guard)
+    ]
+    if access.guarded and not (_pads(host) and len(guards) == 1):
+        return f"'{host.stage.name}' reads it under a condition"
+    weighted = {v for r in reads_in(body) if isinstance(r.source, Constant) for v in r.free}
+    used: list[Expr] = []
+    for axis, index in zip(stage.axes, read.indices, strict=True):
+        terms = algebra.terms_of(index)
+        shifted = terms.pop((), 0) != 0
+        used += [factor for factors in terms for factor in factors if isinstance(factor, Var)]
+        plain = all(
+            isinstance(f, Var) or not any(isinstance(v, Var) for v in f.free) for fs in terms for f in fs
+        )
+        if not plain or index.reads or (shifted and axis in weighted) or min(terms.values(), default=1) < 0:
+            return f"'{host.stage.name}' rearranges its elements, which would break up its register tile"
+    broadcast = [axis for axis in host.axes if axis not in used and not isinstance(axis.extent, Const)]
+    return (
+        f"'{host.stage.name}' reads each element many times"
+        if broadcast or len(set(used)) < len(used)
+        else None
+    )
+
+
+def _authored(program: Program, stages: list[Stage]) -> tuple[Node, ...]:
+    owners = (program.owners[stage] for stage in stages if stage in program.owners)
+    return tuple(dict.fromkeys(node for owner in owners for node in owner.authored))
+
+
+def _explain(program: Program, stage: Stage, uses: _Uses, obstacle: str | None) -> list[Decision]:
+    """One record for each other operator that reads the stage."""
+    decisions = []
+    for host in dict.fromkeys(host for host, _, _ in uses):
+        reader = next((guest for guest in reversed(host.guests) if stage in guest.sources), host.stage)
+        first, second = program.owners.get(stage), program.owners.get(reader)
+        if first is None or second is None or first is second:
+            continue
+        producer, consumer = f"{first.operator.label} '{stage.name}'", second.operator.label
+        if obstacle is None:
+            text = f"{consumer} was merged with {producer}: they are one expression in '{host.stage.name}'"
+        else:
+            text = f"{consumer} was not merged into {producer}, because {obstacle}"
+        decisions.append(Decision(_authored(program, [stage, reader]), stage.name, text, obstacle is None))
+    return decisions
+
+
+def _stored(program: Program, host: _Host) -> Stored:
+    guests = list(dict.fromkeys(reversed(host.guests)))
+    nodes = _authored(program, [*guests, host.stage])
+    if isinstance(host.stage, Opaque):
+        operands = tuple(program.folded.get(array, array) for array in host.stage.call.arguments)
+        return Stored(host.stage, host.axes, build.const(0, host.stage.dtype), nodes, operands=operands)
+    return Stored(host.stage, host.axes, host.finish(), nodes, tuple(guest.name for guest in guests))
+
+
+def _axis_labels(program: Program) -> dict[Array, list[str]]:
+    """Names for each stage's axes. One that is only numbered takes its name from the axis that it follows."""
+    labels: dict[Array, list[str]] = {}
+    for stage in program.stages:
+        found: dict[Expr, str] = {}
+        for read in reads_in(stage.body):
+            for index, label in zip(read.indices, labels.get(read.source, ()), strict=False):
+                if len(index.free) == 1 and not _is_numbered(label):
+                    found.setdefault(next(iter(index.free)), label)
+        labels[stage] = [found.get(a, a.name) if _is_numbered(a.name) else a.name for a in stage.axes]
+    return labels
+
+
+def _is_numbered(label: str) -> bool:
+    return re.fullmatch(r"i\d+", label) is not None
