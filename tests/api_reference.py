@@ -6,9 +6,9 @@ from functools import cached_property
 from pathlib import Path
 
 import ynnviz as yv
-from ynnviz.builder.calling import Function
-from ynnviz.builder.reducers import Reducer
-from ynnviz.builder.trials import ScheduleComparison, Sweep
+from ynnviz.api.expr.reducers import Reducer
+from ynnviz.api.graph.calling import Function
+from ynnviz.api.results.trials import ScheduleComparison, Sweep
 
 PAGE = Path(__file__).parent.parent / "docs" / "api.md"
 HEAD = """\

@@ -17,7 +17,7 @@ from ynncore.graph.feeds import bind_sizes
 from ynncore.graph.graph import Graph
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import DType
-from ynnviz.builder import tensor
+from ynnviz.api.tensor import tensor
 
 FLOATS = ("f32", "f64", "f16", "bf16")
 INTEGERS = ("i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64")

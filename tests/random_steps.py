@@ -20,8 +20,8 @@ from ynncore.ops.quantized.convert import Dequantize, Quantize
 from ynncore.ops.quantized.wrapper import Quantized
 from ynncore.ops.statistics import channel_norms
 from ynncore.ops.transformer.attention import Attention
-from ynnviz.builder import tensor
-from ynnviz.builder.tensor import Tensor
+from ynnviz.api.tensor import tensor
+from ynnviz.api.tensor.tensor import Tensor
 
 STEPS = []
 

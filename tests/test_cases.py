@@ -19,7 +19,7 @@ from tests.onnx_import.models import (
 )
 from ynncore.errors import FormatError, ShapeError
 from ynnviz.formats.load import load
-from ynnviz.views.graph import draw_graph
+from ynnviz.views.graph.drawing import draw_graph
 
 NAN, INF = np.nan, np.inf
 

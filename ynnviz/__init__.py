@@ -21,9 +21,9 @@ from ynncore.errors import (
     ShapeError,
     UnsupportedError,
 )
-from ynnviz.builder.graph import Graph, load
-from ynnviz.builder.quantized import quantize_weights
-from ynnviz.builder.tensor import (
+from ynnviz.api.graph.graph import Graph, load
+from ynnviz.api.tensor.quantized import quantize_weights
+from ynnviz.api.tensor.tensor import (
     Tensor,
     concatenate,
     constant,
@@ -38,16 +38,17 @@ from ynnviz.builder.tensor import (
 
 if TYPE_CHECKING:
     from ynnviz import zoo
-    from ynnviz.builder import device, expr
-    from ynnviz.builder.comparing import compare, detect_conventions
-    from ynnviz.builder.computing import compute, reduce_axis, reducer, scan
-    from ynnviz.builder.history import History
-    from ynnviz.builder.profile import Profile
-    from ynnviz.builder.registry import Registry
-    from ynnviz.builder.runtime import Runtime, Workspace, weights_cache
-    from ynnviz.builder.schedule import Schedule
-    from ynnviz.builder.trials import compare_schedules, sweep
-    from ynnviz.views.sparsity import SparsityReport
+    from ynnviz.api import device
+    from ynnviz.api.expr import expr
+    from ynnviz.api.expr.computing import compute, reduce_axis, reducer, scan
+    from ynnviz.api.graph.comparing import compare, detect_conventions
+    from ynnviz.api.graph.registry import Registry
+    from ynnviz.api.results.history import History
+    from ynnviz.api.results.profile import Profile
+    from ynnviz.api.results.runtime import Runtime, Workspace, weights_cache
+    from ynnviz.api.results.schedule import Schedule
+    from ynnviz.api.results.trials import compare_schedules, sweep
+    from ynnviz.views.graph.sparsity import SparsityReport
 
 __all__ = [
     "ArgumentError", "DTypeError", "Error", "FormatError", "Graph", "History", "Profile", "Registry",
@@ -58,17 +59,17 @@ __all__ = [
 ]  # fmt: skip
 
 # What only type checkers import above is imported on first use, which keeps `import ynnviz` quick.
-_MODULES = {"zoo": "ynnviz.zoo", "device": "ynnviz.builder.device", "expr": "ynnviz.builder.expr"}
+_MODULES = {"zoo": "ynnviz.zoo", "device": "ynnviz.api.device", "expr": "ynnviz.api.expr.expr"}
 _HOMES = {
-    "ynnviz.builder.comparing": ("compare", "detect_conventions"),
-    "ynnviz.builder.computing": ("compute", "reduce_axis", "reducer", "scan"),
-    "ynnviz.builder.history": ("History",),
-    "ynnviz.builder.profile": ("Profile",),
-    "ynnviz.builder.registry": ("Registry",),
-    "ynnviz.builder.runtime": ("Runtime", "Workspace", "weights_cache"),
-    "ynnviz.builder.schedule": ("Schedule",),
-    "ynnviz.builder.trials": ("compare_schedules", "sweep"),
-    "ynnviz.views.sparsity": ("SparsityReport",),
+    "ynnviz.api.graph.comparing": ("compare", "detect_conventions"),
+    "ynnviz.api.expr.computing": ("compute", "reduce_axis", "reducer", "scan"),
+    "ynnviz.api.results.history": ("History",),
+    "ynnviz.api.results.profile": ("Profile",),
+    "ynnviz.api.graph.registry": ("Registry",),
+    "ynnviz.api.results.runtime": ("Runtime", "Workspace", "weights_cache"),
+    "ynnviz.api.results.schedule": ("Schedule",),
+    "ynnviz.api.results.trials": ("compare_schedules", "sweep"),
+    "ynnviz.views.graph.sparsity": ("SparsityReport",),
 }
 
 

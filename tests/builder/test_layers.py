@@ -6,7 +6,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 
-from ynnviz.builder import tensor
+from ynnviz.api.tensor import tensor
 
 GENERATOR = np.random.default_rng(0)
 X = GENERATOR.standard_normal((2, 9, 9, 16), np.float32)

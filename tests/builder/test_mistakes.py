@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from ynncore.errors import ArgumentError, DTypeError, Error, ShapeError
-from ynnviz.builder import tensor
-from ynnviz.builder.tensor import Tensor
+from ynnviz.api.tensor import tensor
+from ynnviz.api.tensor.tensor import Tensor
 
 X = tensor.input("x", (1, 32, 32, 3))
 METHODS = {name: f for name, f in inspect.getmembers(Tensor, inspect.isfunction) if name[0] != "_"}

@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ynnviz as yv
-from ynnviz.builder import tensor
-from ynnviz.builder.graph import Graph
+from ynnviz.api.graph.graph import Graph
+from ynnviz.api.tensor import tensor
 
 X = np.random.default_rng(0).standard_normal((3, 4, 5), np.float32)
 ROW = X[0, 0] + 3

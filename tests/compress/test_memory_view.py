@@ -2,7 +2,7 @@ from xml.etree import ElementTree
 
 from tests.compress.layers import Layers, graph
 from ynncore.runtime.memory.plan import Block, plan_memory
-from ynnviz.views.memory import draw_memory
+from ynnviz.views.schedule.memory import draw_memory
 
 
 def words(picture):

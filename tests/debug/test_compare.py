@@ -7,7 +7,7 @@ import ynnviz as yv
 from tests.debug.published import samples_for
 from ynncore.ops.quantized.parameters import quantize_constant
 from ynnviz.cli import main
-from ynnviz.debug.outline import WEIGHTED, kind_of
+from ynnviz.debug.compare.layers import WEIGHTED, kind_of
 
 RANDOM = np.random.default_rng(0)
 FILTERS = [RANDOM.normal(0, 0.3, shape).astype("f") for shape in ((8, 3, 3, 3), (8, 3, 3, 8), (8, 3, 3, 8))]

@@ -3,7 +3,7 @@ import pytest
 
 import ynnviz as yv
 from tests import tflite_writer
-from ynnviz.debug import rounding
+from ynnviz.debug.compare import rounding
 
 KERNELS = {"xnnpack": rounding.HALF_EVEN, "builtin": rounding.DOUBLE_UP, "reference": rounding.DOUBLE_AWAY}
 

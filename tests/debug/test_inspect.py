@@ -6,8 +6,8 @@ import pytest
 
 import ynnviz as yv
 from tests.views.drawings import MARKUP_NAMES
-from ynnviz.debug import run
-from ynnviz.debug.snapshot import Shares
+from ynnviz.debug.run import run
+from ynnviz.debug.run.snapshot import Shares
 
 
 def chain():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ynnviz as yv
-from ynnviz.builder.device import program, ramp, shuffle
+from ynnviz.api.device import program, ramp, shuffle
 
 
 def kinds(run):

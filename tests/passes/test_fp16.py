@@ -20,7 +20,7 @@ from ynncore.ops.quantized.convert import Dequantize
 from ynncore.ops.quantized.parameters import quantize_constant
 from ynncore.ops.statistics.normalization import Softmax
 from ynncore.ops.statistics.reductions import ArgReduction, Mean
-from ynnviz.builder.optimizing import Optimizing
+from ynnviz.api.graph.optimizing import Optimizing
 from ynnviz.formats.load import load
 
 F16, F32 = DType.F16, DType.F32

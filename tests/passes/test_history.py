@@ -11,7 +11,7 @@ from ynncore.graph.graph import Graph
 from ynncore.ir.expr import Op
 from ynncore.ops.pointwise.elementwise import Clamp, Math
 from ynncore.ops.spatial.pooling import MaxPool
-from ynnviz.builder.optimizing import Optimizing
+from ynnviz.api.graph.optimizing import Optimizing
 
 neg = Math(Op.NEG)
 

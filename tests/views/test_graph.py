@@ -26,9 +26,9 @@ from ynncore.ops.pointwise.elementwise import Math
 from ynncore.ops.products.convolution import Conv
 from ynnviz.formats.load import load
 from ynnviz.views import style
-from ynnviz.views.describe import family_of
-from ynnviz.views.graph import draw_graph
-from ynnviz.views.layout import lay_out
+from ynnviz.views.graph.describe import family_of
+from ynnviz.views.graph.drawing import draw_graph
+from ynnviz.views.graph.layout import lay_out
 
 
 def convolution():

@@ -12,10 +12,10 @@ from tests.views.drawings import MARKUP_NAMES, chain, groups, made_up_profile, s
 from ynncore.graph.node import constant
 from ynncore.stages.records import Decision, Line
 from ynnviz.views import progress, style
-from ynnviz.views.measurement import Measurement
-from ynnviz.views.profile import draw_profile, profile_text
-from ynnviz.views.schedule import draw_schedule
-from ynnviz.views.tensor import draw_tensor
+from ynnviz.views.graph.tensor import draw_tensor
+from ynnviz.views.profile.measurement import Measurement
+from ynnviz.views.profile.pictures import draw_profile, profile_text
+from ynnviz.views.schedule.loops import draw_schedule
 
 
 def test_heat_darkens_steadily():

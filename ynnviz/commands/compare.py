@@ -8,8 +8,8 @@ from pathlib import Path
 from ynncore.errors import ArgumentError, ShapeError
 from ynncore.graph.graph import Graph
 from ynncore.ir.types import Data
-from ynnviz.builder.arguments import number
-from ynnviz.builder.graph import load
+from ynnviz.api.common.arguments import number
+from ynnviz.api.graph.graph import load
 from ynnviz.commands.output import add_output, output_path
 from ynnviz.views.style import printable
 
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from ynnviz.builder.comparing import compare
+    from ynnviz.api.graph.comparing import compare
 
     output = output_path(options)
     tolerance = None if options.tolerance is None else number(options.tolerance, "--tolerance", 0)
@@ -61,7 +61,7 @@ def run(options: argparse.Namespace) -> int:
 
 def _samples(graph: Graph, path: Path) -> list[dict[str, Data]]:
     """A file holds one sample, or several along a new first axis or along a batch axis of size 1."""
-    from ynnviz.debug.dumps import read_arrays
+    from ynnviz.debug.compare.dumps import read_arrays
 
     arrays = read_arrays(path)
     if len(graph.inputs) == 1 and (not isinstance(arrays, dict) or len(arrays) == 1):

@@ -8,7 +8,7 @@ from pathlib import Path
 import ynnviz
 from ynncore.errors import ArgumentError, UnsupportedError
 from ynnviz import zoo
-from ynnviz.builder.graph import Graph
+from ynnviz.api.graph.graph import Graph
 from ynnviz.commands.output import add_output, output_path
 from ynnviz.formats.files import write_file
 

@@ -14,13 +14,13 @@ from ynncore.errors import Error
 from ynncore.graph.node import Value
 from ynncore.ops.common.windows import Windowed
 from ynncore.passes.stored_weights import static_values
-from ynnviz.debug.edits import with_attributes
-from ynnviz.debug.explanation import Explanation
-from ynnviz.debug.pictures.cells import Target
-from ynnviz.debug.pictures.explanation import explanation_page
-from ynnviz.debug.run import Run
-from ynnviz.debug.storage import core_operator
+from ynnviz.debug.compare.diagnose.edits import with_attributes
+from ynnviz.debug.explain.explanation import Explanation
+from ynnviz.debug.run.run import Run
+from ynnviz.debug.run.storage import core_operator
 from ynnviz.views import markup, style
+from ynnviz.views.debug.cells import Target
+from ynnviz.views.debug.explanation import explanation_page
 
 _SCRIPT = """
 function render({ model, el }) {

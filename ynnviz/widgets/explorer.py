@@ -21,8 +21,8 @@ from ynnviz.views.explorer.content import Content
 from ynnviz.views.explorer.forms import FORMS
 from ynnviz.views.explorer.page import explorer_document, first_state
 from ynnviz.views.markup import NodeIds
-from ynnviz.views.measurement import Measurement
 from ynnviz.views.picture import save_as
+from ynnviz.views.profile.measurement import Measurement
 from ynnviz.widgets.surface import Stopped, Surface, Worker
 from ynnviz.widgets.what_if import AS_WRITTEN, PRECISIONS, Bench, Progress, Settings, checked_sizes
 
@@ -199,7 +199,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
             self.surface.status = {"text": "\n".join(map(style.printable, text.split("\n"))), "failed": True}
 
     def _debug(self, node: Node) -> None:
-        from ynnviz.debug.run import Run
+        from ynnviz.debug.run.run import Run
         from ynnviz.widgets.explain import ElementExplorer
 
         debugger = ElementExplorer(
@@ -214,8 +214,8 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
 
     def _errors(self, measurement: Measurement) -> Colouring:
         """How far each operator's result at the measurement's precision is from the authored graph's."""
-        from ynnviz.debug.comparison import sides_of
-        from ynnviz.debug.findings import findings_of
+        from ynnviz.debug.compare.comparison import sides_of
+        from ynnviz.debug.compare.findings import findings_of
 
         graph, profile = self._content.graph, measurement.profile
         layers = findings_of(sides_of(graph, profile.graph, self._bench.feeds_at(profile.sizes)), None)

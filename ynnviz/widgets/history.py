@@ -9,7 +9,7 @@ import ipywidgets
 from ynncore.errors import Error
 from ynncore.passes.history import History
 from ynnviz.views import markup, style
-from ynnviz.views.history import draw_history, draw_step
+from ynnviz.views.graph.history import draw_history, draw_step
 from ynnviz.widgets.canvas import Canvas
 
 

@@ -19,7 +19,7 @@ from ynncore.runtime.native.driver_build import building_meanwhile
 from ynncore.runtime.runtime import Runtime
 from ynncore.schedule.schedule import make_schedule
 from ynncore.stages.node_work import usual_sizes
-from ynnviz.views.measurement import Measurement
+from ynnviz.views.profile.measurement import Measurement
 
 AS_WRITTEN = "as written"
 PRECISIONS: dict[str, Callable[[Graph, Mapping[str, Data]], Graph]] = {

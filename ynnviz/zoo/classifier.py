@@ -6,9 +6,9 @@ from numbers import Real
 from typing import TypeAlias
 
 from ynncore.errors import ArgumentError
-from ynnviz.builder.arguments import integer
-from ynnviz.builder.graph import Graph
-from ynnviz.builder.tensor import Tensor, input
+from ynnviz.api.common.arguments import integer
+from ynnviz.api.graph.graph import Graph
+from ynnviz.api.tensor.tensor import Tensor, input
 from ynnviz.zoo.weights import Weights
 
 Extent: TypeAlias = int | str

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ynnviz.builder.graph import Graph
-from ynnviz.builder.tensor import Tensor
+from ynnviz.api.graph.graph import Graph
+from ynnviz.api.tensor.tensor import Tensor
 from ynnviz.zoo.classifier import Extent, PictureSize, classify, image, scaled
 from ynnviz.zoo.weights import Weights, chosen_weights
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from ynncore.errors import ArgumentError
 from ynncore.ir.types import Data
-from ynnviz.builder.arguments import flag
-from ynnviz.builder.graph import Graph, load
+from ynnviz.api.common.arguments import flag
+from ynnviz.api.graph.graph import Graph, load
 from ynnviz.zoo.hub import download
 
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"

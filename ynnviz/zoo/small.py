@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ynnviz.builder.graph import Graph
+from ynnviz.api.graph.graph import Graph
 from ynnviz.zoo.classifier import Extent, PictureSize, classify, image, scaled
 from ynnviz.zoo.weights import Weights
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from ynncore.errors import ArgumentError, FormatError
 from ynncore.ir.types import Data
-from ynnviz.builder.arguments import flag
-from ynnviz.builder.layers import Pads
-from ynnviz.builder.tensor import Tensor
+from ynnviz.api.common.arguments import flag
+from ynnviz.api.tensor.layers import Pads
+from ynnviz.api.tensor.tensor import Tensor
 from ynnviz.zoo.hub import download
 
 Keys: TypeAlias = tuple[str, str]

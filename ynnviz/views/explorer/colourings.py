@@ -16,8 +16,8 @@ import numpy as np
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
 from ynnviz.views import style
-from ynnviz.views.describe import FAMILIES, family_of
 from ynnviz.views.explorer.details import sample
+from ynnviz.views.graph.describe import FAMILIES, family_of
 
 Colouring = dict[str, Any]
 

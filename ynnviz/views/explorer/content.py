@@ -14,18 +14,18 @@ from ynncore.passes.driver import optimize
 from ynncore.passes.history import History
 from ynncore.stages.node_work import node_bytes, node_flops
 from ynnviz.views import style
-from ynnviz.views.charts import draw_roofline, draw_spread
 from ynnviz.views.explorer import colourings, forms
 from ynnviz.views.explorer.details import node_html, rewrites_by_node
 from ynnviz.views.explorer.formulas import Formulas
 from ynnviz.views.explorer.levels import Levels
 from ynnviz.views.explorer.panes import Panes, note
-from ynnviz.views.findings import find
-from ynnviz.views.graph import summary
+from ynnviz.views.graph.drawing import summary
 from ynnviz.views.markup import NodeIds
-from ynnviz.views.measurement import Measurement
-from ynnviz.views.memory import draw_memory
-from ynnviz.views.schedule import draw_schedule
+from ynnviz.views.profile.charts import draw_roofline, draw_spread
+from ynnviz.views.profile.findings import find
+from ynnviz.views.profile.measurement import Measurement
+from ynnviz.views.schedule.loops import draw_schedule
+from ynnviz.views.schedule.memory import draw_memory
 
 if TYPE_CHECKING:
     from ynncore.schedule.schedule import Schedule

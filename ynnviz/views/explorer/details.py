@@ -11,7 +11,8 @@ from ynncore.graph.node import Node, Value
 from ynncore.graph.operator import Unknown
 from ynncore.ir.types import Data
 from ynncore.passes.history import History
-from ynnviz.views import describe, style
+from ynnviz.views import style
+from ynnviz.views.graph import describe
 from ynnviz.views.markup import escape
 
 _BINS = 32

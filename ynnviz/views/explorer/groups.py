@@ -14,7 +14,7 @@ import numpy as np
 from ynncore.graph.node import Node
 from ynncore.ir.stage import topological
 from ynnviz.views.explorer.forms import Form
-from ynnviz.views.repeats import repeats_in
+from ynnviz.views.graph.repeats import repeats_in
 
 _FEW = 24
 """A level with no more members is left as it is."""

@@ -9,13 +9,14 @@ from typing import Any
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value
 from ynncore.ir.traverse import resolve
-from ynnviz.views import describe, scene, style
-from ynnviz.views.cards import STUB, card_shapes, card_size, plain_fill
-from ynnviz.views.diagram import Box, Boxes, census, terminal
+from ynnviz.views import scene, style
 from ynnviz.views.explorer.forms import Form
 from ynnviz.views.explorer.formulas import Formulas
 from ynnviz.views.explorer.groups import Group, group_nodes, nodes_under
-from ynnviz.views.layout import Plan, lay_out
+from ynnviz.views.graph import describe
+from ynnviz.views.graph.cards import STUB, card_shapes, card_size, plain_fill
+from ynnviz.views.graph.diagram import Box, Boxes, census, terminal
+from ynnviz.views.graph.layout import Plan, lay_out
 from ynnviz.views.markup import NodeIds
 
 _FEW_NODES = 24

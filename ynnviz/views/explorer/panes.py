@@ -9,11 +9,18 @@ from typing import Any
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
 from ynnviz.views import style
-from ynnviz.views.describe import work_label
-from ynnviz.views.findings import Finding
+from ynnviz.views.graph.describe import work_label
 from ynnviz.views.markup import NodeIds, escape, node_attribute
-from ynnviz.views.measurement import Measurement, counterparts, kernel_total, nodes_in, stages_in, times_on
-from ynnviz.views.profile import headlines
+from ynnviz.views.profile.findings import Finding
+from ynnviz.views.profile.measurement import (
+    Measurement,
+    counterparts,
+    kernel_total,
+    nodes_in,
+    stages_in,
+    times_on,
+)
+from ynnviz.views.profile.pictures import headlines
 
 _MOST_FINDINGS = 40
 

@@ -1,0 +1,1 @@
+"""Users' own operators, written element by element."""

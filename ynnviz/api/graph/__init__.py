@@ -1,0 +1,1 @@
+"""The `Graph` class, made of one mixin per topic."""

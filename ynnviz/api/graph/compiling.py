@@ -1,0 +1,87 @@
+"""The part of `Graph` that compiles it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ynncore.errors import ArgumentError
+from ynncore.graph import graph as engine
+from ynnviz.api.common.base import GraphBase
+
+if TYPE_CHECKING:
+    from ynncore.schedule import schedule as scheduling
+    from ynnviz.api.graph.registry import Registry
+    from ynnviz.api.results.runtime import Runtime, Workspace
+    from ynnviz.api.results.schedule import Schedule
+
+
+class Compiling(GraphBase):
+    def compile(
+        self,
+        threads: int | None = None,
+        fuse: bool = True,
+        schedule: Schedule | None = None,
+        sparse: bool | None = None,
+        workspace: Workspace | None = None,
+        registry: Registry | None = None,
+    ) -> Runtime:
+        """Machine code for this CPU, ready to run.
+
+        `threads` defaults to the cores that this process may use. `fuse=False` runs each operator on its
+        own, and `schedule` replaces the automatic schedule. `sparse=True` skips zero weights where that
+        pays, which by default happens only for filters that the file stores as sparse. Runtimes that are
+        given one `workspace` share its memory. A `registry` swaps in other implementations of operators.
+
+        >>> x = yv.input("x", ("N", 2))
+        >>> yv.Graph(y=x.sum(1)).compile(threads=1).run(x=[[1, 2], [3, 4]])
+        {'y': array([3., 7.], dtype=float32)}
+        """
+        from ynncore.runtime import runtime
+        from ynncore.runtime.executable import Executable
+        from ynncore.runtime.native.driver_build import building_meanwhile
+        from ynnviz.api.results.runtime import Runtime, Workspace
+        from ynnviz.views.progress import compile_progress
+
+        count = runtime.thread_count(threads)
+        if workspace is not None and not isinstance(workspace, Workspace):
+            raise ArgumentError(f"workspace must be a yv.Workspace(), not {type(workspace).__name__}.")
+        with compile_progress() as progress, building_meanwhile() as wait_for_driver:
+            if schedule is None:
+                chosen = _automatic(self.engine, fuse, sparse, registry)
+            else:
+                chosen = _given(self.engine, schedule, not fuse or sparse is not None or registry is not None)
+            executable = Executable(chosen, progress)
+            wait_for_driver(lambda: progress(len(executable.steps), len(executable.steps) + 1))
+        return Runtime(runtime.Runtime(executable, count, workspace))
+
+
+def _automatic(
+    graph: engine.Graph, fuse: bool, sparse: bool | None, registry: Registry | None
+) -> scheduling.Schedule:
+    from ynncore.runtime.executable import require_runnable
+    from ynncore.schedule.schedule import make_schedule
+
+    if registry is not None:
+        from ynnviz.api.graph.registry import with_kernels
+
+        graph = with_kernels(graph, registry)
+    require_runnable(graph)
+    return make_schedule(graph, fuse, sparse)
+
+
+def _given(graph: engine.Graph, schedule: object, has_options: bool) -> scheduling.Schedule:
+    from ynncore.schedule import schedule as scheduling
+
+    chosen = getattr(schedule, "engine", None)
+    if not isinstance(chosen, scheduling.Schedule):
+        raise ArgumentError(f"schedule must come from graph.schedule(), but is a {type(schedule).__name__}.")
+    if has_options:
+        raise ArgumentError(
+            "fuse, sparse and registry shape the automatic schedule, so they cannot go with schedule=. "
+            "Apply them first: graph.schedule(fuse=..., sparse=...), or registry.apply(graph).schedule()."
+        )
+    if list(chosen.graph.outputs.items()) != list(graph.outputs.items()):
+        raise ArgumentError(
+            "this schedule belongs to another graph. Derive one from this graph's schedule()."
+        )
+    return chosen

@@ -1,0 +1,135 @@
+"""The `Graph` class, and `load`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ynncore.errors import ArgumentError, FormatError
+from ynncore.evaluate.graphs import evaluate
+from ynncore.graph import graph as engine
+from ynncore.ir.types import Data
+from ynnviz.api.common.base import ends_of
+from ynnviz.api.common.feeding import merged_feeds
+from ynnviz.api.common.naming import nodes_named
+from ynnviz.api.graph.calling import Calling
+from ynnviz.api.graph.compiling import Compiling
+from ynnviz.api.graph.compressing import Compressing
+from ynnviz.api.graph.debugging import Debugging
+from ynnviz.api.graph.exploring import Exploring
+from ynnviz.api.graph.optimizing import Optimizing
+from ynnviz.api.graph.scheduling import Scheduling
+from ynnviz.api.tensor.tensor import Tensor
+from ynnviz.views.style import plural
+
+if TYPE_CHECKING:
+    from ynnviz.api.graph.registry import Registry
+    from ynnviz.formats.load import Source
+    from ynnviz.views.picture import Picture
+
+_SUFFIXES = (".svg", ".png", ".pdf", ".dot", ".html", ".onnx")
+
+
+class Graph(Compiling, Scheduling, Optimizing, Compressing, Debugging, Exploring, Calling):
+    """Named outputs and whatever they reach. It is immutable, and draws itself in a notebook.
+
+    Give the outputs as keywords, or as a dict where the names are not identifiers.
+
+    >>> x = yv.input("x", ("N", 4))
+    >>> yv.Graph(probs=x.dense(2).softmax())
+    <Graph: 2 operators, x f32[N,4] -> probs f32[N,2]>
+    """
+
+    def __init__(self, outputs: Mapping[str, Tensor] | None = None, /, **named: Tensor) -> None:
+        if outputs is not None and not isinstance(outputs, Mapping):
+            raise ArgumentError(
+                "a graph's outputs need names. Write Graph(y=tensor) or Graph({'y': tensor})."
+            )
+        if twice := sorted(named.keys() & dict(outputs or {})):
+            raise ArgumentError(f"output '{twice[0]}' is given twice.")
+        tensors = {**(outputs or {}), **named}
+        if not tensors:
+            raise ArgumentError("a graph needs at least one output. Write Graph(y=tensor).")
+        for name, tensor in tensors.items():
+            if not isinstance(name, str):
+                raise ArgumentError(f"an output's name must be a string, not {name!r}.")
+            if not isinstance(tensor, Tensor):
+                kind = type(tensor).__name__
+                raise ArgumentError(
+                    f"output '{name}' is a {kind}, not a Tensor. Wrap an array in yv.constant."
+                )
+        self.engine = engine.Graph({name: tensor.value for name, tensor in tensors.items()})
+
+    @property
+    def inputs(self) -> dict[str, Tensor]:
+        """The tensors to feed, by name and in order."""
+        return {name: Tensor(value) for name, value in self.engine.inputs.items()}
+
+    @property
+    def outputs(self) -> dict[str, Tensor]:
+        """The results, by name and in order."""
+        return {name: Tensor(value) for name, value in self.engine.outputs.items()}
+
+    def evaluate(self, feeds: Mapping[str, Any] | None = None, /, **named: Any) -> dict[str, Data]:
+        """The outputs from NumPy, with no compile.
+
+        >>> yv.Graph(y=yv.input("x", (2,)) + 1).evaluate(x=[1, 2])
+        {'y': array([2., 3.], dtype=float32)}
+        """
+        return evaluate(self.engine, merged_feeds(feeds, named))
+
+    def draw(self, open: bool | str | Iterable[str] = (), collapse: bool | None = None) -> Picture:
+        """The graph's picture.
+
+        `open` names the composites to show with their decompositions, or is True for all of them.
+        `collapse` says whether repeated blocks become one box, which by default they do in large graphs.
+        """
+        from ynnviz.views.graph.drawing import draw_graph
+
+        if isinstance(open, bool):
+            opened = [node for node in self.engine.nodes if open and node.signature.decomposition]
+        else:
+            opened = nodes_named(self.engine, open, "draw")
+        return draw_graph(self.engine, opened=opened, collapse=collapse)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the picture as .svg, .png, .pdf, .dot or .html, or the model as .onnx."""
+        if not isinstance(path, str | PathLike):
+            raise ArgumentError(f"save takes a path, not {type(path).__name__}.")
+        suffix = Path(path).suffix.lower()
+        if suffix not in _SUFFIXES:
+            raise FormatError(f"cannot save '{path}'. The name must end in one of: {', '.join(_SUFFIXES)}.")
+        if suffix != ".onnx":
+            self._picture.save(path)
+            return
+        from ynnviz.formats.export import export_onnx
+        from ynnviz.formats.files import write_file
+
+        write_file(path, export_onnx(self.engine).SerializeToString())
+
+    @cached_property
+    def _picture(self) -> Picture:
+        return self.draw()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"engine": self.engine}
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
+        return {**self._picture._repr_mimebundle_(), "text/plain": repr(self)}
+
+    def __repr__(self) -> str:
+        inputs, outputs = ends_of(self.engine)
+        return f"<Graph: {plural(len(self.engine.nodes), 'operator')}, {inputs} -> {outputs}>"
+
+
+def load(source: Source, registry: Registry | None = None) -> Graph:
+    """The graph in an ONNX or TFLite file, in such a file's bytes, or in an `onnx.ModelProto`.
+
+    A `registry` supplies the operators that ynnviz does not know.
+    """
+    from ynnviz.formats import load as formats
+
+    return Graph.of(formats.load(source, registry))

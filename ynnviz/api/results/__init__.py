@@ -1,0 +1,1 @@
+"""What a graph's methods return: runtimes, profiles, schedules and histories."""

@@ -1,0 +1,137 @@
+"""The `Runtime` class."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ynncore.errors import ArgumentError
+from ynncore.ir.types import Data
+from ynncore.runtime import runtime as engine
+from ynncore.runtime.memory.workspace import Workspace
+from ynncore.runtime.weights import weights_cache
+from ynnviz.api.common.base import ends_of
+from ynnviz.api.common.feeding import merged_feeds
+from ynnviz.views.style import plural
+
+if TYPE_CHECKING:
+    from ynnviz.api.results.profile import Profile
+    from ynnviz.api.results.schedule import Schedule
+    from ynnviz.views.picture import Picture
+    from ynnviz.widgets.explorer import Explorer
+
+__all__ = ["Runtime", "Workspace", "weights_cache"]
+
+
+class Runtime:
+    """A compiled graph, from `Graph.compile`. Any thread may call it, and calls take turns.
+
+    >>> x = yv.input("x", ("N", 4))
+    >>> yv.Graph(y=x * 2).compile(threads=1)
+    <Runtime: 1 kernel on 1 thread, x f32[N,4] -> y f32[N,4]>
+    """
+
+    def __init__(self, runtime: engine.Runtime) -> None:
+        self.engine = runtime
+
+    def run(self, feeds: Mapping[str, Any] | None = None, /, **named: Any) -> dict[str, Data]:
+        """Fresh arrays, in output order. Give the inputs as keywords or as a dict. They are never changed.
+
+        >>> runtime = yv.Graph(y=yv.input("x", ("N",)) + 1).compile()
+        >>> runtime.run(x=[1, 2]), runtime.run({"x": [5]})
+        ({'y': array([2., 3.], dtype=float32)}, {'y': array([6.], dtype=float32)})
+        """
+        if feeds is None:
+            return self.engine.run(named)
+        return self.engine.run(feeds if type(feeds) is dict and not named else merged_feeds(feeds, named))
+
+    def setup(
+        self, feeds: Mapping[str, Any] | None = None, outputs: Mapping[str, Data] | None = None, **named: Any
+    ) -> dict[str, Data]:
+        """Bind arrays for `invoke`, and give the outputs that it will write: yours, or else new ones.
+
+        Each `invoke` reads the input arrays' present contents: in place if they are contiguous and of
+        the input's type, and otherwise through a copy.
+
+        >>> runtime = yv.Graph(y=yv.input("x", (2,)) + 1).compile()
+        >>> x = np.zeros(2, np.float32)
+        >>> y = runtime.setup({"x": x})["y"]
+        >>> x[:] = 5, 7
+        >>> runtime.invoke()
+        >>> y
+        array([6., 8.], dtype=float32)
+        """
+        if outputs is not None and not isinstance(outputs, Mapping):
+            raise ArgumentError(f"outputs must be a dict of arrays by name, not {type(outputs).__name__}.")
+        return self.engine.setup(merged_feeds(feeds, named), outputs)
+
+    def invoke(self) -> None:
+        """Run in place on the arrays that `setup` bound, allocating nothing."""
+        self.engine.invoke()
+
+    @property
+    def inputs(self) -> dict[str, Data]:
+        """The arrays that `invoke` reads. Empty before `setup`."""
+        binding = self.engine.binding
+        return {} if binding is None else {name: array.view() for name, array in binding.inputs.items()}
+
+    def reshape(
+        self, shapes: Mapping[str, Sequence[int]] | None = None, /, **named: Sequence[int]
+    ) -> dict[str, tuple[int, ...]]:
+        """Plan for new input shapes with no recompile, and give the outputs' shapes.
+
+        `run` and `setup` do this by themselves. Arrays that were bound at other shapes are let go.
+
+        >>> yv.Graph(y=yv.input("x", ("N", 4)).sum(1)).compile().reshape({"x": (8, 4)})
+        {'y': (8,)}
+        """
+        return self.engine.reshape(merged_feeds(shapes, named))
+
+    def profile(
+        self, feeds: Mapping[str, Any] | None = None, /, runs: int | None = None, **named: Any
+    ) -> Profile:
+        """Time each kernel over repeated runs, on the given inputs or else those that `setup` bound.
+
+        Without `runs`, it takes about a quarter of a second.
+        """
+        from ynnviz.api.results.profile import Profile
+
+        given = merged_feeds(feeds, named) or self.inputs
+        return Profile(self.engine, given, self.engine.profile(given, runs))
+
+    def explore(self, feeds: Mapping[str, Any] | None = None, /, **named: Any) -> Explorer:
+        """The live explorer, on the given inputs, else those that `setup` bound, else made-up ones."""
+        from ynnviz.widgets.what_if import made_up_feeds
+
+        given = merged_feeds(feeds, named) or self.inputs or made_up_feeds(self.engine.graph, self.sizes)
+        return self.profile(given).explore()
+
+    @property
+    def threads(self) -> int:
+        """The most threads that a run uses."""
+        return self.engine.threads
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The value of each symbolic size at the last run, setup or reshape."""
+        return self.engine.sizes
+
+    @property
+    def schedule(self) -> Schedule:
+        """The schedule that runs."""
+        from ynnviz.api.results.schedule import Schedule
+
+        return Schedule(self.engine.schedule)
+
+    @property
+    def memory(self) -> Picture:
+        """The arena at the present sizes, drawn as offset against time."""
+        from ynnviz.views.schedule.memory import draw_memory
+
+        return draw_memory(self.engine.memory_plan, self.engine.graph)
+
+    def __repr__(self) -> str:
+        inputs, outputs = ends_of(self.engine.graph)
+        work = f"{plural(len(self.engine.executable.steps), 'kernel')} on {plural(self.threads, 'thread')}"
+        sizes = "".join(f", {name} = {value}" for name, value in self.sizes.items())
+        return f"<Runtime: {work}, {inputs} -> {outputs}{sizes}>"

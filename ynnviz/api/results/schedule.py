@@ -1,0 +1,194 @@
+"""The `Schedule` class."""
+
+from __future__ import annotations
+
+import keyword
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+from ynncore.errors import ArgumentError
+from ynncore.schedule.directives.names import stored_named
+from ynncore.schedule.script import python_of
+from ynncore.stages.plan import THREADS, plain_loops
+from ynncore.stages.records import Decision, Directive, Line
+from ynnviz.api.common.answer import Answer
+from ynnviz.api.common.feeding import merged_feeds
+from ynnviz.api.results.directives import Directives
+from ynnviz.views import markup, style
+from ynnviz.views.picture import Picture
+from ynnviz.views.report import Report
+from ynnviz.views.schedule.loops import draw_schedule
+
+if TYPE_CHECKING:
+    from ynncore.reports.recomputation import Elements
+    from ynncore.reports.tracing import Trace
+    from ynncore.tuning.search import Search
+    from ynnviz.views.animation.player import Animation
+    from ynnviz.views.schedule.lowering import Lowering
+
+
+class Schedule(Directives, Report):
+    """How a graph's operators become loops. It draws itself, and `print` gives the Python that rebuilds it.
+
+    >>> x = yv.input("x", (10, 8))
+    >>> rows = yv.compute((10, 6), lambda i, j: x[i, j] + x[i, j + 2], name="rows")
+    >>> graph = yv.Graph(y=yv.compute((8, 6), lambda i, j: rows[i, j] + rows[i + 2, j], name="both"))
+    >>> print(graph.schedule(preset="plain").split("both", "i", 4).compute_at("rows", "both", "i.outer"))
+    s = g.schedule(preset="plain")
+    <BLANKLINE>
+    # both: directives set its loops
+    s = s.split('both', 'i', 4, 'i.outer', 'i.inner')
+    <BLANKLINE>
+    # rows: 'rows' is computed in loop 'i.outer' of 'both', as a directive asks
+    s = s.compute_at('rows', 'both', 'i.outer')
+    <BLANKLINE>
+    """
+
+    search: Search | None = None
+
+    @property
+    def stages(self) -> list[str]:
+        """The stages that are stored, producers first. Any other is inlined into one of them."""
+        return list(self.engine.stages)
+
+    def axes(self, stage: str) -> list[str]:
+        """The axes of a stage's result, then those that it reduces over."""
+        stored = self.engine.stages[stored_named(self.engine.pipeline, stage)]
+        return [loop.axis for loop in plain_loops(stored)]
+
+    def loops(self, stage: str) -> list[str]:
+        """A stage's loops, outermost first."""
+        return self.engine.plans[stored_named(self.engine.pipeline, stage)].names
+
+    @property
+    def directives(self) -> tuple[Directive, ...]:
+        """The directives that derived this schedule from its preset."""
+        return self.engine.directives
+
+    @property
+    def decisions(self) -> tuple[Decision, ...]:
+        """Each choice, with its `stage`, its reason as `text` and perhaps its estimated `cost_ns`."""
+        return self.engine.decisions
+
+    def outline(self) -> list[Line]:
+        """The loop view as data: lines with their `depth`, `kind`, `text` and `note`."""
+        return self.engine.outline()
+
+    def python(self, graph: str = "g", result: str = "s") -> Answer:
+        """Statements that rebuild this schedule in the variable `result`, from the graph in `graph`."""
+        for name in (graph, result):
+            if not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name):
+                raise ArgumentError(f"python: {name!r} is not a variable's name.")
+        return Answer(python_of(self.engine, graph, result))
+
+    def trace(self, feeds: Mapping[str, Any] | None = None, /, threads: int = 2, **named: Any) -> Trace:
+        """Interpret the loops element by element: `outputs`, `hazards`, and counts for `stages`."""
+        from ynncore.reports.tracing import trace_schedule
+        from ynncore.runtime.runtime import thread_count
+
+        return trace_schedule(self.engine, merged_feeds(feeds, named), thread_count(threads))
+
+    def animate(self, sizes: Mapping[str, int] | None = None, threads: int = 2) -> Animation:
+        """The reads and writes of every buffer as the loops advance. `sizes` gives the symbolic sizes."""
+        from ynnviz.views.animation.player import animate
+
+        return animate(self.engine, sizes, threads)
+
+    def counts(
+        self, sizes: Mapping[str, int] | None = None, threads: int | None = None
+    ) -> dict[str, Elements]:
+        """Each stage's `size` in elements, how many are `computed`, and their `ratio`, without running.
+
+        `sizes` gives the symbolic sizes, which are otherwise typical ones.
+        """
+        from ynncore.reports.recomputation import count_elements
+        from ynncore.runtime.runtime import thread_count
+        from ynnviz.widgets.what_if import checked_sizes
+
+        known = self.engine.program.typical_sizes | checked_sizes(
+            self.engine.graph, {} if sizes is None else sizes
+        )
+        return count_elements(self.engine, {**known, THREADS.name: thread_count(threads)})
+
+    def lowering(self, stage: str | None = None) -> Lowering:
+        """The steps from formulas to assembly, for the kernel that computes a stage, or else the last one."""
+        from ynncore.codegen.emit import emit
+        from ynncore.codegen.interface import interface_of
+        from ynncore.codegen.native import assembly
+        from ynncore.reports.lowering_steps import LoweringStep, lowering_steps
+        from ynnviz.views.schedule.lowering import MACHINE_STEPS, Lowering
+
+        engine = self.engine
+        name = stored_named(engine.pipeline, self.stages[-1] if stage is None else stage)
+        members = next(group for group in engine.groups if engine.stages[name] in group)
+        kernel = engine.kernel_of(members)
+        if kernel.call is not None:
+            raise ArgumentError(
+                f"lowering: '{name}' is computed by a Python function, which is not compiled."
+            )
+        source = emit(kernel, interface_of(kernel), engine.target)
+        purposes = ("loops become blocks, and accumulators registers", f"LLVM's code for {engine.target.cpu}")
+        machine = map(LoweringStep, MACHINE_STEPS, purposes, (source, assembly(source, engine.target)))
+        return Lowering(kernel.name, [*lowering_steps(engine, members), *machine])
+
+    def tune(
+        self,
+        feeds: Mapping[str, Any] | None = None,
+        /,
+        seconds: float = 10,
+        threads: int | None = None,
+        **named: Any,
+    ) -> Schedule:
+        """The fastest schedule that a search around this one finds, by real timings on the given inputs.
+
+        It takes about `seconds`, or less if it runs out of changes. The result's `trials` is their chart.
+        """
+        from ynncore.graph.feeds import as_inputs
+        from ynncore.runtime.runtime import thread_count
+        from ynncore.tuning.search import tune
+        from ynnviz.views.progress import progress_bar
+
+        if isinstance(seconds, bool) or not isinstance(seconds, Real) or not 0 < float(seconds) < math.inf:
+            raise ArgumentError(f"tune: seconds is {seconds!r}, but must be a number above 0.")
+        inputs = as_inputs(self.engine.graph, merged_feeds(feeds, named))
+        with progress_bar("Tuning", "seconds") as progress:
+            search = tune(self.engine, inputs, thread_count(threads), float(seconds), progress)
+        tuned = Schedule(search.schedule)
+        tuned.search = search
+        return tuned
+
+    @property
+    def trials(self) -> Picture:
+        """The chart of the search that gave this schedule. Its data are in `search`."""
+        from ynnviz.views.schedule.trials import draw_search
+
+        if self.search is None:
+            raise ArgumentError("this schedule did not come from tune(), so it has no trials.")
+        return draw_search(self.search)
+
+    def draw(self) -> Picture:
+        """The loop view."""
+        return self._picture
+
+    @cached_property
+    def _picture(self) -> Picture:
+        return draw_schedule(self.engine)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Schedule, (self.engine,)
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
+        bundle = super()._repr_mimebundle_()
+        if self.search is not None:
+            bundle["text/html"] = markup.styled(self.trials.html + self._picture.html)
+        return bundle
+
+    def __str__(self) -> str:
+        return str(self.python())
+
+    def __repr__(self) -> str:
+        stages, kernels = len(self.engine.stages), len(self.engine.groups)
+        return f"<Schedule: {style.plural(stages, 'stored stage')} in {style.plural(kernels, 'kernel')}>"

@@ -1,0 +1,1 @@
+"""The `Tensor` class, made of one mixin per topic."""

@@ -1,0 +1,240 @@
+"""The tensor methods that quantize, and that run layers in integers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ynncore.errors import ArgumentError
+from ynncore.graph.graph import Graph
+from ynncore.graph.node import Node, TensorType, Value
+from ynncore.graph.quantization import Quantization
+from ynncore.ir.types import DType
+from ynncore.ops.common.bundle import Bundle, as_one_node
+from ynncore.ops.pointwise.elementwise import Clamp
+from ynncore.ops.products.convolution import Conv
+from ynncore.ops.products.linear import Matmul
+from ynncore.ops.quantized.convert import Dequantize, Quantize, Requantize
+from ynncore.ops.quantized.dynamic import DynamicQuantize
+from ynncore.ops.quantized.parameters import quantize_constant
+from ynncore.ops.quantized.rounding import Lookup, Relabel
+from ynncore.ops.quantized.wrapper import Quantized
+from ynnviz.api.common.arguments import array, flag, integer, optional_name, reported
+from ynnviz.api.tensor.operands import Operand, TensorBase, as_value, real_type
+
+if TYPE_CHECKING:
+    from ynnviz.api.tensor.tensor import Tensor
+
+_WEIGHT_TYPES = {8: (DType.U8, DType.I8), 4: (DType.U4, DType.I4), 2: (DType.U2, DType.I2)}
+
+
+@reported
+def quantize_weights(
+    weights: ArrayLike,
+    bits: int = 8,
+    *,
+    axis: int | None = None,
+    block: int | None = None,
+    symmetric: bool = True,
+    name: str | None = None,
+) -> Tensor:
+    """Real weights as a constant of 8-, 4- or 2-bit integers, for `Tensor.in_integers`.
+
+    There is one scale per index on `axis`, by default the first, which holds a layer's outputs. With
+    `block`, there is one per `block` cells along `axis`, by default the last, which holds its inputs.
+    Symmetric weights are signed. Others are unsigned, with zero points, which suits 2 bits better.
+
+    >>> w = yv.quantize_weights(np.ones((10, 64)), 4, block=32)
+    >>> w.quantization.scale.shape
+    (10, 2)
+    """
+    from ynnviz.api.tensor.tensor import Tensor
+
+    if integer(bits, "bits") not in _WEIGHT_TYPES:
+        raise ArgumentError(f"bits must be 8, 4 or 2, not {bits!r}.")
+    data = array(weights, "weights")
+    axis = -(block is not None) if axis is None else integer(axis, "axis")
+    block, symmetric = _optional_integer(block, "block"), flag(symmetric, "symmetric")
+    return Tensor(
+        quantize_constant(data, _WEIGHT_TYPES[bits][symmetric], axis, block, symmetric, optional_name(name))
+    )
+
+
+class QuantizedMethods(TensorBase):
+    """A quantized tensor holds integers q that stand for scale·(q − zero_point)."""
+
+    __slots__ = ()
+
+    @property
+    def quantization(self) -> Quantization | None:
+        """The `scale`, `zero_point`, `axis` and `block`, if the tensor is quantized.
+
+        >>> print(yv.input("x", (4,)).quantize(0.5, 3).quantization)
+        scale 0.5, zero 3
+        """
+        return self.value.type.quantization
+
+    @reported
+    def quantize(
+        self,
+        scale: ArrayLike,
+        zero_point: ArrayLike = 0,
+        dtype: Any = "int8",
+        *,
+        axis: int | None = None,
+        block: int | None = None,
+        name: str | None = None,
+    ) -> Self:
+        """round(x / scale) + zero_point, saturated. A quantized tensor is requantized.
+
+        With `axis`, the parameters have one value per index on it, or one per `block` cells along it.
+
+        >>> q = yv.input("x", (4,)).quantize(0.5, 3)
+        >>> yv.Graph(q=q).evaluate(x=[-1, 0.25, 0.75, 100])["q"]
+        array([  1,   3,   5, 127], dtype=int8)
+        """
+        convert = Quantize if self.quantization is None else Requantize
+        target = _parameters(scale, zero_point, axis, block)
+        return type(self)(convert(target, DType.of(dtype))(self.value, name=optional_name(name)))
+
+    @reported
+    def dequantize(self, dtype: Any = "float32", *, name: str | None = None) -> Self:
+        """The real numbers that a quantized tensor stands for.
+
+        >>> y = yv.input("x", (2,)).quantize(0.5).dequantize()
+        >>> yv.Graph(y=y).evaluate(x=[0.3, 1.1])["y"]
+        array([0.5, 1. ], dtype=float32)
+        """
+        return type(self)(Dequantize(DType.of(dtype))(self.value, name=optional_name(name)))
+
+    @reported
+    def as_quantized(
+        self,
+        scale: ArrayLike | None,
+        zero_point: ArrayLike = 0,
+        *,
+        axis: int | None = None,
+        block: int | None = None,
+        name: str | None = None,
+    ) -> Self:
+        """The same integers, standing for scale·(q − zero_point); with a scale of None, for themselves.
+
+        >>> pixels = yv.input("x", (2,), dtype="uint8").as_quantized(1 / 128, 128)
+        >>> yv.Graph(y=pixels.dequantize()).evaluate(x=[0, 192])["y"]
+        array([-1. ,  0.5], dtype=float32)
+        """
+        target = None if scale is None else _parameters(scale, zero_point, axis, block)
+        return type(self)(Relabel(target)(self.value, name=optional_name(name)))
+
+    @reported
+    def dynamic_quantize(self, axes: int = 1, *, name: str | None = None) -> tuple[Self, Self, Self]:
+        """int8 values, scales and zero points, chosen as the graph runs for each row of the last `axes`.
+
+        >>> q, scale, zero_point = yv.input("x", (1, 3)).dynamic_quantize()
+        >>> results = yv.Graph(q=q, scale=scale).evaluate(x=[[-10, 0, 500]])
+        >>> results["q"].tolist(), results["scale"].tolist()
+        ([[-128, -123, 127]], [[2.0]])
+        """
+        operator = DynamicQuantize(integer(axes, "axes"))
+        levels, scales, zero_points = map(
+            type(self), Node(operator, (self.value,), optional_name(name)).outputs
+        )
+        return levels, scales, zero_points
+
+    @reported
+    def lookup(self, table: Operand, *, name: str | None = None) -> Self:
+        """Each 8-bit element replaced by its entry among 256, the first being for the type's least value.
+
+        >>> y = yv.input("x", (2,), dtype="int8").lookup(np.arange(256) * 10)
+        >>> yv.Graph(y=y).evaluate(x=[-128, 0])["y"].tolist()
+        [0, 1280]
+        """
+        return type(self)(Lookup()(self.value, as_value(table, "table"), name=optional_name(name)))
+
+    @reported
+    def in_integers(
+        self,
+        layer: Callable[..., Self],
+        *others: Self,
+        scale: float | None = None,
+        zero_point: int = 0,
+        dtype: Any = None,
+        name: str | None = None,
+    ) -> Self:
+        """`layer(self, *others)`, written for floats, as one quantized node.
+
+        A convolution or matrix product accumulates in int32, and a clamp after it is fused. Its float
+        weights become int8 per channel; for other kinds, give it `yv.quantize_weights(...)`. A
+        float `self` is quantized row by row as the graph runs. With `scale`, the result is quantized,
+        by default to the type of `self`. Without, it is float32.
+
+        >>> q = yv.input("x", (1, 8, 8, 3)).quantize(1 / 127)
+        >>> q.in_integers(lambda x: x.conv2d(16, 1).relu(), scale=0.02, zero_point=-128).value
+        qi8[1,8,8,16]
+        >>> w = yv.quantize_weights(np.ones((10, 64)), 4, block=32)
+        >>> yv.input("x", ("N", 64)).in_integers(lambda x: x.dense(w)).value
+        f32[N,10]
+        """
+        given = (self, *others)
+        if not (callable(layer) and all(isinstance(tensor, TensorBase) for tensor in others)):
+            raise ArgumentError("give a function, then the tensors to call it with.")
+        stand_ins = {_stand_in(tensor.value, i): tensor.value for i, tensor in enumerate(given)}
+        result = layer(*map(type(self), stand_ins))
+        if not isinstance(result, TensorBase):
+            raise ArgumentError(f"the layer must return one tensor, not {type(result).__name__}.")
+        node, clamp = _as_layer(result.value, list(stand_ins))
+        inputs = [stand_ins.get(value, value) for value in node.inputs]
+        # The builder has already wrapped a layer that reads a quantized tensor from outside.
+        inner = node.operator.operator if isinstance(node.operator, Quantized) else node.operator
+        is_product = isinstance(inner, Conv | Matmul)
+        source = inputs[0].type.quantization if inputs else None
+        if is_product and inputs[1].data is not None and inputs[1].dtype.is_float:
+            from ynncore.passes.quantize.weights import Weights
+
+            known = Node(inner, (node.inputs[0], *inputs[1:2], *node.inputs[2:]), node.name)
+            unit = source.scale.item() if source is not None and source.axis is None else None
+            stored = Weights(Graph({"layer": known.outputs[0]})).int8(known, unit)
+            inputs[1 : 1 + len(stored)] = stored
+        output = None if scale is None else _parameters(scale, zero_point)
+        usual = DType.I8 if self.quantization is None else self.value.dtype
+        stored_as = usual if dtype is None else DType.of(dtype)
+        operator = Quantized(inner, output, stored_as, clamp.low, clamp.high, is_product and not source)
+        return type(self)(operator(*inputs, name=optional_name(name) or node.name))
+
+
+def _stand_in(value: Value, position: int) -> Value:
+    return Value(TensorType(real_type(value), value.shape), f"operand {position}")
+
+
+def _as_layer(result: Value, operands: list[Value]) -> tuple[Node, Clamp]:
+    """What leads from the operands to the result, as one node and the clamp that follows it."""
+    clamp = Clamp()
+    if result.producer is not None and isinstance(result.producer.operator, Clamp):
+        clamp, (result,) = result.producer.operator, result.producer.inputs
+    node = as_one_node("Function", {"": result}, operands, result.producer.name if result.producer else None)
+    if isinstance(node.operator, Bundle) and any(
+        isinstance(s, Conv | Matmul | Quantized) for s, _ in node.operator.steps
+    ):
+        steps = ", ".join(step.label for step, _ in node.operator.steps)
+        raise ArgumentError(
+            f"only a clamp fuses with an integer product, but the layer has {steps}. "
+            "Call in_integers once for each step."
+        )
+    return Node(node.operator, node.inputs, node.name), clamp
+
+
+def _optional_integer(given: object, role: str) -> int | None:
+    return None if given is None else integer(given, role)
+
+
+def _parameters(
+    scale: ArrayLike, zero_point: ArrayLike, axis: int | None = None, block: int | None = None
+) -> Quantization:
+    scales, zeros = array(scale, "scale"), array(zero_point, "zero_point")
+    wide = zeros.astype(np.float64)
+    if zeros.shape not in ((), scales.shape) or not np.all((wide == np.rint(wide)) & (abs(wide) < 2**31)):
+        raise ArgumentError(f"zero_point must be one whole number, or one per scale, not {zeros}.")
+    return Quantization(scales, zeros, _optional_integer(axis, "axis"), _optional_integer(block, "block"))

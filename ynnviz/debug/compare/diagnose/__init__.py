@@ -1,0 +1,1 @@
+"""Why two graphs part: causes, confirmed by trying their remedies."""

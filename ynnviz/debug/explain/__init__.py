@@ -1,0 +1,1 @@
+"""Why one element has its value."""

@@ -1,0 +1,80 @@
+"""Every tensor of a run, by name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import chain
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ynncore.graph.node import Value
+from ynncore.passes.stored_weights import static_values
+from ynnviz.debug.explain.explanation import Explanation
+from ynnviz.debug.run.run import Run, value_named
+from ynnviz.debug.run.snapshot import Snapshot
+from ynnviz.views.report import Report
+
+if TYPE_CHECKING:
+    from ynnviz.views.page import Page
+
+
+class Inspection(Report, Mapping[str, Snapshot]):
+    """Inputs and operators' results in order. Constants, outputs and operators can be named too."""
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+    explanation_type: type[Explanation] = Explanation
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+    def __getitem__(self, name: str) -> Snapshot:
+        value = value_named(self.run.names, name)
+        return Snapshot.of(self.run.graph, value, self.run[value])
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and name in self.run.names
+
+    def __iter__(self) -> Iterator[str]:
+        graph = self.run.graph
+        made = (value for node in graph.nodes for value in node.outputs)
+        return (graph.value_names[value] for value in chain(graph.inputs.values(), made))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    @cached_property
+    def _first_nonfinite(self) -> Value | None:
+        run = self.run
+        weights = static_values(run.graph).difference(run.graph.outputs.values())
+        inputs = ((value, run[value]) for value in run.graph.inputs.values())
+        for value, data in chain(inputs, run.results()):
+            if value.dtype.is_float and value not in weights and not np.isfinite(data).all():
+                return value
+        return None
+
+    @property
+    def first_nonfinite(self) -> str | None:
+        """The input or result in which NaN or infinity first appears. A weight's is charged to its reader."""
+        value = self._first_nonfinite
+        return None if value is None else self.run.graph.value_names[value]
+
+    def explain_nonfinite(self) -> Explanation | None:
+        """The derivation of the first NaN or infinity, with the operands that made it."""
+        if (value := self._first_nonfinite) is None:
+            return None
+        finite = np.isfinite(self.run[value])
+        return self.explanation_type(self.run, value, np.unravel_index(finite.argmin(), finite.shape))
+
+    def explain(self, name: str, index: int | Sequence[int]) -> Explanation:
+        return self.explanation_type(self.run, value_named(self.run.names, name), index)
+
+    def draw(self) -> Page:
+        """Each tensor's range and shares, after the first NaN or infinity if there is one."""
+        from ynnviz.views.debug.inspection import draw_inspection
+
+        return draw_inspection(self.run, self.explain_nonfinite())
+
+    def __repr__(self) -> str:
+        return f"<Inspection of {len(self)} tensors>"

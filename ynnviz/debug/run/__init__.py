@@ -1,0 +1,1 @@
+"""One graph on one set of inputs, tensor by tensor."""

@@ -1,0 +1,62 @@
+"""The pictures of the convention detective and of the search for layers to keep in float."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ynnviz.views import style
+from ynnviz.views.figures import Tag, new_figure
+from ynnviz.views.graph import describe
+from ynnviz.views.picture import Picture
+from ynnviz.views.table import Row, draw_table
+
+if TYPE_CHECKING:
+    from ynnviz.debug.compare.conventions import Detection
+    from ynnviz.debug.compare.keep_in_float import Search
+
+_MOST_CANDIDATES = 20
+
+
+def draw_detection(detection: Detection) -> Picture:
+    rows = [
+        Row((*one.choices.values(), f"{one.wrong:,}"), None if one.wrong else style.tint(style.GREEN, 0.3))
+        for one in detection.candidates[:_MOST_CANDIDATES]
+    ]
+    headings = (*detection.candidates[0].choices, f"wrong of {detection.elements:,}")
+    return draw_table("Conventions", headings, rows, numeric=(len(headings) - 1,), caption=detection.verdict)
+
+
+def draw_search(search: Search[Any]) -> Picture:
+    tags, timed = {}, all(trial.time_ns is not None for trial in search.trials)
+    with new_figure(7, 3.2) as figure:
+        axes = figure.subplots()
+        for place, trial in enumerate(search.trials):
+            chosen = trial.keep == search.keep
+            colour = style.GREEN if chosen else style.SKY if trial.error <= search.budget else style.GREY
+            x = trial.time_ns or 0 if timed else len(trial.keep)
+            axes.plot(
+                x, trial.error, "o", color=colour, ms=9 if chosen else 6, gid=f"trial{place}", clip_on=False
+            )
+            kept = ", ".join(map(describe.short_name, trial.keep[:6])) or "nothing"
+            tags[f"trial{place}"] = Tag(
+                (), f"error {trial.error:.3g}\nin float: {kept}{', …' * bool(trial.keep[6:])}"
+            )
+            if place in (0, len(search.trials) - 1):
+                label = "all in float" if place else "none in float"
+                axes.annotate(label, (x, trial.error), (0, 8), textcoords="offset points", ha="center")
+        axes.axhline(search.budget, color=style.VERMILION, lw=1, ls="--")
+        axes.margins(0.1, 0.15)
+        axes.set(xlabel="measured time" if timed else "operators in float", ylabel="relative error")
+        axes.set_ylim(0)
+        if timed:
+            axes.xaxis.set_major_formatter(lambda ns, _: style.duration(ns))
+    legend = (
+        ("chosen", style.GREEN),
+        ("within budget", style.SKY),
+        ("over", style.GREY),
+        ("budget", style.VERMILION),
+    )
+    caption = f"error {search.error:.3g} with {style.plural(len(search.keep), 'operator')} in float"
+    return Picture.of_figure(
+        figure, "Error against time" if timed else "Error", tags, caption=caption, legend=legend
+    )

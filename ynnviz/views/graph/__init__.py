@@ -1,0 +1,1 @@
+"""Pictures of graphs, their tensors and their rewrites."""

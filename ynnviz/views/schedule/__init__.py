@@ -1,0 +1,1 @@
+"""Pictures of schedules, their lowering and their memory."""
