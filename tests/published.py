@@ -34,7 +34,7 @@ def typical_feeds(path, graph, seed=0):
 
 def repaired(content):
     """A TFLite file, parsed, and mended for LiteRT, which refuses a vector whose quantized axis is not 0."""
-    from tests.tflite_writer import parse
+    from tests.formats.tflite.writer import parse
 
     model = parse(content)
     for tensor in model.subgraphs[0].tensors:

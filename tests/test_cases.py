@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.engines import compiled, evaluated, unfused
-from tests.onnx_import.models import (
+from tests.formats.onnx.models import (
     assert_matches,
     floats,
     make_model,

@@ -6,7 +6,7 @@ import time
 
 import nbformat
 
-from tests.views.test_notebooks import NOTEBOOKS, download_weights, execute
+from tests.docs.test_notebooks import NOTEBOOKS, download_weights, execute
 
 
 def main():

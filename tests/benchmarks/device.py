@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from tests.device.kernels import tiled_matmul
+from tests.simulate.kernels import tiled_matmul
 
 if __name__ == "__main__":
     a, b = np.random.default_rng(0).standard_normal((2, 32, 32), np.float32)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from tests.mutants import outcomes
+from tests.hard_use.mutants import outcomes
 
 
 def main():

@@ -28,7 +28,7 @@ from tests import published
 from tests.benchmarks import engines
 from tests.benchmarks.engines import PEERS
 from tests.benchmarks.workloads import WORKLOADS, aligned
-from tests.tflite_writer import serialize
+from tests.formats.tflite.writer import serialize
 from ynncore.target.cpu import host
 
 FLOAT_TOLERANCE = 1e-4  # of the largest output

@@ -11,8 +11,8 @@ import sys
 import numpy as np
 
 import ynnviz as yv
+from tests.api.expr.user_convolution import convolve
 from tests.benchmarks.engines import time_in_turns
-from tests.extend.user_convolution import convolve
 
 LAYERS = [(56, 64, 3), (28, 128, 3), (14, 256, 3), (32, 16, 5)]  # size, channels, window
 

@@ -7,7 +7,7 @@ and a division by a constant becomes a product.
 import numpy as np
 from onnx import helper, numpy_helper
 
-from tests.tflite_writer import ModelWriter
+from tests.formats.tflite.writer import ModelWriter
 
 SAME, VALID = 0, 1
 ACTIVATIONS = {"Relu": 1, "Clip": 3}  # the workloads clip to [0, 6] only

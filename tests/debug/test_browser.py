@@ -1,6 +1,4 @@
 import ynnviz as yv
-from tests.views.conftest import browser as browser
-from tests.views.conftest import page as page
 
 
 def test_a_click_on_a_cell_reaches_the_widget(page):

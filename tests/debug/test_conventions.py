@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import ynnviz as yv
-from tests import tflite_writer
+from tests.formats.tflite import writer as tflite_writer
 from ynnviz.debug.compare import rounding
 
 KERNELS = {"xnnpack": rounding.HALF_EVEN, "builtin": rounding.DOUBLE_UP, "reference": rounding.DOUBLE_AWAY}

@@ -8,9 +8,9 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 import ynnviz as yv
-from tests.mutants import cap_memory
-from tests.onnx_import.models import make_model, node, single
-from tests.tflite_writer import ModelWriter
+from tests.formats.onnx.models import make_model, node, single
+from tests.formats.tflite.writer import ModelWriter
+from tests.hard_use.mutants import cap_memory
 
 ONE = np.ones((1, 1, 1, 1), np.float32)
 

@@ -1,4 +1,4 @@
-from tests.mutants import mutant, outcomes
+from tests.hard_use.mutants import mutant, outcomes
 
 
 def test_damaged_models_run_or_are_refused(models):

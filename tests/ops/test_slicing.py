@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import ynnviz as yv
-from tests.export.checking import check_export
-from tests.onnx_import.models import assert_matches, make_model, node, noise, onnx_runtime
+from tests.formats.export.checking import check_export
+from tests.formats.onnx.models import assert_matches, make_model, node, noise, onnx_runtime
 from ynncore.ir.expr import Symbol
 from ynncore.ir.traverse import resolve
 from ynncore.ops.common.slicing import span

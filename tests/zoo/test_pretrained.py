@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import ynnviz as yv
-from tests.compress.layers import picture
+from tests.passes.compress.layers import picture
 
 CATS = range(281, 286)
 

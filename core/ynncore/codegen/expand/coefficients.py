@@ -1,6 +1,6 @@
 """Minimax fits for relative error in float32, lowest power first.
 
-`tests/expand/fit_coefficients.py` derives them.
+`tests/codegen/fit_coefficients.py` derives them.
 
     EXP_UPWARD   exp(r) = P(r)                on [0, ln 2]
     EXP_CENTRED  exp(r) = P(r)                on [-ln 2 / 2, ln 2 / 2]

@@ -1,0 +1,80 @@
+"""ONNX's own single-node tests, for every imported operator on the common types."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, numpy_helper
+from onnx.backend.test.case.node import collect_testcases
+
+from ynnviz.formats.load import load
+from ynnviz.formats.onnx.converters import CONVERTERS
+
+TYPES = {"BOOL", "FLOAT16", "FLOAT", "DOUBLE"} | {
+    f"{u}INT{bits}" for u in ("", "U") for bits in (8, 16, 32, 64)
+}
+SHAPE_LIKE = {"shape", "axes", "axis", "starts", "ends", "steps", "pads", "split", "repeats", "output_shape"}
+SHAPE_LIKE |= {"roi", "scales", "sizes", "start", "limit", "delta"}
+KNOWN_FAILURES = {
+    "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "counts the overhang",
+}
+
+
+def is_counted(case):
+    graph = case.model.graph
+    types = {TensorProto.DataType.Name(v.type.tensor_type.elem_type) for v in (*graph.input, *graph.output)}
+    single = len(graph.node) == 1 and graph.node[0].op_type in CONVERTERS
+    return single and types <= TYPES and "training" not in case.name
+
+
+with warnings.catch_warnings(action="ignore"):
+    CASES = {case.name.removeprefix("test_"): case for case in collect_testcases() if is_counted(case)}
+
+
+def as_array(data):
+    return numpy_helper.to_array(data) if isinstance(data, TensorProto) else np.asarray(data)
+
+
+def check(case, engine, every_operand_constant=False):
+    model = onnx.ModelProto.FromString(case.model.SerializeToString())
+    (node,), ((inputs, outputs),) = model.graph.node, case.data_sets
+    feeds = {info.name: as_array(data) for info, data in zip(model.graph.input, inputs, strict=True)}
+    roles = dict(zip(node.input, (i.name for i in onnx.defs.get_schema(node.op_type).inputs), strict=False))
+    for name in list(feeds):
+        if every_operand_constant or roles.get(name) in SHAPE_LIKE or node.op_type == "ConstantOfShape":
+            model.graph.initializer.append(numpy_helper.from_array(feeds.pop(name), name))
+    graph = load(model)
+    assert len(graph.nodes) <= 1
+    for actual, expected in zip(engine(graph)(feeds).values(), map(as_array, outputs), strict=True):
+        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+        if expected.dtype.kind == "f":
+            np.testing.assert_allclose(actual, expected, case.rtol, case.atol)
+        else:
+            np.testing.assert_array_equal(actual, expected)
+
+
+def marked(name):
+    marks = [pytest.mark.xfail(reason=KNOWN_FAILURES[name])] if name in KNOWN_FAILURES else []
+    return pytest.param(name, marks=marks)
+
+
+@pytest.mark.parametrize("name", [marked(name) for name in CASES])
+def test_node(name, engine):
+    check(CASES[name], engine)
+
+
+@pytest.mark.parametrize(
+    "name", {CASES[name].model.graph.node[0].op_type: marked(name) for name in CASES}.values()
+)
+def test_node_with_no_inputs(name, engine):
+    check(CASES[name], engine, every_operand_constant=True)
+
+
+def test_known_failures_are_few_and_documented():
+    page = (Path(__file__).parents[3] / "docs" / "onnx.md").read_text()
+    assert len(CASES) >= 963
+    assert len(KNOWN_FAILURES) <= 0.02 * len(CASES)
+    assert [name for name in KNOWN_FAILURES if f"`{name}`" not in page] == []
+    assert [kind for kind in CONVERTERS if kind not in page] == []

@@ -1,0 +1,15 @@
+import numpy as np
+
+import ynnviz as yv
+from tests.formats.onnx.models import noise
+from ynncore.evaluate.graphs import evaluate
+from ynncore.passes.quantize.rewrite import calibrated
+
+
+def test_one_calibration_serves_every_choice_of_float_layers():
+    graph = yv.Graph(y=yv.input("x", (4, 8)).dense(8, name="first").relu().dense(3, name="second"))
+    feeds = {"x": noise(4, 8)}
+    quantized = calibrated(graph.engine, iter([feeds]))
+    for keep in (["first"], [], ["second"]):
+        found = evaluate(quantized([node for node in graph.engine.nodes if node.name in keep]), feeds)
+        np.testing.assert_array_equal(found["y"], graph.quantize(feeds, keep=keep).evaluate(feeds)["y"])
