@@ -1,7 +1,7 @@
 """Seeded damage to model files, and a process that tries them under a memory cap and a time limit.
 
-`python -m tests.hard_use.mutants FOLDER FIRST COUNT` prints one line for each mutant. A mutant is known by its
-number alone, so `mutant(FOLDER, number)` gives its bytes again.
+`python -m tests.hard_use.mutants FOLDER FIRST COUNT` prints one line for each mutant. A mutant is known by
+its number alone, so `mutant(FOLDER, number)` gives its bytes again.
 """
 
 import collections

@@ -10,7 +10,7 @@ from PIL import Image
 import ynnviz as yv
 from tests.random_graphs import random_graph
 from tests.reports.blurs import KINDS, picture, scheduled
-from ynncore.simulate.cells import Cells
+from ynncore.simulate.cells import WatchedMemory
 
 
 def steps(animation):
@@ -36,13 +36,13 @@ def test_a_small_blur_writes_one_element_a_step_as_often_as_the_interpreter(kind
 @pytest.mark.parametrize("seed", range(40, 48))
 def test_the_boxes_cover_what_the_interpreter_reads(seed, monkeypatch):
     graph, feeds = random_graph(seed, steps=5)
-    schedule, seen, read = graph.schedule(), set(), Cells.read
+    schedule, seen, read = graph.schedule(), set(), WatchedMemory.read
 
     def watched(cells, scope, site, index, element):
         seen.add((cells.buffer.name, element))
         return read(cells, scope, site, index, element)
 
-    monkeypatch.setattr(Cells, "read", watched)
+    monkeypatch.setattr(WatchedMemory, "read", watched)
     schedule.trace(feeds)
     animation = schedule.animate()
     lit = touched(touch for step in steps(animation) for touch in step.reads)

@@ -10,17 +10,24 @@ from ynncore.ir.expr import Symbol
 from ynncore.ir.types import DType
 from ynnviz.views.explorer.content import Content
 from ynnviz.views.explorer.forms import authored_form, decomposed_form
-from ynnviz.views.explorer.groups import Group, group_nodes
+from ynnviz.views.explorer.groups import NodeGroup, group_nodes
 
 
 def outline(member):
-    return {member.title: list(map(outline, member.members))} if isinstance(member, Group) else member.name
+    return (
+        {member.title: list(map(outline, member.members))} if isinstance(member, NodeGroup) else member.name
+    )
 
 
 def every_group(group):
     return [
         group,
-        *(inner for member in group.members if isinstance(member, Group) for inner in every_group(member)),
+        *(
+            inner
+            for member in group.members
+            if isinstance(member, NodeGroup)
+            for inner in every_group(member)
+        ),
     ]
 
 

@@ -15,7 +15,7 @@ from ynnviz.views import progress, style
 from ynnviz.views.graph.tensor import draw_tensor
 from ynnviz.views.profile.measurement import Measurement
 from ynnviz.views.profile.pictures import draw_profile, profile_text
-from ynnviz.views.schedule.loops import draw_schedule
+from ynnviz.views.schedule.loops import draw_outline
 
 
 def test_heat_darkens_steadily():
@@ -60,7 +60,7 @@ def test_a_schedule_says_which_operators_each_loop_computes():
         Line(2, "vector", "for x < 8:", "", (second,)),
     ]
     decisions = (Decision((first,), "<b>", "it is <cheap>", True, 1500), Decision((), "all", "no home"))
-    picture = draw_schedule(SimpleNamespace(graph=graph, outline=lambda: lines, decisions=decisions))
+    picture = draw_outline(graph, lines, decisions)
     assert re.findall(r'data-nodes="([^"]*)"', picture.body) == ["0 1", "0 1", "1", "0"]
     labels = re.findall(r'"yv-operators">([^<]*)', picture.body)
     assert [html.unescape(label).count("'") for label in labels] == [4, 2]

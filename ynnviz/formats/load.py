@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from ynncore.errors import ArgumentError, FormatError
 from ynncore.graph.graph import Graph
 from ynncore.graph.limits import within_memory
-from ynncore.ops.user.registry import Kernel, kernels_of
+from ynncore.ops.user.registry import Implementation, kernels_of
 from ynncore.passes.functions import swap_kernels
 from ynnviz.formats.files import read_model
 
@@ -48,7 +48,7 @@ def load(source: Source, registry: object = None) -> Graph:
         return swap_kernels(_import(source, kernels), kernels)
 
 
-def _import(source: Source, kernels: Mapping[str, Kernel]) -> Graph:
+def _import(source: Source, kernels: Mapping[str, Implementation]) -> Graph:
     if isinstance(source, str | os.PathLike):
         path = Path(os.path.expanduser(source))
         return _parse(read_model(path), path, kernels)
@@ -61,7 +61,7 @@ def _import(source: Source, kernels: Mapping[str, Kernel]) -> Graph:
     raise ArgumentError(f"load takes a path, bytes or an onnx.ModelProto, not {type(source).__name__}.")
 
 
-def _parse(content: bytes, path: Path | None, kernels: Mapping[str, Kernel]) -> Graph:
+def _parse(content: bytes, path: Path | None, kernels: Mapping[str, Implementation]) -> Graph:
     subject = "the data given" if path is None else f"'{path}'"
     if not content:
         raise FormatError(f"{subject} is empty. Download or export the model again.")

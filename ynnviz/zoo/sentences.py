@@ -38,9 +38,9 @@ def tokenize(sentences: str | Sequence[str]) -> dict[str, Data]:
     if not isinstance(batch, Sequence) or not batch or not all(isinstance(text, str) for text in batch):
         raise ArgumentError(f"tokenize takes a string or a list of strings, not {sentences!r:.80}.")
     tokenizer = Tokenizer.from_file(str(download(_REPOSITORY, "tokenizer.json")))
-    tokenizer.padding = tokenizer.truncation = None
-    encode = tokenizer.compile().encode
-    rows = [encode(text).ids for text in batch]
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    rows = [tokenizer.encode(text).ids for text in batch]
     lengths = np.array([len(row) for row in rows])
     if lengths.max() > _POSITIONS:
         raise ArgumentError(

@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self
 
 from ynncore.codegen import native
-from ynncore.codegen.native import Function, ObjectCode
+from ynncore.codegen.native import NativeFunction, ObjectCode
 from ynncore.target import disk_cache
 from ynncore.target.cpu import Target, usable_cores
 from ynncore.target.disk_cache import name_of
@@ -18,7 +18,7 @@ _MAX_GENERATORS = 8
 
 counts: Counter[str] = Counter()
 """How many functions this process has "compiled", "read" from disk and "reused" from memory."""
-_loaded: OrderedDict[str, Function] = OrderedDict()
+_loaded: OrderedDict[str, NativeFunction] = OrderedDict()
 
 
 def holds(key: str, target: Target) -> bool:
@@ -31,7 +31,7 @@ class Batch:
 
     def __init__(self, entry: str, target: Target) -> None:
         self._entry, self._target = entry, target
-        self._ready: dict[str, Function] = {}
+        self._ready: dict[str, NativeFunction] = {}
         self._pending: dict[str, tuple[native.Module, Future[None]]] = {}
         self._generators = ThreadPoolExecutor(min(usable_cores(), _MAX_GENERATORS), "ynnviz-llvm")
 
@@ -66,7 +66,7 @@ class Batch:
         """How many functions LLVM has yet to finish."""
         return len(self._pending)
 
-    def function(self, key: str) -> Function:
+    def function(self, key: str) -> NativeFunction:
         """Waits for a function that was requested."""
         if key not in self._ready:
             module, future = self._pending.pop(key)
@@ -82,7 +82,7 @@ class Batch:
             _loaded.popitem(last=False)
 
 
-def function_for(key: str, entry: str, target: Target, source: Callable[[], str]) -> Function:
+def function_for(key: str, entry: str, target: Target, source: Callable[[], str]) -> NativeFunction:
     with Batch(entry, target) as batch:
         batch.request(key, source)
         return batch.function(key)

@@ -33,7 +33,7 @@ class ObjectCode:
 
 
 @dataclass(frozen=True)
-class Function:
+class NativeFunction:
     """Machine code that stays loaded for as long as this object lives."""
 
     address: int
@@ -152,7 +152,7 @@ def c_library() -> ctypes.CDLL:
     return ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
 
 
-def load(code: ObjectCode, entry: str, target: Target) -> Function:
+def load(code: ObjectCode, entry: str, target: Target) -> NativeFunction:
     with _llvm() as binding:
         for name in (*code.imports, *_LIBRARY_CALLS):
             # LLVM would end the process over a symbol that it cannot find.
@@ -166,4 +166,4 @@ def load(code: ObjectCode, entry: str, target: Target) -> Function:
         empty.close()
         engine.add_object_file(binding.ObjectFileRef.from_data(code.data))
         engine.finalize_object()
-        return Function(engine.get_function_address(entry), engine)
+        return NativeFunction(engine.get_function_address(entry), engine)

@@ -133,7 +133,7 @@ class Assert:
 
 
 @dataclass(frozen=True)
-class Call:
+class ExternCall:
     """Calls a function by name. With `once`, the first result serves the whole thread or run."""
 
     result: Var | None
@@ -154,7 +154,7 @@ class Free:
 
 
 @dataclass(frozen=True)
-class Region:
+class Labelled:
     """Labels its body. Races go unchecked in an "extern" one. A "shader" must write one global element."""
 
     label: str
@@ -163,7 +163,7 @@ class Region:
 
 
 Threaded: TypeAlias = Launch | Barrier | WarpShuffle | AllReduce | Open | Send | Receive | Enqueue | Drain
-AnyStatement: TypeAlias = Statement | Threaded | Otherwise | Assert | Call | Log | Free | Region
+AnyStatement: TypeAlias = Statement | Threaded | Otherwise | Assert | ExternCall | Log | Free | Labelled
 Body: TypeAlias = Sequence[AnyStatement]
 
 

@@ -113,7 +113,7 @@ def heading(statement: AnyStatement, stages: Sequence[str], names: Mapping[Any, 
             line = "else:"
         case device.Assert(condition, message):
             line = f"assert {text(condition)}, {message!r}"
-        case device.Call(result, name, arguments, once):
+        case device.ExternCall(result, name, arguments, once):
             line = f"{name}({', '.join(_argument(argument, names) for argument in arguments)})"
             line = (
                 line if result is None else f"let {text(result)} = {line}"
@@ -122,7 +122,7 @@ def heading(statement: AnyStatement, stages: Sequence[str], names: Mapping[Any, 
             line = f"trace({label!r}, {text(*values)})"
         case device.Free(buffer):
             line = f"free {buffer.name}"
-        case device.Region(label, region):
+        case device.Labelled(label, region):
             line = f"{'region' if region == 'label' else region} {label}:"
         case _:
             assert_never(statement)

@@ -28,7 +28,7 @@ _SLACK_BYTES = 64
 
 
 @dataclass(frozen=True)
-class Storage:
+class BufferView:
     """Where an array's elements lie: from `origin`, with axes in `order`, and one perhaps in a ring."""
 
     buffer: Buffer
@@ -79,7 +79,7 @@ class _Group:
         self.members = [_without_previous(pack_weights(member, plans[member.name])) for member in members]
         self.names: Names[object] = Names()
         self.arguments: dict[Buffer, Array] = {}
-        self.storage: dict[Array, Storage] = {}
+        self.storage: dict[Array, BufferView] = {}
         self.reserved: dict[Array, Region] = {}
         self.elements: dict[Read, Read] = {}
 
@@ -112,7 +112,7 @@ class _Group:
                 array.name, array.dtype, shape, "padded" if self._has_slack(array) else "argument"
             )
             self.arguments[buffer] = array
-            self.storage[array] = Storage(buffer, order, (build.const(0),) * array.rank)
+            self.storage[array] = BufferView(buffer, order, (build.const(0),) * array.rank)
         element = self.storage[array].element(read.indices)
         self.elements[element] = read
         return element
@@ -230,7 +230,7 @@ class _Group:
         side = (counter % 2,) if plan.double_buffer and ring is None else ()
         shape = (*(2,) * len(side), *stored_shape(extents, order, plan.alignment))
         buffer = Buffer(member.name, member.array.dtype, shape, "scratch")
-        self.storage[member.array] = Storage(buffer, order, tuple(origin), ring, side)
+        self.storage[member.array] = BufferView(buffer, order, tuple(origin), ring, side)
 
     def _slide(self, level: Level, nest: Nest, work: Work, outliving: list[Stored]) -> Block | None:
         """The loop started early, so that each iteration adds only the new cells of each window."""

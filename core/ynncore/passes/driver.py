@@ -12,7 +12,7 @@ from ynncore.graph.operator import Operator
 from ynncore.ops.pointwise.elementwise import Math
 from ynncore.passes.catalogue import RULES
 from ynncore.passes.duplicates import Duplicates
-from ynncore.passes.history import Fate, History, Refusal, Step
+from ynncore.passes.history import Fate, History, Refusal, Rewrite
 from ynncore.passes.rebuild import adopt, named_copy, relabel
 from ynncore.passes.rule import Obstacle, Outcome, Rule, Trigger
 from ynncore.passes.uses import Uses
@@ -39,11 +39,11 @@ class _Driver:
         self.graph, self.fuse, self.rules = graph, fuse, rules
         self.triggered: dict[Trigger, list[Rule]] = {}
         self.uses = Uses(graph)
-        self.steps: list[Step] = []
+        self.steps: list[Rewrite] = []
         self.obstacles: list[tuple[Rule, Obstacle]] = []
         self.replaced: dict[Value, tuple[Value, int]] = {}
         # For each removed node, in order: the node that took over its work, and the step responsible.
-        self.heirs: dict[Node, tuple[Node | None, Step | None]] = {}
+        self.heirs: dict[Node, tuple[Node | None, Rewrite | None]] = {}
 
     def rules_for(self, operator: Operator) -> list[Rule]:
         key = operator.op if isinstance(operator, Math) else type(operator)
@@ -83,7 +83,7 @@ class _Driver:
         self.heirs[node] = (twin, None)
         return twin
 
-    def rewrite(self, node: Node) -> Step | None:
+    def rewrite(self, node: Node) -> Rewrite | None:
         for rule in self.rules_for(node.operator):
             outcome = self.attempt(rule, node)
             if isinstance(outcome, Obstacle):
@@ -109,10 +109,10 @@ class _Driver:
 
     def commit(
         self, rule: Rule | Duplicates, node: Node, results: tuple[Value, ...], heir: Node | None = None
-    ) -> Step:
+    ) -> Rewrite:
         after, results = adopt(node, results, self.uses.readers)
         removed = self.substitute(node, after, results, len(self.steps) + 1)
-        step = Step(len(self.steps), rule.name, rule.formula, tuple(removed[::-1]), after, results)
+        step = Rewrite(len(self.steps), rule.name, rule.formula, tuple(removed[::-1]), after, results)
         self.steps.append(step)
         derived = {new.origins: new for new in after}
         for old in removed:

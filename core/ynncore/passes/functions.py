@@ -13,9 +13,9 @@ from ynncore.graph.operator import Unknown
 from ynncore.ops.common.bundle import Bundle
 from ynncore.ops.pointwise.elementwise import Clamp
 from ynncore.ops.quantized.convert import Quantize
-from ynncore.ops.user.calls import Call, Subgraph
+from ynncore.ops.user.calls import FunctionCall, Subgraph
 from ynncore.ops.user.compute import Compute
-from ynncore.ops.user.registry import Kernel, Registered
+from ynncore.ops.user.registry import Implementation, Registered
 from ynncore.passes.rule import Outcome, rule
 
 Inputs = tuple[Value, ...]
@@ -46,16 +46,16 @@ def _rebuilt(
 def inline_calls(graph: Graph) -> tuple[Graph, dict[str, Value]]:
     """The graph with no calls, and its tensors by every name that they had: "call/tensor" inside a call."""
     tensors = {name: value for value, name in graph.value_names.items()} | graph.outputs
-    if not any(isinstance(node.operator, Call) for node in graph.nodes):
+    if not any(isinstance(node.operator, FunctionCall) for node in graph.nodes):
         return graph, tensors
     inner: dict[str, Value] = {}
 
-    def expand(call: Call, inputs: Inputs, name: str) -> list[Value]:
+    def expand(call: FunctionCall, inputs: Inputs, name: str) -> list[Value]:
         values = list(inputs)
         for (operator, operands), (own, outputs) in zip(call.steps, call.labels, strict=True):
             read, path = tuple(values[position] for position in operands), f"{name}/{own or operator.label}"
             paths = [output and f"{name}/{output}" for output in outputs]
-            if isinstance(operator, Call):
+            if isinstance(operator, FunctionCall):
                 made: Sequence[Value] = expand(operator, read, path)
             else:
                 made = Node(operator, read, path, paths).outputs
@@ -65,19 +65,21 @@ def inline_calls(graph: Graph) -> tuple[Graph, dict[str, Value]]:
 
     def change(node: Node, inputs: Inputs) -> list[Value] | None:
         return (
-            expand(node.operator, inputs, graph.node_names[node]) if isinstance(node.operator, Call) else None
+            expand(node.operator, inputs, graph.node_names[node])
+            if isinstance(node.operator, FunctionCall)
+            else None
         )
 
     inlined, new = _rebuilt(graph, change)
     return inlined, inner | {name: new[value] for name, value in tensors.items()}
 
 
-def swap_kernels(graph: Graph, kernels: Mapping[str, Kernel], prefix: str = "") -> Graph:
+def swap_kernels(graph: Graph, kernels: Mapping[str, Implementation], prefix: str = "") -> Graph:
     """The graph with each operator that has a kernel's name defined by that kernel, inside functions too."""
 
     def change(node: Node, inputs: Inputs) -> Sequence[Value] | None:
         name = prefix + graph.node_names[node]
-        if isinstance(node.operator, Call):
+        if isinstance(node.operator, FunctionCall):
             return _swapped_call(node, inputs, kernels, f"{name}/")
         kernel = kernels.get(node.operator.label)
         if kernel and isinstance(node.operator, Registered) and node.operator.made_by is kernel.token:
@@ -92,22 +94,24 @@ def swap_kernels(graph: Graph, kernels: Mapping[str, Kernel], prefix: str = "") 
     return _rebuilt(graph, change)[0] if kernels else graph
 
 
-def _swapped_call(node: Node, inputs: Inputs, kernels: Mapping[str, Kernel], prefix: str) -> Inputs | None:
+def _swapped_call(
+    node: Node, inputs: Inputs, kernels: Mapping[str, Implementation], prefix: str
+) -> Inputs | None:
     parts = node.signature.decomposition
     assert parts is not None
     # Constants stand for themselves, since a definition may look at their contents.
     operands = [new if new.data is not None else old for old, new in zip(parts.inputs, inputs, strict=True)]
-    assert isinstance(node.operator, Call)
+    assert isinstance(node.operator, FunctionCall)
     body = Graph({f"{prefix}{i}": value for i, value in enumerate(node.operator.expand(operands, ""))})
     swapped = swap_kernels(body, kernels, prefix)
     if swapped.nodes == body.nodes:
         return None
-    call, sources = Call.between(node.operator.kind, operands, list(swapped.outputs.values()))
+    call, sources = FunctionCall.between(node.operator.kind, operands, list(swapped.outputs.values()))
     return Node(call, inputs + sources[len(inputs) :], node.name, node.output_names).outputs
 
 
 def _request(
-    node: Node, inputs: Inputs, kernel: Kernel
+    node: Node, inputs: Inputs, kernel: Implementation
 ) -> tuple[list[Value | None], Mapping[str, Any]] | None:
     """The operands and attributes to give the kernel."""
     operator = node.operator

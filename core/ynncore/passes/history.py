@@ -13,7 +13,7 @@ from ynncore.passes.rebuild import named_copy, relabel
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class Rewrite:
     """One use of a rule. `before` are the nodes that it removed, and `after` those that it made.
 
     `results` are the values that stand for the outputs of the last node of `before`.
@@ -67,7 +67,7 @@ class Fate:
 
     kind: Literal["kept", "merged", "folded", "dead"]
     node: Node | None
-    step: Step | None
+    step: Rewrite | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,7 +81,7 @@ class History:
     authored: Graph
     graph: Graph
     fuse: bool
-    steps: tuple[Step, ...]
+    steps: tuple[Rewrite, ...]
     refusals: tuple[Refusal, ...]
     fates: Mapping[Node, Fate]
     replaced: Mapping[Value, tuple[Value, int]]

@@ -41,7 +41,7 @@ class Touch:
 
 
 @dataclass(frozen=True)
-class Step:
+class ThreadFrame:
     """`lines` count from 0 in the printed kernel. `allocated` are the buffers made since the last step."""
 
     thread: int
@@ -53,7 +53,7 @@ class Step:
     allocated: tuple[Array, ...] = ()
 
 
-Frame: TypeAlias = tuple[Step, ...]
+Frame: TypeAlias = tuple[ThreadFrame, ...]
 
 
 def shape_at(array: Array, known: Spans) -> tuple[int, ...]:
@@ -83,14 +83,14 @@ def _kernel_frames(kernel: Kernel, number: int, known: Spans, threads: int, grai
         whole = {a: tuple(map(range, shape_at(a, known))) for a in kernel.arguments.values()}
         touches = [Touch(array, whole[array], buffer, ()) for buffer, array in kernel.arguments.items()]
         count = len(kernel.stages)
-        yield (Step(0, number, range(0), (), tuple(touches[count:]), tuple(touches[:count])),)
+        yield (ThreadFrame(0, number, range(0), (), tuple(touches[count:]), tuple(touches[:count])),)
         return
     variables = [loop.variable for loop in kernel.parallel_loops]
     extents = [len(trips(variable, known)) for variable in variables]
     tiles = math.prod(extents)
     threads = min(threads, tiles)
 
-    def steps(thread: int) -> Iterator[Step]:
+    def steps(thread: int) -> Iterator[ThreadFrame]:
         walk = _Walk(kernel, number, thread, grain)
         for box in _boxes(tiles * thread // threads, tiles * (thread + 1) // threads, extents):
             own = {variable: (part[0], part[-1]) for variable, part in zip(variables, box, strict=True)}
@@ -125,7 +125,7 @@ class _Walk:
         self.lines = {id(statement): line for line, statement in enumerate(all_statements(kernel.body))}
         self.allocated: list[Array] = []
 
-    def steps(self, body: Body, known: Spans, counters: tuple[Var, ...]) -> Iterator[Step]:
+    def steps(self, body: Body, known: Spans, counters: tuple[Var, ...]) -> Iterator[ThreadFrame]:
         for statement, spans in with_spans(body, known):
             if isinstance(statement, loops.For):
                 yield from self._loop(statement, spans, (*counters, statement.variable))
@@ -134,7 +134,7 @@ class _Walk:
             elif entered(statement, spans) is not None:
                 yield from self.steps(body_of(statement), spans, counters)
 
-    def _loop(self, loop: loops.For, known: Spans, counters: tuple[Var, ...]) -> Iterator[Step]:
+    def _loop(self, loop: loops.For, known: Spans, counters: tuple[Var, ...]) -> Iterator[ThreadFrame]:
         positions, work = trips(loop.variable, known), work_in((loop,), known, by_lanes=False)
         if not work:
             return
@@ -146,7 +146,9 @@ class _Walk:
             else:
                 yield from self._whole(loop, spans, counters)
 
-    def _whole(self, statement: AnyStatement, known: Spans, counters: tuple[Var, ...]) -> Iterator[Step]:
+    def _whole(
+        self, statement: AnyStatement, known: Spans, counters: tuple[Var, ...]
+    ) -> Iterator[ThreadFrame]:
         reads: list[Touch] = []
         writes: list[Touch] = []
         self._gather((statement,), known, reads, writes)
@@ -154,7 +156,7 @@ class _Walk:
             first = self.lines[id(statement)]
             lines = range(first, first + sum(1 for _ in all_statements((statement,))))
             values = tuple((counter.name, trips(counter, known)) for counter in counters)
-            yield Step(
+            yield ThreadFrame(
                 self.thread, self.number, lines, values, tuple(reads), tuple(writes), tuple(self.allocated)
             )
             self.allocated.clear()

@@ -107,7 +107,7 @@ class _Binder:
                 case loops.Prefetch(element):
                     yield loops.Prefetch(self.element(element))
                 case loops.Produce(stage, body):
-                    yield device.Region(self.kernel.stages[stage].name, "label", self.block(body, inside))
+                    yield device.Labelled(self.kernel.stages[stage].name, "label", self.block(body, inside))
                 case _:
                     assert_never(statement)
 

@@ -20,7 +20,7 @@ from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data
 from ynncore.lower.kernel import Kernel
 from ynncore.lower.packing import Packed
-from ynncore.simulate.cells import Cells
+from ynncore.simulate.cells import WatchedMemory
 from ynncore.simulate.hazards import Hazard
 from ynncore.simulate.machine import Machine
 from ynncore.simulate.strands import Environment, Thread
@@ -95,7 +95,7 @@ class _Run:
     def __init__(self, sizes: Mapping[str, int], given: Mapping[Array, Data]) -> None:
         self.sizes, self.given = sizes, given
         self.machine = Machine()
-        self.memory: dict[Array, Cells] = {}
+        self.memory: dict[Array, WatchedMemory] = {}
         self.buffers: dict[Array, dict[Array, None]] = {}
         self.thread = Thread("the kernel")
 
@@ -111,7 +111,9 @@ class _Run:
         for buffer, array in kernel.arguments.items():
             if array not in self.memory:
                 initial = self.given[array] if array in self.given else weights_of(array)
-                self.memory[array] = Cells(buffer, self.shape(buffer.shape), machine.findings, None, initial)
+                self.memory[array] = WatchedMemory(
+                    buffer, self.shape(buffer.shape), machine.findings, None, initial
+                )
                 machine.shapes[buffer] = self.memory[array].shape
             scope[buffer] = self.memory[array]
             scope[buffer].is_writable = array is root

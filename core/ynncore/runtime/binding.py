@@ -14,13 +14,13 @@ import numpy as np
 from ynncore.errors import ArgumentError, DTypeError, ShapeError
 from ynncore.graph.feeds import as_input
 from ynncore.ir.types import Data, DType
-from ynncore.runtime.call import Call
-from ynncore.runtime.launch_plan import Layout
+from ynncore.runtime.call import Invocation
+from ynncore.runtime.launch_plan import LaunchPlan
 from ynncore.runtime.memory.allocation import allocate, typed
 from ynncore.runtime.memory.workspace import Workspace
 
 
-class Binding(Call):
+class Binding(Invocation):
     """`arrays` are private views, so nothing that the caller does to an array's shape reaches the driver.
 
     `converted` has the `feeds` as kernels read them. Where that took a copy, every start copies again.
@@ -28,7 +28,7 @@ class Binding(Call):
 
     def __init__(
         self,
-        layout: Layout,
+        layout: LaunchPlan,
         workspace: Workspace,
         feeds: Mapping[str, Any],
         converted: Mapping[str, Data],
@@ -65,7 +65,7 @@ def _pins(owner: object) -> Iterator[object]:
         yield memoryview(owner)
 
 
-def _outputs(layout: Layout, inputs: Mapping[str, Data], given: Mapping[str, Any]) -> dict[str, Data]:
+def _outputs(layout: LaunchPlan, inputs: Mapping[str, Data], given: Mapping[str, Any]) -> dict[str, Data]:
     expected = layout.executable.outputs
     if unknown := [name for name in given if name not in expected]:
         raise ArgumentError(

@@ -13,19 +13,19 @@ from ynncore.ir.opaque import Opaque
 from ynncore.ir.stage import Array
 from ynncore.ir.traverse import walk
 from ynncore.ir.types import Data
-from ynncore.runtime.launch_plan import Layout
+from ynncore.runtime.launch_plan import LaunchPlan
 from ynncore.runtime.memory.allocation import typed
 from ynncore.runtime.memory.workspace import Workspace
 from ynncore.runtime.native import tables as t
 from ynncore.runtime.native.pool import shared_pool
-from ynncore.runtime.steps import Step
+from ynncore.runtime.steps import Launch
 from ynncore.schedule.schedule import Schedule
 
 
-class Call:
+class Invocation:
     """Callers hold the workspace's turn, and keep the arrays that `words` points at alive."""
 
-    def __init__(self, layout: Layout, workspace: Workspace) -> None:
+    def __init__(self, layout: LaunchPlan, workspace: Workspace) -> None:
         workspace.reserve(layout.workspace_bytes)
         self.layout, self.workspace = layout, workspace
         pool = shared_pool()
@@ -60,7 +60,7 @@ class Call:
         finally:
             self.workspace.is_midway = False
 
-    def _run_python(self, step: Step, arrays: Sequence[Data]) -> None:
+    def _run_python(self, step: Launch, arrays: Sequence[Data]) -> None:
         assert step.call is not None
         start = perf_counter_ns()
         try:
@@ -88,7 +88,7 @@ class Call:
         return typed(memory, layout.shape(array), array.dtype.numpy, layout.offsets.get(array, 0))
 
 
-def _failure(schedule: Schedule, step: Step, complaint: str) -> RunError:
+def _failure(schedule: Schedule, step: Launch, complaint: str) -> RunError:
     """Names the step's operators that make this complaint."""
     checking = {
         node

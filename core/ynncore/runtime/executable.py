@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence, Set
 
 from ynncore.codegen.cache import Batch
-from ynncore.codegen.native import Function
+from ynncore.codegen.native import NativeFunction
 from ynncore.errors import ShapeError
 from ynncore.graph.feeds import bind_sizes
 from ynncore.graph.graph import Graph
@@ -17,7 +17,7 @@ from ynncore.ir.stage import Array, Constant
 from ynncore.ir.traverse import resolve
 from ynncore.lower.packing import Packed
 from ynncore.runtime.memory.allocation import address_of
-from ynncore.runtime.steps import ENTRY, Step, step_for
+from ynncore.runtime.steps import ENTRY, Launch, step_for
 from ynncore.runtime.weights import weights_cache
 from ynncore.schedule.schedule import Schedule
 from ynncore.stages.plan import THREADS
@@ -40,8 +40,8 @@ class Executable:
         self.external = {array: i for i, array in enumerate((*self.inputs.values(), *self.outputs.values()))}
         target, total = _runnable(schedule.target), len(schedule.groups)
         self.views = _views(schedule)
-        self.steps: list[Step] = []
-        self.functions: dict[str, Function] = {}
+        self.steps: list[Launch] = []
+        self.functions: dict[str, NativeFunction] = {}
         with Batch(ENTRY, target) as batch:
             for members in schedule.groups:
                 self.steps.append(step_for(schedule, members, batch, target))

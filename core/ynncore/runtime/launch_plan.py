@@ -16,7 +16,7 @@ from ynncore.runtime.memory.plan import ALIGNMENT, Block, MemoryPlan, plan_memor
 from ynncore.runtime.native import tables as t
 from ynncore.runtime.native.pool import shared_pool
 from ynncore.runtime.profiling.records import Records
-from ynncore.runtime.steps import Step
+from ynncore.runtime.steps import Launch
 
 SERIAL_PLAN_NS = 30_000
 SERIAL_STEP_NS = 3_500
@@ -27,7 +27,7 @@ _SCRATCH_ALIGNMENT = 4096
 """Threads' scratch lies whole pages apart, to keep one core's prefetcher out of another's lines."""
 
 
-class Layout:
+class LaunchPlan:
     """The workspace holds the arena and then, for each of `width` threads, the largest step's scratch."""
 
     def __init__(self, executable: Executable, shapes: Mapping[str, Sequence[int]], threads: int) -> None:
@@ -107,7 +107,7 @@ class Layout:
         words[plan_at + t.IS_LONG] = self._is_long
         self._table[: patches_at + len(patches)] = words + patches
 
-    def _row(self, number: int, step: Step, arguments: int) -> list[int]:
+    def _row(self, number: int, step: Launch, arguments: int) -> list[int]:
         row = [0] * t.STEP_WORDS
         row[t.FUNCTION] = 0 if step.call else self.executable.functions[step.key].address
         row[t.ARGUMENTS] = arguments

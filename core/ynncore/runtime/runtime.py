@@ -15,9 +15,9 @@ from ynncore.graph.feeds import as_inputs, check_input_names
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data
 from ynncore.runtime.binding import Binding
-from ynncore.runtime.call import Call
+from ynncore.runtime.call import Invocation
 from ynncore.runtime.executable import Executable
-from ynncore.runtime.launch_plan import Layout, plan_arena
+from ynncore.runtime.launch_plan import LaunchPlan, plan_arena
 from ynncore.runtime.memory.allocation import Recycler
 from ynncore.runtime.memory.plan import MemoryPlan
 from ynncore.runtime.memory.workspace import Workspace
@@ -47,10 +47,10 @@ def _count(name: str, given: object, most: int) -> int:
     return int(given)
 
 
-class _Reshaped(Call):
+class _Reshaped(Invocation):
     """What `run` needs at one set of input `shapes`: a way to make each output."""
 
-    def __init__(self, layout: Layout, workspace: Workspace, recyclers: Mapping[str, Recycler]) -> None:
+    def __init__(self, layout: LaunchPlan, workspace: Workspace, recyclers: Mapping[str, Recycler]) -> None:
         super().__init__(layout, workspace)
         executable = layout.executable
         self.shapes = [layout.shapes[array] for array in executable.inputs.values()]
@@ -120,7 +120,7 @@ class Runtime:
 
     def _at(self, shapes: Shapes) -> _Reshaped:
         if (reshaped := self._recent.pop(shapes, None)) is None:
-            layout = Layout(
+            layout = LaunchPlan(
                 self.executable, dict(zip(self.executable.inputs, shapes, strict=True)), self.threads
             )
             reshaped = _Reshaped(layout, self.workspace, self._recyclers)

@@ -26,7 +26,7 @@ ENTRY = "kernel"
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class Launch:
     """`sizes` has the arrays that it takes, in order, with their bytes.
 
     It runs either the machine code that `key` names or, on the calling thread, a Python `call`. `work`
@@ -77,14 +77,14 @@ class _Facts(NamedTuple):
     work: Dim
 
 
-def step_for(schedule: Schedule, members: Sequence[Stored], batch: Batch, target: Target) -> Step:
+def step_for(schedule: Schedule, members: Sequence[Stored], batch: Batch, target: Target) -> Launch:
     """The step for one of the schedule's groups, with its machine code requested from `batch`.
 
     The group is lowered only if the cache knows none of the same structure.
     """
     if isinstance(members[-1].array, Opaque):
         kernel = schedule.kernel_of(members)
-        return Step(
+        return Launch(
             kernel.stages, {array: b.size_bytes for b, array in kernel.arguments.items()}, call=kernel.call
         )
 
@@ -100,7 +100,7 @@ def step_for(schedule: Schedule, members: Sequence[Stored], batch: Batch, target
     batch.request(facts.key, source)
     sizes = {arrays[place]: size for place, size in facts.sizes.items()}
     overwrites = tuple(arrays[place] for place in facts.overwrites)
-    return Step(tuple(members[::-1]), sizes, facts.key, None, overwrites, *facts[3:])
+    return Launch(tuple(members[::-1]), sizes, facts.key, None, overwrites, *facts[3:])
 
 
 def _arrays(schedule: Schedule, members: Sequence[Stored]) -> list[Array]:

@@ -15,7 +15,7 @@ from ynncore.schedule.algorithms import Algorithm
 from ynncore.schedule.pipeline import Pipeline, Preset, Recipe
 from ynncore.stages.plan import Plan
 from ynncore.stages.program import Program
-from ynncore.stages.records import Decision, Directive, Line
+from ynncore.stages.records import Decision, Directive
 from ynncore.stages.stored import Stored
 from ynncore.target.cpu import Target, host
 
@@ -124,11 +124,6 @@ class Schedule:
             if "loops" in chosen and plan.vector is None and self.pipeline.plans[name].vector is not None:
                 text += "; it now runs one element at a time, until vectorize or automate gives it vectors"
             yield Decision(nodes, name, text)
-
-    def outline(self) -> list[Line]:
-        from ynncore.reports.outline import outline
-
-        return outline(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self.graph, self.pipeline.recipe, self.plans, self.chosen, self.directives)

@@ -9,10 +9,10 @@ import numpy as np
 
 from ynncore.ir.loops import Buffer
 from ynncore.ir.types import INDEX, Data
-from ynncore.simulate.hazards import Access, Findings, Hazard, Index, Kind, Site, element_name
+from ynncore.simulate.hazards import Hazard, HazardLog, Index, Kind, MemoryAccess, Site, element_name
 from ynncore.simulate.strands import Environment, Strand, Thread
 
-Watcher: TypeAlias = Callable[["Cells", Environment, Site, Index, bool], None]
+Watcher: TypeAlias = Callable[["WatchedMemory", Environment, Site, Index, bool], None]
 
 
 class Cell:
@@ -27,7 +27,7 @@ class Cell:
         self.readers: dict[Thread, tuple[Strand, Site]] | None = None
 
 
-class Cells:
+class WatchedMemory:
     """One allocation. Only the elements that are touched take room.
 
     Accesses by `owner`, the strand that made it, cannot race. Nor can reads while `is_writable` is false.
@@ -37,7 +37,7 @@ class Cells:
         self,
         buffer: Buffer,
         shape: Index,
-        findings: Findings,
+        findings: HazardLog,
         owner: Strand | None,
         initial: Data | None = None,
     ) -> None:
@@ -106,8 +106,8 @@ class Cells:
             self.findings.add(self.buffer, lambda: Hazard("never written", message))
         return data
 
-    def access(self, strand: Strand, site: Site, index: Index, is_write: bool) -> Access:
-        return Access(str(strand), is_write, self.buffer.name, index, site, strand.step)
+    def access(self, strand: Strand, site: Site, index: Index, is_write: bool) -> MemoryAccess:
+        return MemoryAccess(str(strand), is_write, self.buffer.name, index, site, strand.step)
 
     def _touch(self, strand: Strand, site: Site, index: Index, is_write: bool) -> Cell | None:
         if self.is_freed:

@@ -44,7 +44,7 @@ class Site:
 
 
 @dataclass(frozen=True)
-class Access:
+class MemoryAccess:
     """`who` names a thread or a parallel iteration, which last synchronized at step `since`."""
 
     who: str
@@ -69,13 +69,13 @@ class Hazard:
 
     kind: Kind
     message: str
-    accesses: tuple[Access, ...] = ()
+    accesses: tuple[MemoryAccess, ...] = ()
     threads: tuple[str, ...] = ()
     lines: tuple[int, ...] = ()
     count: int = 1
 
     @staticmethod
-    def of(kind: Kind, explanation: str, *accesses: Access) -> Hazard:
+    def of(kind: Kind, explanation: str, *accesses: MemoryAccess) -> Hazard:
         threads = tuple(dict.fromkeys(access.who for access in accesses))
         lines = tuple(dict.fromkeys(access.line for access in accesses))
         return Hazard(kind, f"{' and '.join(map(str, accesses))}, {explanation}", accesses, threads, lines)
@@ -84,7 +84,7 @@ class Hazard:
         return f"{self.kind}: {self.message}" + f" ({self.count:,} times)" * (self.count > 1)
 
 
-class Findings:
+class HazardLog:
     """Collects hazards, one for each kind and place."""
 
     def __init__(self) -> None:

@@ -17,8 +17,8 @@ from ynncore.ir.device import AnyStatement, Body
 from ynncore.ir.expr import Dim, Read, Var
 from ynncore.ir.loops import Buffer
 from ynncore.ir.stage import Array
-from ynncore.simulate.cells import Cells
-from ynncore.simulate.hazards import Findings, Hazard, Index, Site
+from ynncore.simulate.cells import WatchedMemory
+from ynncore.simulate.hazards import Hazard, HazardLog, Index, Site
 from ynncore.simulate.strands import Environment, Fork, Thread, now
 from ynncore.simulate.translate import Translation
 
@@ -38,7 +38,7 @@ class Surroundings:
 class Machine:
     """Runs what a kernel can hold. `stores` counts per buffer, and `shapes` has each allocation's largest."""
 
-    findings: Findings = field(default_factory=Findings)
+    findings: HazardLog = field(default_factory=HazardLog)
     elements: Mapping[Read, Read] = field(default_factory=dict)
     place: str = ""
     stores: Counter[Array] = field(default_factory=Counter)
@@ -92,8 +92,8 @@ class Machine:
                 return self._otherwise(self.block(body, around))
         raise AssertionError(statement)
 
-    def allocate(self, buffer: Buffer, shape: Index, scope: Environment) -> Cells:
-        return Cells(buffer, shape, self.findings, scope[Thread].strand)
+    def allocate(self, buffer: Buffer, shape: Index, scope: Environment) -> WatchedMemory:
+        return WatchedMemory(buffer, shape, self.findings, scope[Thread].strand)
 
     @staticmethod
     def binding(variables: Sequence[Any], values: Function) -> Step:

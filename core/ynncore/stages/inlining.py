@@ -20,7 +20,7 @@ from ynncore.ir.stage import Array, Constant, Stage
 from ynncore.ir.traverse import map_children, reads_in, rewrite, substitute, walk
 from ynncore.stages.program import Program, with_constants
 from ynncore.stages.records import Decision
-from ynncore.stages.stored import Access, Stored, accesses_in, box_of
+from ynncore.stages.stored import StageRead, Stored, accesses_in, box_of
 
 MAX_DEPTH = 100
 """How deep an expression may grow. Longer chains are stored part-way."""
@@ -53,7 +53,7 @@ class _Host:
         return visit(self.body)
 
 
-_Uses = dict[tuple[_Host, Read, tuple[Var, ...]], Access]
+_Uses = dict[tuple[_Host, Read, tuple[Var, ...]], StageRead]
 
 
 def inline_stages(
@@ -65,7 +65,7 @@ def inline_stages(
     hosts: list[_Host] = []
     decisions = []
 
-    def note_uses(host: _Host, body: Expr, at: Access | None) -> None:
+    def note_uses(host: _Host, body: Expr, at: StageRead | None) -> None:
         for access in accesses_in(body, at.within, at.guarded, at.depth) if at else accesses_in(body):
             found = uses.setdefault(access.read.source, {})
             key = (host, access.read, access.within)

@@ -18,7 +18,7 @@ _MOST_CASES = 8
 
 
 @dataclass(frozen=True)
-class Access:
+class StageRead:
     """A read, the reduction axes around it, and whether a guard stands over it."""
 
     read: Read
@@ -29,7 +29,7 @@ class Access:
 
 def accesses_in(
     body: Expr, within: tuple[Var, ...] = (), guarded: bool = False, depth: int = 0
-) -> Iterator[Access]:
+) -> Iterator[StageRead]:
     seen = set()
     pending = [(body, within, guarded, depth)]
     while pending:
@@ -38,7 +38,7 @@ def accesses_in(
             continue
         seen.add((expr, axes, lazy))
         if isinstance(expr, Read):
-            yield Access(expr, axes, lazy, level)
+            yield StageRead(expr, axes, lazy, level)
         inner = axes + expr.axes if isinstance(expr, Reduce) else axes
         pending.extend(
             (child, inner, lazy or isinstance(expr, Guard), level + 1) for child in expr.children[::-1]
@@ -76,7 +76,7 @@ class Stored:
         return tuple(walk(self.body))
 
     @cached_property
-    def accesses(self) -> tuple[Access, ...]:
+    def accesses(self) -> tuple[StageRead, ...]:
         return tuple(accesses_in(self.body))
 
     @cached_property

@@ -30,7 +30,7 @@ from ynncore.simulate.hazards import SLOW_KINDS, Hazard
 from ynnviz.api.common import arguments
 from ynnviz.api.common.feeding import merged_feeds
 from ynnviz.api.device.buffers import Buffer, Channel, ramp, shuffle
-from ynnviz.api.device.draft import Draft
+from ynnviz.api.device.draft import ProgramDraft
 from ynnviz.api.device.threads import Writer
 from ynnviz.api.device.writer import as_words
 from ynnviz.api.results.schedule import Schedule
@@ -47,7 +47,7 @@ def program(write: Callable[[Writer], object]) -> Program:
     """The program that a function writes. The function runs once, now, and is given a `Writer`."""
     if not callable(write):
         raise ArgumentError(f"program takes a function of one argument, not {brief(write)}.")
-    draft = Draft()
+    draft = ProgramDraft()
     write(Writer(draft))
     draft.is_finished = True
     body = tuple(draft.blocks[0].statements)

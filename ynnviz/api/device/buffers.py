@@ -12,7 +12,7 @@ from ynncore.ir import build, device, loops
 from ynncore.ir.expr import Dim, Expr, Read
 from ynncore.ir.traverse import substitute
 from ynnviz.api.common import arguments
-from ynnviz.api.device.draft import LANE, Draft, as_index, lanes_of, one_or_all
+from ynnviz.api.device.draft import LANE, ProgramDraft, as_index, lanes_of, one_or_all
 from ynnviz.api.expr.scalar import Scalar, ScalarLike, promoted, text
 
 _MOST_LANES = 64
@@ -23,7 +23,7 @@ class Buffer:
 
     def __init__(
         self,
-        draft: Draft,
+        draft: ProgramDraft,
         engine: device.DeviceBuffer,
         shape: Sequence[Dim],
         place: Callable[[Sequence[Expr]], Sequence[Expr]] = tuple,
@@ -144,7 +144,7 @@ class Buffer:
 class Channel:
     """A bounded first-in, first-out queue. A receiver sees all that the sender did before sending."""
 
-    def __init__(self, draft: Draft, engine: device.Channel) -> None:
+    def __init__(self, draft: ProgramDraft, engine: device.Channel) -> None:
         self._draft, self._engine = draft, engine
 
     def send(self, *values: ScalarLike) -> None:

@@ -38,7 +38,7 @@ class _Block:
     scope: set[object] = field(default_factory=set)
 
 
-class Draft:
+class ProgramDraft:
     def __init__(self) -> None:
         self.blocks = [_Block("program")]
         self.inputs: dict[str, Buffer] = {}

@@ -17,7 +17,7 @@ from ynncore.ir.expr import Dim, Expr, Symbol, Var
 from ynncore.ir.types import DType
 from ynnviz.api.common import arguments
 from ynnviz.api.device.buffers import Buffer
-from ynnviz.api.device.draft import Draft, one_or_all
+from ynnviz.api.device.draft import ProgramDraft, one_or_all
 from ynnviz.api.expr.scalar import Scalar, ScalarLike
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -26,7 +26,7 @@ _MOST_LANES = 1 << 16
 
 
 class SerialWriter:
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: ProgramDraft) -> None:
         self._draft = draft
 
     def input(self, name: str, shape: Any, dtype: DTypeLike = "float32", *, writable: bool = False) -> Buffer:
@@ -140,7 +140,7 @@ class SerialWriter:
         draft, passed = self._draft, tuple(map(self._passed, given))
         span: Any = None if once is None else arguments.choice(once, "once", ("thread", "run"))
         result = None if returns is None else draft.variable("result", DType.of(returns).arithmetic)
-        draft.add(device.Call(result, as_words(name, "name"), passed, span))
+        draft.add(device.ExternCall(result, as_words(name, "name"), passed, span))
         for pointer in passed:
             if isinstance(pointer, Pointer) and "w" in pointer.mode:
                 draft.changed(pointer.buffer)
@@ -149,7 +149,7 @@ class SerialWriter:
     def region(self, label: str, kind: str = "label") -> AbstractContextManager[None]:
         """Name a block. Races go unchecked in an "extern" one. A "shader" must write one global element."""
         chosen: Any = arguments.choice(kind, "kind", ("label", "extern", "shader"))
-        return self._draft.block("region", partial(device.Region, as_words(label, "label"), chosen))
+        return self._draft.block("region", partial(device.Labelled, as_words(label, "label"), chosen))
 
     def _passed(self, given: Any) -> Expr | str | Pointer:
         given = given.pointer() if isinstance(given, Buffer) else given

@@ -13,7 +13,7 @@ from ynncore.graph.node import Node, Value
 from ynncore.hints import names_like
 from ynncore.ir import build
 from ynncore.ir.expr import Expr, Symbol
-from ynncore.ops.user.calls import Call, with_sizes
+from ynncore.ops.user.calls import FunctionCall, with_sizes
 from ynnviz.api.common import arguments
 from ynnviz.api.common.base import GraphBase, ends_of
 from ynnviz.api.common.feeding import merged_feeds
@@ -27,7 +27,7 @@ class Function:
     def __init__(self, name: str, graph: engine.Graph) -> None:
         graph.require_known_operators()
         self.name, self._graph = name, graph
-        self._call, self._sources = Call.between(
+        self._call, self._sources = FunctionCall.between(
             name, list(graph.inputs.values()), list(graph.outputs.values()), graph
         )
 

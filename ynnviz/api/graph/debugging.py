@@ -16,7 +16,7 @@ from ynnviz.api.graph.compressing import narrower
 
 if TYPE_CHECKING:
     from ynnviz.api.results.inspecting import Explanation, Inspection
-    from ynnviz.debug.compare.keep_in_float import Search
+    from ynnviz.debug.compare.keep_in_float import FloatSearch
     from ynnviz.debug.run.run import Run
     from ynnviz.debug.run.stepping import Stepper
 
@@ -82,7 +82,7 @@ class Debugging(GraphBase):
 
     def keep_in_float(
         self, samples: Iterable[Feeds] | Feeds, budget: float, *, mode: Mode = "int8", timed: bool = True
-    ) -> Search[Self]:
+    ) -> FloatSearch[Self]:
         """Few operators to leave in float so that the outputs' relative error stays within `budget`.
 
         `mode` is one of `quantize`'s, or "fp16". The result has the `graph`, the names to `keep`, and the
@@ -93,7 +93,7 @@ class Debugging(GraphBase):
         ()
         """
         from ynnviz.debug.compare.comparison import checked_samples
-        from ynnviz.debug.compare.keep_in_float import Search, search
+        from ynnviz.debug.compare.keep_in_float import FloatSearch, search
 
         mode, budget = choice(mode, "keep_in_float: mode", _MODES), number(budget, "keep_in_float: budget", 0)
         batches = checked_samples(self.engine, samples)
@@ -112,4 +112,4 @@ class Debugging(GraphBase):
 
         timer = time_ns if flag(timed, "keep_in_float: timed") else None
         found = search(self.engine, batches, budget, narrowed, timer)
-        return Search(self.of(found.graph), found.keep, found.error, budget, found.trials)
+        return FloatSearch(self.of(found.graph), found.keep, found.error, budget, found.trials)

@@ -111,7 +111,7 @@ class Registry(kernels.Registry):
     ) -> Function:
         if not callable(function):
             raise ArgumentError(f"'{name}' needs a function, not {brief(function)}.")
-        self._own[name] = kernels.Kernel(name, _signature(function), define)
+        self._own[name] = kernels.Implementation(name, _signature(function), define)
         return wraps(function, updated=())(_applier(self._own[name]))
 
     def apply(self, graph: Graph) -> Graph:
@@ -170,7 +170,7 @@ def _signature(function: Function) -> inspect.Signature:
         return inspect.signature(lambda *operands: None)
 
 
-def _applier(kernel: kernels.Kernel) -> Function:
+def _applier(kernel: kernels.Implementation) -> Function:
     def call(*operands: Any, name: str | None = None, **attributes: Any) -> Any:
         """Python's numbers and strings are attributes, even where they are passed by position."""
         given = list(operands)

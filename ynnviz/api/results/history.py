@@ -39,7 +39,7 @@ class History(Report, Generic[G]):
         self.graph = graph
 
     @property
-    def steps(self) -> tuple[engine.Step, ...]:
+    def steps(self) -> tuple[engine.Rewrite, ...]:
         """The rewrites in order, each with its `rule`, `formula`, and the nodes `before` and `after`."""
         return self.engine.steps
 

@@ -10,6 +10,7 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from ynncore.errors import ArgumentError
+from ynncore.reports.outline import outline
 from ynncore.schedule.directives.names import stored_named
 from ynncore.schedule.script import python_of
 from ynncore.stages.plan import THREADS, plain_loops
@@ -75,7 +76,7 @@ class Schedule(Directives, Report):
 
     def outline(self) -> list[Line]:
         """The loop view as data: lines with their `depth`, `kind`, `text` and `note`."""
-        return self.engine.outline()
+        return outline(self.engine)
 
     def python(self, graph: str = "g", result: str = "s") -> Answer:
         """Statements that rebuild this schedule in the variable `result`, from the graph in `graph`."""

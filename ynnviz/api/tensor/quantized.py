@@ -192,11 +192,11 @@ class QuantizedMethods(TensorBase):
         is_product = isinstance(inner, Conv | Matmul)
         source = inputs[0].type.quantization if inputs else None
         if is_product and inputs[1].data is not None and inputs[1].dtype.is_float:
-            from ynncore.passes.quantize.weights import Weights
+            from ynncore.passes.quantize.weights import WeightQuantizer
 
             known = Node(inner, (node.inputs[0], *inputs[1:2], *node.inputs[2:]), node.name)
             unit = source.scale.item() if source is not None and source.axis is None else None
-            stored = Weights(Graph({"layer": known.outputs[0]})).int8(known, unit)
+            stored = WeightQuantizer(Graph({"layer": known.outputs[0]})).int8(known, unit)
             inputs[1 : 1 + len(stored)] = stored
         output = None if scale is None else _parameters(scale, zero_point)
         usual = DType.I8 if self.quantization is None else self.value.dtype

@@ -12,7 +12,7 @@ from ynncore.graph.node import Value
 from ynncore.ir.types import Data
 from ynnviz.debug.compare.layers import INPUT, MOVEMENT, Layer, Outline, kind_of
 from ynnviz.debug.compare.pairs import Evidence, Pair, closest_layout, second_feeds
-from ynnviz.debug.run.storage import Storage, changes_storage
+from ynnviz.debug.run.storage import Encoding, changes_storage
 
 _ALIKE = 0.4
 """The greatest `distance` at which values alone suggest that two tensors are one."""
@@ -61,7 +61,7 @@ class _Aligner:
         found = closest_layout(self.ours.real(first), self.theirs.real(second))
         if found is None or (must_agree and found[0] > _ALIKE):
             return False
-        self.pairs[first] = pair = Pair(first, second, Storage.of(self.theirs.graph, second), found[1], by)
+        self.pairs[first] = pair = Pair(first, second, Encoding.of(self.theirs.graph, second), found[1], by)
         self._taken.add(second)
         self._distances[pair] = found[0]
         return True

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value
 from ynncore.ops.movement.layout import Concatenate
-from ynnviz.debug.compare.findings import Finding
+from ynnviz.debug.compare.findings import PairFinding
 from ynnviz.debug.compare.measure import narrowest
 from ynnviz.debug.compare.pairs import Sides
 from ynnviz.debug.compare.weights import weight_pairs
-from ynnviz.debug.run.storage import Storage, changes_storage, core_operator
+from ynnviz.debug.run.storage import Encoding, changes_storage, core_operator
 
 
-def first_fault(findings: Sequence[Finding]) -> Finding | None:
+def first_fault(findings: Sequence[PairFinding]) -> PairFinding | None:
     """The first layer past its allowance. Under quantization noise, one far short of the worst is passed."""
     faults = [finding for finding in findings if finding.excess > 1]
     worst = min(max((finding.excess for finding in faults), default=0), 10)
@@ -26,21 +26,23 @@ def first_fault(findings: Sequence[Finding]) -> Finding | None:
     return None
 
 
-def is_storage_fault(finding: Finding) -> bool:
+def is_storage_fault(finding: PairFinding) -> bool:
     """Whether merely storing the right result as the second side does accounts for most of the error."""
     own, rounding = finding.measurement.own, finding.measurement.rounding
     return rounding.relative >= 0.7 * own.relative or rounding.typical >= max(0.7 * own.typical, 0.2)
 
 
-def shared_concatenation(sides: Sides, finding: Finding, findings: Sequence[Finding]) -> Finding | None:
+def shared_concatenation(
+    sides: Sides, finding: PairFinding, findings: Sequence[PairFinding]
+) -> PairFinding | None:
     """The concatenation whose scale the finding's tensor has to share, if there is one."""
     if not isinstance(graph := sides.second, Graph):
         return None
-    storage = Storage.of(graph, narrowest(finding.pair.second))
+    storage = Encoding.of(graph, narrowest(finding.pair.second))
     for other in findings if storage.quantization else ():
         joins = [node for node in other.other_nodes if isinstance(core_operator(node), Concatenate)]
         reads = any(finding.pair.second in node.inputs for node in other.other_nodes)
-        if joins and reads and Storage.of(graph, narrowest(other.pair.second)) == storage:
+        if joins and reads and Encoding.of(graph, narrowest(other.pair.second)) == storage:
             ranges = [part.range for part in other.measurement.accumulated_parts]
             widths = [high - low for low, high in ranges]
             low, high = finding.measurement.accumulated.range
@@ -49,7 +51,7 @@ def shared_concatenation(sides: Sides, finding: Finding, findings: Sequence[Find
     return None
 
 
-def blamed_value(sides: Sides, finding: Finding, findings: Sequence[Finding]) -> Value:
+def blamed_value(sides: Sides, finding: PairFinding, findings: Sequence[PairFinding]) -> Value:
     """The finding's tensor, or the result of the node in its layer that reads a wrong weight."""
     value = finding.pair.first
     if is_storage_fault(finding) and (joined := shared_concatenation(sides, finding, findings)):

@@ -14,7 +14,7 @@ from ynnviz.debug.compare.align import align
 from ynnviz.debug.compare.blame import blamed_value, first_fault
 from ynnviz.debug.compare.diagnose.diagnosis import Diagnosis, diagnose, output_error
 from ynnviz.debug.compare.dumps import against_dumps
-from ynnviz.debug.compare.findings import Finding, findings_of
+from ynnviz.debug.compare.findings import PairFinding, findings_of
 from ynnviz.debug.compare.pairs import Sides
 from ynnviz.debug.run.run import UnknownName, tensors_by_name, value_named
 from ynnviz.views import style
@@ -60,7 +60,7 @@ class Comparison(Report, Generic[G]):
 
     def __init__(self, sides: Sides, tolerance: float | None, facade: Callable[[Graph], G]) -> None:
         self.sides, self.tolerance, self._facade = sides, tolerance, facade
-        self.layers: tuple[Finding, ...] = tuple(findings_of(sides, tolerance))
+        self.layers: tuple[PairFinding, ...] = tuple(findings_of(sides, tolerance))
         self.fault = first_fault(self.layers)
 
     @cached_property
@@ -95,7 +95,7 @@ class Comparison(Report, Generic[G]):
         fields: dict[str, Any] = vars(found) | {"graph": self._facade(found.graph)}
         return Diagnosis(**fields)
 
-    def __getitem__(self, name: str) -> Finding:
+    def __getitem__(self, name: str) -> PairFinding:
         """The finding for a tensor, or for the layer that it is inside of."""
         value = value_named(tensors_by_name(self.sides.first), name)
         exact = [finding for finding in self.layers if finding.pair.first is value]

@@ -17,7 +17,7 @@ from ynncore.ir.types import Data, DType
 from ynnviz.debug.compare.layers import Outline
 from ynnviz.debug.compare.pairs import Axes, Evidence, Pair, Sides, closest_layout
 from ynnviz.debug.run.run import tensors_by_name
-from ynnviz.debug.run.storage import Storage
+from ynnviz.debug.run.storage import Encoding
 
 _ALIKE = 0.2
 
@@ -90,11 +90,11 @@ def against_dumps(graph: Graph, given: Any, samples: Sequence[Mapping[str, Data]
     return Sides(graph, contents, samples, ordered)
 
 
-def _match(outline: Outline, value: Value, data: Data) -> tuple[float, Axes, Storage, Value] | None:
+def _match(outline: Outline, value: Value, data: Data) -> tuple[float, Axes, Encoding, Value] | None:
     """Dumped floats are real numbers, and dumped integers have the parameters of the graph's tensor."""
-    dtype, ours = DType.of(data.dtype), Storage.of(outline.graph, value)
+    dtype, ours = DType.of(data.dtype), Encoding.of(outline.graph, value)
     if data.size != outline.size(value) or (ours.dtype.is_float and not dtype.is_float):
         return None
-    storage = Storage(dtype, None if dtype.is_float else ours.quantization)
+    storage = Encoding(dtype, None if dtype.is_float else ours.quantization)
     found = closest_layout(outline.real(value), storage.real(data))
     return found and (*found, storage, value)

@@ -15,11 +15,11 @@ from ynncore.ir.types import Data, DType
 from ynncore.ops.quantized.wrapper import Quantized
 from ynncore.passes.stored_weights import static_values, unpacking
 from ynnviz.debug.compare.layers import kind_of
-from ynnviz.debug.compare.measure import Measurement, measure, narrowest
+from ynnviz.debug.compare.measure import PairErrors, measure, narrowest
 from ynnviz.debug.compare.pairs import Evidence, Pair, Sides
 from ynnviz.debug.compare.weights import weight_pairs
 from ynnviz.debug.run.run import nodes_between
-from ynnviz.debug.run.storage import Storage, changes_storage
+from ynnviz.debug.run.storage import Encoding, changes_storage
 
 _FLOAT32 = 1e-4
 _NOISE = {DType.F16: 4e-3, DType.BF16: 3e-2, DType.F8E4M3: 0.15, DType.F8E5M2: 0.3}
@@ -32,12 +32,12 @@ _CLIPPED = 0.02
 _DAMAGED = 10.0
 _FEW_CELLS, _MANY_CELLS = 8, 64
 
-Types: TypeAlias = set[tuple[Storage, bool]]
+Types: TypeAlias = set[tuple[Encoding, bool]]
 """The storages below float32 that a layer computes on, each with whether it is a weight's."""
 
 
 @dataclass(frozen=True, eq=False)
-class Finding:
+class PairFinding:
     """One pair of tensors. Errors are the RMS of the difference over the RMS of the first tensor.
 
     `own` is the error that the layer adds on clean inputs, and `accumulated` includes all before it.
@@ -52,7 +52,7 @@ class Finding:
     excess: float
     matched_by: Evidence
     pair: Pair = field(repr=False)
-    measurement: Measurement = field(repr=False)
+    measurement: PairErrors = field(repr=False)
     nodes: tuple[Node, ...] = field(repr=False)
     other_nodes: tuple[Node, ...] = field(repr=False)
     is_exact: bool = field(repr=False)
@@ -66,7 +66,7 @@ class Finding:
         return self.measurement.accumulated.by_channel
 
 
-def findings_of(sides: Sides, tolerance: float | None) -> list[Finding]:
+def findings_of(sides: Sides, tolerance: float | None) -> list[PairFinding]:
     ours = _segments(sides.first, [pair.first for pair in sides.pairs])
     graph = sides.second if isinstance(sides.second, Graph) else None
     theirs = _segments(graph, [pair.second for pair in sides.pairs]) if graph else {}
@@ -80,12 +80,12 @@ def findings_of(sides: Sides, tolerance: float | None) -> list[Finding]:
         elif pair.storage.dtype in _NOISE:
             other_types = types | {(pair.storage, False)}
         else:
-            other_types = types or ({(Storage(DType.I8), False)} if dequantized else set())
+            other_types = types or ({(Encoding(DType.I8), False)} if dequantized else set())
         if tolerance is not None:
             excess = found.worst / tolerance if tolerance else found.worst and math.inf
         else:
-            storage = Storage.of(sides.first, narrowest(pair.first))
-            step = (Storage.of(graph, narrowest(pair.second)) if graph else pair.storage).step
+            storage = Encoding.of(sides.first, narrowest(pair.first))
+            step = (Encoding.of(graph, narrowest(pair.second)) if graph else pair.storage).step
             excess = _excess(found, storage, step, nodes, types, other_types)
             if graph and excess < _DAMAGED and found.own.largest and _reads_integers(types ^ other_types):
                 weights = weight_pairs(sides.first, graph, nodes, other_nodes)
@@ -97,7 +97,7 @@ def findings_of(sides: Sides, tolerance: float | None) -> list[Finding]:
         errors = found.own.relative, found.accumulated.relative, found.accumulated.cosine, excess
         is_exact = not _reads_integers(types ^ other_types)
         findings.append(
-            Finding(names[0], names[1] or "", *errors, pair.by, pair, found, nodes, other_nodes, is_exact)
+            PairFinding(names[0], names[1] or "", *errors, pair.by, pair, found, nodes, other_nodes, is_exact)
         )
     return findings
 
@@ -111,14 +111,14 @@ def _segments(graph: Graph, paired: Sequence[Value]) -> Mapping[Value, tuple[Nod
 def _narrow_types(graph: Graph, value: Value, nodes: Sequence[Node]) -> Types:
     operators = (node.operator for node in nodes)
     is_dynamic = any(isinstance(operator, Quantized) and operator.dynamic for operator in operators)
-    found = {(Storage(DType.I8), False)} if is_dynamic else set()
+    found = {(Encoding(DType.I8), False)} if is_dynamic else set()
     read = (v for node in nodes for v in node.inputs[: 1 if changes_storage(node) else None])
     for item in (value, *read):
         item = (unpacking(item) or (narrowest(item),))[0]
-        storage, is_weight = Storage.of(graph, item), item.data is not None
+        storage, is_weight = Encoding.of(graph, item), item.data is not None
         is_levels = storage.quantization is not None or (item.dtype.is_integer and item.dtype.bits <= 8)
         if item.dtype.bits < 32 and (item.dtype.is_float or is_levels):
-            found.add((Storage(item.dtype) if is_weight else storage, is_weight))
+            found.add((Encoding(item.dtype) if is_weight else storage, is_weight))
     return found
 
 
@@ -137,8 +137,8 @@ def _on_levels(data: Data) -> bool:
 
 
 def _excess(
-    found: Measurement,
-    ours: Storage,
+    found: PairErrors,
+    ours: Encoding,
     their_step: float,
     nodes: Sequence[Node],
     types: Types,

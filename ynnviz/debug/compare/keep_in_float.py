@@ -15,7 +15,7 @@ from ynnviz.debug.compare.distance import Errors
 from ynnviz.debug.compare.findings import findings_of
 from ynnviz.debug.compare.measure import Pass
 from ynnviz.debug.compare.pairs import Sides
-from ynnviz.debug.run.storage import Storage
+from ynnviz.debug.run.storage import Encoding
 from ynnviz.views.report import Report
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ Samples = Sequence[Mapping[str, Data]]
 
 
 @dataclass(frozen=True)
-class Trial:
+class FloatTrial:
     """The outputs' error with the operators in `keep` left in float, and the compiled graph's time."""
 
     keep: tuple[str, ...]
@@ -38,14 +38,14 @@ class Trial:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Search(Report, Generic[G]):
+class FloatSearch(Report, Generic[G]):
     """`graph` meets the `budget` with `keep` in float. `trials` are all that were tried, then all float."""
 
     graph: G
     keep: tuple[str, ...]
     error: float
     budget: float
-    trials: tuple[Trial, ...]
+    trials: tuple[FloatTrial, ...]
 
     def draw(self) -> Picture:
         from ynnviz.views.debug.results import draw_search
@@ -62,7 +62,7 @@ def search(
     budget: float,
     narrowed: Callable[[Sequence[Node]], Graph],
     timer: Callable[[Graph], float] | None,
-) -> Search[Graph]:
+) -> FloatSearch[Graph]:
     """Keep the most harmful layers until the budget is met, then give back each that can be spared."""
     expected = [evaluate(graph, sample) for sample in samples]
     tried: dict[tuple[Node, ...], tuple[Graph, float]] = {graph.nodes: (graph, 0)}
@@ -87,18 +87,20 @@ def search(
             if meets_budget(fewer := [layer for layer in layers if layer not in spared]):
                 layers = fewer
     trials = {
-        keep: Trial(tuple(graph.node_names[node] for node in keep), error, timer(other) if timer else None)
+        keep: FloatTrial(
+            tuple(graph.node_names[node] for node in keep), error, timer(other) if timer else None
+        )
         for keep, (other, error) in sorted(tried.items(), key=lambda item: len(item[0]))
     }
     best = trials[kept(layers)]
-    return Search(tried[kept(layers)][0], best.keep, best.error, budget, tuple(trials.values()))
+    return FloatSearch(tried[kept(layers)][0], best.keep, best.error, budget, tuple(trials.values()))
 
 
 def _error(graph: Graph, expected: Samples, results: Samples) -> float:
     errors = {name: Errors() for name in graph.outputs}
     for ours, theirs in zip(expected, results, strict=True):
         for name, value in graph.outputs.items():
-            errors[name].add(*map(Storage.of(graph, value).real, (ours[name], theirs[name])))
+            errors[name].add(*map(Encoding.of(graph, value).real, (ours[name], theirs[name])))
     return max(one.relative for one in errors.values())
 
 

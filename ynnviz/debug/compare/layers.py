@@ -13,7 +13,7 @@ from ynncore.ops.movement.layout import Transpose
 from ynncore.ops.products.convolution import Conv
 from ynncore.ops.products.linear import Matmul
 from ynncore.passes.stored_weights import static_values
-from ynnviz.debug.run.storage import Storage, changes_storage, core_operator
+from ynnviz.debug.run.storage import Encoding, changes_storage, core_operator
 from ynnviz.views.graph.describe import family_of
 
 INPUT, WEIGHTED, MOVEMENT = "input", ("convolution", "matrix product"), "data movement"
@@ -87,4 +87,4 @@ class Outline:
         return self._contents[value].size
 
     def real(self, value: Value) -> Data:
-        return Storage.of(self.graph, value).real(self._contents[value])
+        return Encoding.of(self.graph, value).real(self._contents[value])

@@ -15,10 +15,10 @@ from ynncore.ops.movement.layout import Concatenate
 from ynnviz.debug.compare.distance import Errors
 from ynnviz.debug.compare.pairs import Pair, Sides, in_sample, rearranged, second_feeds
 from ynnviz.debug.run.run import Run, nodes_between, run_node
-from ynnviz.debug.run.storage import Storage, changes_storage, channel_axis, core_operator
+from ynnviz.debug.run.storage import Encoding, changes_storage, channel_axis, core_operator
 
 
-class Measurement:
+class PairErrors:
     """The errors of one pair.
 
     `accumulated` is with each side left to itself, and `own` with both given the same operands.
@@ -84,7 +84,7 @@ class Pass:
         """The first side's tensors, laid out and stored as the second's."""
         handed = {}
         for pair in pairs:
-            storage, shape = Storage.of(self.run.graph, pair.first), other.contents[pair.second].shape
+            storage, shape = Encoding.of(self.run.graph, pair.first), other.contents[pair.second].shape
             data = self.contents[pair.first]
             kept = data.transpose(pair.axes).reshape(shape)
             handed[pair.second] = kept if _keeps(pair, storage) else pair.as_second(storage.real(data), shape)
@@ -92,18 +92,18 @@ class Pass:
 
     def taken_back(self, pair: Pair, data: Data) -> Data:
         """A tensor of the second side, laid out and stored as the first's."""
-        storage, shape = Storage.of(self.run.graph, pair.first), self.contents[pair.first].shape
+        storage, shape = Encoding.of(self.run.graph, pair.first), self.contents[pair.first].shape
         real = pair.as_first(data, shape)
         return rearranged(data, pair.axes, shape) if _keeps(pair, storage) else storage.stored(real)
 
 
-def _keeps(pair: Pair, storage: Storage) -> bool:
+def _keeps(pair: Pair, storage: Encoding) -> bool:
     """Whether elements carry over as they are, which spares 64-bit integers the trip through floats."""
     return storage == pair.storage and storage.quantization is None
 
 
-def measure(sides: Sides) -> dict[Pair, Measurement]:
-    measurements = {pair: Measurement(sides.first, pair.first) for pair in sides.pairs}
+def measure(sides: Sides) -> dict[Pair, PairErrors]:
+    measurements = {pair: PairErrors(sides.first, pair.first) for pair in sides.pairs}
     for number in range(len(sides.samples)):
         try:
             _measure_sample(sides, number, measurements)
@@ -112,10 +112,10 @@ def measure(sides: Sides) -> dict[Pair, Measurement]:
     return measurements
 
 
-def _measure_sample(sides: Sides, number: int, measurements: Mapping[Pair, Measurement]) -> None:
+def _measure_sample(sides: Sides, number: int, measurements: Mapping[Pair, PairErrors]) -> None:
     sample, pairs = sides.samples[number], sides.pairs
     ours = Pass(sides.first, sample, [pair.first for pair in pairs])
-    storages = {pair: Storage.of(sides.first, pair.first) for pair in pairs}
+    storages = {pair: Encoding.of(sides.first, pair.first) for pair in pairs}
     clean = {pair: storages[pair].real(ours.contents[pair.first]) for pair in pairs}
     theirs: Mapping[Value, Data]
     if isinstance(sides.second, Graph):
@@ -141,7 +141,7 @@ def _measure_sample(sides: Sides, number: int, measurements: Mapping[Pair, Measu
 def _rounded(sides: Sides, pair: Pair, real: Data, shape: tuple[int, ...]) -> Data:
     """Real numbers after the narrowest storage on their way to the second side's tensor."""
     if isinstance(sides.second, Graph):
-        storage = Storage.of(sides.second, narrowest(pair.second))
+        storage = Encoding.of(sides.second, narrowest(pair.second))
         laid_out = storage.real(storage.stored(real.transpose(pair.axes).reshape(shape)))
         return pair.storage.stored(laid_out)
     return pair.as_second(real, shape)

@@ -15,7 +15,7 @@ from ynncore.graph.node import Value
 from ynncore.ir.expr import Dim
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data
-from ynnviz.debug.run.storage import Storage, channel_axis
+from ynnviz.debug.run.storage import Encoding, channel_axis
 
 Evidence: TypeAlias = Literal["position", "name", "provenance", "structure", "values"]
 Axes: TypeAlias = tuple[int, ...]
@@ -27,7 +27,7 @@ class Pair:
 
     first: Value
     second: Value
-    storage: Storage
+    storage: Encoding
     axes: Axes
     by: Evidence
 
@@ -101,7 +101,7 @@ def second_feeds(first: Graph, second: Graph, sample: Mapping[str, Data]) -> dic
         )
     feeds = {}
     for (name, ours), (other, theirs) in zip(first.inputs.items(), second.inputs.items(), strict=True):
-        data, source, target = sample[name], Storage.of(first, ours), Storage.of(second, theirs)
+        data, source, target = sample[name], Encoding.of(first, ours), Encoding.of(second, theirs)
         options = layouts(data.shape, theirs.shape)
         if not options:
             raise ShapeError(

@@ -13,7 +13,7 @@ from ynncore.graph.node import Node, Value
 from ynncore.ir.types import Data
 from ynncore.passes.stored_weights import contents, unpacking
 from ynnviz.debug.compare.pairs import distance
-from ynnviz.debug.run.storage import Storage, changes_storage, core_operator
+from ynnviz.debug.run.storage import Encoding, changes_storage, core_operator
 
 _MOST_AXES = 5
 
@@ -50,9 +50,9 @@ def weight_pairs(
     theirs = list(_weights(other_nodes))
     pairs = []
     for reader, value in _weights(nodes):
-        real = Storage.of(first, value).real(contents(value))
+        real = Encoding.of(first, value).real(contents(value))
         for other_reader, operand in theirs:
-            actual = Storage.of(second, operand).real(contents(operand))
+            actual = Encoding.of(second, operand).real(contents(operand))
             is_alike = core_operator(reader) == core_operator(other_reader) and real.shape == actual.shape
             wanted = real if is_alike else _laid_out_like(real, actual)
             if wanted is not None and wanted.size:
@@ -71,9 +71,9 @@ def _weights(nodes: Sequence[Node]) -> Iterator[tuple[Node, Value]]:
             yield from ((node, value) for value in node.inputs if unpacking(value))
 
 
-def _stored(graph: Graph, operand: Value) -> Storage:
+def _stored(graph: Graph, operand: Value) -> Encoding:
     """How the constant behind an operand is stored."""
-    return Storage.of(graph, (unpacking(operand) or (operand,))[0])
+    return Encoding.of(graph, (unpacking(operand) or (operand,))[0])
 
 
 def _peak(real: Data) -> float:

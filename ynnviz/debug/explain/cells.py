@@ -11,7 +11,7 @@ from ynncore.graph.node import Value
 from ynncore.ir.stage import Array
 from ynncore.ir.types import Data
 from ynncore.passes.stored_weights import static_values
-from ynnviz.debug.explain.probe import Access, Probe
+from ynnviz.debug.explain.probe import OperandReads, Probe
 from ynnviz.debug.run.run import Run, nodes_between
 
 Field: TypeAlias = tuple[Data, ...]
@@ -48,7 +48,7 @@ def cells_read(probe: Probe, output: Value, index: tuple[int, ...]) -> dict[str,
     return cells
 
 
-def _rows(access: Access) -> Data:
+def _rows(access: OperandReads) -> Data:
     active, *indices = np.broadcast_arrays(access.active, *access.indices)
     return np.stack([index[active] for index in indices], 1) if indices else np.zeros((1, 0), int)
 

@@ -38,7 +38,7 @@ def cell_text(name: str, index: tuple[int, ...]) -> str:
 
 
 @dataclass(frozen=True)
-class Operand:
+class StepOperand:
     """A number in a step: a tensor's cell if it has an `index`, or the value of an earlier `step`.
 
     One that is computed with no step of its own lists the `cells` that went into it.
@@ -50,7 +50,7 @@ class Operand:
     padding: bool = False
     constant: bool = True
     step: int | None = None
-    cells: tuple[Operand, ...] = ()
+    cells: tuple[StepOperand, ...] = ()
 
     @property
     def source(self) -> str:
@@ -65,20 +65,20 @@ class Term:
     """
 
     position: int
-    factors: tuple[Operand, ...]
+    factors: tuple[StepOperand, ...]
     value: Any
     running: Any
     weight: float
 
 
 @dataclass(frozen=True)
-class Step:
+class DerivationStep:
     """`formula` gives `value`. A reduction of `count` terms lists the largest ones in their own order."""
 
     formula: str
     value: Any
     note: str = ""
-    operands: tuple[Operand, ...] = ()
+    operands: tuple[StepOperand, ...] = ()
     terms: tuple[Term, ...] = ()
     count: int = 0
 
@@ -89,50 +89,52 @@ class Step:
 class Derivation:
     def __init__(self, probe: Probe, output: Value, index: tuple[int, ...]) -> None:
         self._probe = probe
-        self._known: dict[Any, Operand] = {}
+        self._known: dict[Any, StepOperand] = {}
         self._scans: set[Array] = set()
         self._constants = {array for array, value in probe.operands.items() if unpacking(value)}
         for stage in probe.stages:
             if all(isinstance(source, Constant) or source in self._constants for source in stage.sources):
                 self._constants.add(stage)
-        self.steps: list[Step] = []
+        self.steps: list[DerivationStep] = []
         result = self._cell(probe.outputs[output], index, True)
         self.value = output.dtype.numpy.type(result.value)
         if not self.steps:
-            self.steps.append(Step(result.source or number_text(self.value), self.value, "copied", (result,)))
+            self.steps.append(
+                DerivationStep(result.source or number_text(self.value), self.value, "copied", (result,))
+            )
 
-    def _cell(self, array: Array, index: tuple[int, ...], record: bool) -> Operand:
+    def _cell(self, array: Array, index: tuple[int, ...], record: bool) -> StepOperand:
         """An element. Stages that only move data are seen through, and others add steps if `record`."""
         constant = isinstance(array, Constant) or array in self._constants
         if isinstance(array, Opaque):
             value = self._probe[array][index]
-            step = Step(f"{array.call.name}(…)", value, "a Python function")
-            return replace(self._add(step) if record else Operand(value, array.name), constant=False)
+            step = DerivationStep(f"{array.call.name}(…)", value, "a Python function")
+            return replace(self._add(step) if record else StepOperand(value, array.name), constant=False)
         if isinstance(array, Stage) and (record or _only_moves(array.body)):
             places = dict(zip(array.axes, map(np.array, index), strict=True))
             return self._derive(self._unrolled(array), places, record)
         value = self._probe[array][index]
         if array in self._probe.operands:
-            return Operand(value, array.name, index, constant=constant)
-        return Operand(value, "" if array.name == "constant" else array.name, constant=constant)
+            return StepOperand(value, array.name, index, constant=constant)
+        return StepOperand(value, "" if array.name == "constant" else array.name, constant=constant)
 
-    def _derive(self, expr: Expr, places: Places, record: bool) -> Operand:
+    def _derive(self, expr: Expr, places: Places, record: bool) -> StepOperand:
         key = (expr, record, *(int(places[v]) for v in places if v in expr.free))
         if key not in self._known:
             self._known[key] = self._compute(expr, places, record)
         return self._known[key]
 
-    def _compute(self, expr: Expr, places: Places, record: bool) -> Operand:
+    def _compute(self, expr: Expr, places: Places, record: bool) -> StepOperand:
         def at(part: Expr) -> Any:
             return self._probe.value(part, places)[()]
 
         if not expr.reads and (expr.dtype in (DType.INDEX, DType.BOOL) or not expr.children):
-            return Operand(at(expr))
+            return StepOperand(at(expr))
         match expr:
             case ir.Read(source, indices):
                 index = tuple(int(at(position)) for position in indices)
                 if source in self._scans:
-                    return Operand(self._probe[source][index], "previous element", constant=False)
+                    return StepOperand(self._probe[source][index], "previous element", constant=False)
                 return self._cell(source, index, record)
             case ir.Select(condition, then, otherwise):
                 if condition.reads and record:
@@ -147,7 +149,9 @@ class Derivation:
                 if record and inner.dtype is DType.I32 and dtype.is_float and self._has_integer_sum():
                     self._annotate(operand, ACCUMULATOR)
                 if record and number_text(value) != number_text(operand.value) and not inner.dtype.is_integer:
-                    return self._add(Step(f"{dtype}({number_text(operand.value)})", value, "", (operand,)))
+                    return self._add(
+                        DerivationStep(f"{dtype}({number_text(operand.value)})", value, "", (operand,))
+                    )
                 return replace(operand, value=value)
             case ir.Reduce() if record:
                 return self._reduce(expr, places)
@@ -157,18 +161,18 @@ class Derivation:
                 parts = [self._derive(child, places, record) for child in children]
                 cells = (x for part in parts for x in part.cells or (part,) if x.index is not None)
                 distinct = {x.source: x for x in cells}
-                return Operand(at(expr), constant=False, cells=tuple(distinct.values())[:_SHOWN_CELLS])
-        return Operand(at(expr), constant=not expr.reads)
+                return StepOperand(at(expr), constant=False, cells=tuple(distinct.values())[:_SHOWN_CELLS])
+        return StepOperand(at(expr), constant=not expr.reads)
 
     def _has_integer_sum(self) -> bool:
         return any(step.count and np.asarray(step.value).dtype == np.int32 for step in self.steps)
 
-    def _add(self, step: Step) -> Operand:
+    def _add(self, step: DerivationStep) -> StepOperand:
         operands = (*step.operands, *(factor for term in step.terms for factor in term.factors))
         self.steps.append(step)
-        return Operand(step.value, constant=all(x.constant for x in operands), step=len(self.steps) - 1)
+        return StepOperand(step.value, constant=all(x.constant for x in operands), step=len(self.steps) - 1)
 
-    def _annotate(self, operand: Operand, note: str) -> None:
+    def _annotate(self, operand: StepOperand, note: str) -> None:
         """Add to the note of the step that gave `operand`, looking through clamps for the unrounded value."""
         if (place := operand.step) is None:
             return
@@ -179,14 +183,14 @@ class Derivation:
         elif not operand.constant:
             self.steps[place] = replace(step, note=f"{step.note}, {note}".lstrip(", "))
 
-    def _apply(self, op: Op, expr: ir.Apply, operands: tuple[Operand, ...]) -> Operand:
+    def _apply(self, op: Op, expr: ir.Apply, operands: tuple[StepOperand, ...]) -> StepOperand:
         with np.errstate(all="ignore"):
             arrays = (
                 np.asarray(x.value, c.dtype.numpy) for x, c in zip(operands, expr.operands, strict=True)
             )
             value = np.asarray(scalars.FUNCTIONS[op](*arrays), expr.dtype.numpy)[()]
         if not any(x.index is not None or x.step is not None or not x.constant for x in operands):
-            return Operand(value)
+            return StepOperand(value)
         stand_ins = [ir.Var(f"operand{i}", None, child.dtype) for i, child in enumerate(expr.operands)]
         texts = [number_text(operand.value) for operand in operands]
         if not op.value[0].isalpha() or op is Op.NEG:
@@ -196,10 +200,10 @@ class Derivation:
         if op is Op.ROUND:
             self._annotate(operands[0], BEFORE_ROUNDING)
         return self._add(
-            Step(formula.replace(" * ", " × "), value, self._note(op, operands, value), operands)
+            DerivationStep(formula.replace(" * ", " × "), value, self._note(op, operands, value), operands)
         )
 
-    def _note(self, op: Op, operands: tuple[Operand, ...], value: Any) -> str:
+    def _note(self, op: Op, operands: tuple[StepOperand, ...], value: Any) -> str:
         first, last = operands[0], operands[-1]
         summed = [x for x in operands if x.step is not None and self.steps[x.step].count]
         is_integer = np.asarray(value).dtype == np.int32
@@ -214,10 +218,10 @@ class Derivation:
             return "bias"
         return last.name.replace("_", " ") if last.constant and last.index is None else ""
 
-    def _reduce(self, expr: ir.Reduce, places: Places) -> Operand:
+    def _reduce(self, expr: ir.Reduce, places: Places) -> StepOperand:
         value, name = self._probe.value(expr, places)[()], expr.reducer.name
         if (spread := self._probe.spread(expr, places)) is None:
-            return self._add(Step(f"{name} of no terms", value))
+            return self._add(DerivationStep(f"{name} of no terms", value))
         source = expr.sources[expr.component]
         shape = np.broadcast_shapes(*(spread[0][axis].shape for axis in expr.axes))
         values = np.broadcast_to(self._probe.value(source, spread[0]), shape).ravel()
@@ -244,7 +248,7 @@ class Derivation:
             )
         formula = f"{name} of {values.size:,} {'products' if len(factors) > 1 else 'terms'}"
         fixed = all(factor.constant for term in terms for factor in term.factors)
-        return self._add(Step(formula, value, WEIGHTS_ONLY * fixed, (), tuple(terms), values.size))
+        return self._add(DerivationStep(formula, value, WEIGHTS_ONLY * fixed, (), tuple(terms), values.size))
 
     def _centred(self, factor: Expr, places: Places) -> Data:
         """A factor's values, less the zero point if they are the levels of one quantized operand."""

@@ -15,10 +15,10 @@ from ynncore.ir.types import Data
 from ynncore.passes.stored_weights import unpacking
 from ynnviz.debug.explain import derivation
 from ynnviz.debug.explain.cells import Cells, Field, cells_read, receptive_field
-from ynnviz.debug.explain.derivation import Derivation, Step, cell_text, number_text
+from ynnviz.debug.explain.derivation import Derivation, DerivationStep, cell_text, number_text
 from ynnviz.debug.explain.probe import Probe
 from ynnviz.debug.run.run import Run
-from ynnviz.debug.run.storage import Storage
+from ynnviz.debug.run.storage import Encoding
 from ynnviz.views.report import Report
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Explanation(Report):
     def __init__(self, run: Run, tensor: Value, index: Any) -> None:
         self.run, self.tensor, self.name = run, tensor, run.graph.value_names[tensor]
         self.index = _checked(index, run.shape(tensor), self.name)
-        self.steps: tuple[Step, ...] = ()
+        self.steps: tuple[DerivationStep, ...] = ()
         self._probe: Probe | None = None
         self.value: Any = run[tensor][self.index]
         if (node := tensor.producer) is None:
@@ -84,7 +84,7 @@ class Explanation(Report):
         terms = terms or list(zip(np.abs(cells.values.astype(float)), map(tuple, cells.indices), strict=True))
         return terms[int(np.argmax([weight for weight, _ in terms]))][1]
 
-    def _noted(self, note: str) -> Step | None:
+    def _noted(self, note: str) -> DerivationStep | None:
         return next((step for step in reversed(self.steps) if note in step.note.split(", ")), None)
 
     @property
@@ -116,7 +116,7 @@ class Explanation(Report):
         found = {}
         for name, index in (places | {self.name: np.array(self.index, int)}).items():
             value = self.run.names[name]
-            storage, shape = Storage.of(self.run.graph, value), self.run.shape(value)
+            storage, shape = Encoding.of(self.run.graph, value), self.run.shape(value)
             if storage.quantization is not None:
                 scale, zero = (
                     np.broadcast_to(part, shape)[tuple(index)] for part in storage.parameters(shape)

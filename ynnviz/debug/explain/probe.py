@@ -25,7 +25,7 @@ _EVERYWHERE = np.ones((), bool)
 
 
 @dataclass(frozen=True)
-class Access:
+class OperandReads:
     """Reads of `source` at `indices` where `active` holds. A `padding` one gave way to a fill value."""
 
     source: Array
@@ -84,10 +84,10 @@ class Probe(dict[Array, Data]):
             inside = inside & (widened[axis] < extent) if extent.size > 1 else inside
         return widened, inside
 
-    def accesses(self, stage: Stage, indices: tuple[Data, ...]) -> Iterator[Access]:
+    def accesses(self, stage: Stage, indices: tuple[Data, ...]) -> Iterator[OperandReads]:
         """What the stage's elements at `indices` read."""
         if isinstance(stage, Opaque):
-            return (Access(source, self._all_of(source), _EVERYWHERE) for source in stage.sources)
+            return (OperandReads(source, self._all_of(source), _EVERYWHERE) for source in stage.sources)
         places = dict(zip(stage.axes, indices, strict=True))
         if scans := [part for part in walk(stage.body) if isinstance(part, ir.Previous)]:
             last = places[scans[0].axis].max()
@@ -99,7 +99,7 @@ class Probe(dict[Array, Data]):
     def _all_of(self, array: Array) -> tuple[Data, ...]:
         return np.ix_(*map(np.arange, self.shape(array)))
 
-    def _accesses(self, roots: tuple[Expr, ...], places: Places, active: Data) -> Iterator[Access]:
+    def _accesses(self, roots: tuple[Expr, ...], places: Places, active: Data) -> Iterator[OperandReads]:
         pending, seen = list(roots), set()
         while pending and active.any():
             expr = pending.pop()
@@ -117,10 +117,12 @@ class Probe(dict[Array, Data]):
                     yield from self._accesses((otherwise,), places, active & ~chosen)
                     if is_padding(expr) and (active & ~chosen).any():
                         for read in reads_in(then)[:1]:
-                            yield Access(read.source, self._indices(read, places), active & ~chosen, True)
+                            yield OperandReads(
+                                read.source, self._indices(read, places), active & ~chosen, True
+                            )
                 case ir.Read(source, indices):
                     pending += indices
-                    yield Access(source, self._indices(expr, places), active)
+                    yield OperandReads(source, self._indices(expr, places), active)
                 case _:
                     pending += expr.children
 

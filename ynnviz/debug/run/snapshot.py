@@ -12,7 +12,7 @@ from ynncore.graph.graph import Graph
 from ynncore.graph.node import Value
 from ynncore.ir.types import Data, DType
 from ynnviz.debug.run.run import read_only
-from ynnviz.debug.run.storage import Storage, channel_axis
+from ynnviz.debug.run.storage import Encoding, channel_axis
 
 if TYPE_CHECKING:
     from ynnviz.views.picture import Picture
@@ -31,7 +31,7 @@ class Shares:
     nonfinite: float
 
 
-def shares_of(data: Data, storage: Storage) -> Shares:
+def shares_of(data: Data, storage: Encoding) -> Shares:
     real = storage.real(data)
     saturated = subnormal = np.zeros((), bool)
     if storage.dtype.is_float:
@@ -48,13 +48,13 @@ class Snapshot(np.ndarray[Any, Any]):
     """A read-only array of the stored elements. Slices and results computed from it are plain arrays."""
 
     name = ""
-    storage: Storage | None = None
+    storage: Encoding | None = None
     channel_axis = 0
 
     @staticmethod
     def of(graph: Graph, value: Value, data: Data) -> Snapshot:
         snapshot = read_only(data).view(Snapshot)
-        snapshot.name, snapshot.storage = graph.value_names[value], Storage.of(graph, value)
+        snapshot.name, snapshot.storage = graph.value_names[value], Encoding.of(graph, value)
         snapshot.channel_axis = channel_axis(graph, value)
         return snapshot
 
@@ -67,8 +67,8 @@ class Snapshot(np.ndarray[Any, Any]):
     def __repr__(self) -> str:
         return repr(np.asarray(self))
 
-    def _storage(self) -> Storage:
-        return self.storage or Storage(DType.of(self.dtype))
+    def _storage(self) -> Encoding:
+        return self.storage or Encoding(DType.of(self.dtype))
 
     def dequantized(self) -> Data:
         """The real numbers that the elements stand for."""

@@ -51,19 +51,19 @@ def operand_parameters(node: Node) -> Quantization | None:
 
 
 @dataclass(frozen=True)
-class Storage:
+class Encoding:
     dtype: DType
     quantization: Quantization | None = None
 
     @staticmethod
-    def of(graph: Graph, value: Value) -> Storage:
+    def of(graph: Graph, value: Value) -> Encoding:
         """Plain integers take the parameters of the QDQ node that writes or reads them."""
         if value.type.quantization is not None or not value.dtype.is_integer:
-            return Storage(value.dtype, value.type.quantization)
+            return Encoding(value.dtype, value.type.quantization)
         nodes = [node for node in graph.consumers.get(value, ()) if node.inputs[0] is value]
         if value.producer is not None and isinstance(value.producer.operator, QuantizeLinear):
             nodes = [value.producer]
-        return Storage(value.dtype, next(filter(None, map(operand_parameters, nodes)), None))
+        return Encoding(value.dtype, next(filter(None, map(operand_parameters, nodes)), None))
 
     def parameters(self, shape: tuple[int, ...]) -> tuple[Data, Data]:
         """The scale and the zero point, shaped to broadcast against the tensor."""

@@ -13,7 +13,7 @@ from ynncore.graph.node import Value
 from ynncore.ir.expr import Symbol
 from ynncore.ir.stage import topological
 from ynncore.ir.types import DType
-from ynnviz.formats.export.translate import Translation
+from ynnviz.formats.export.translate import WiredGraph
 from ynnviz.formats.export.wires import CONSTANT, INPUT, NAMED, SYMBOL, Wire, cast, constant, type_code
 
 MAX_BYTES = 2**31 - 2**24
@@ -21,7 +21,7 @@ MAX_BYTES = 2**31 - 2**24
 _PLUMBING = {"Transpose", "Reshape", "Cast", "Shape", "Range", "Expand", "Gather", "Concat", "Identity"}
 
 
-def assemble(graph: Graph, translation: Translation) -> ModelProto:
+def assemble(graph: Graph, translation: WiredGraph) -> ModelProto:
     _check_names(graph)
     program = _Program(graph, translation)
     constants = [wire for wire in program.wires if wire.data is not None]
@@ -81,7 +81,7 @@ def _declare(name: str, value: Value) -> ValueInfoProto:
 class _Program:
     """The distinct wires that the outputs need, producers first, with only real operators among them."""
 
-    def __init__(self, graph: Graph, translation: Translation) -> None:
+    def __init__(self, graph: Graph, translation: WiredGraph) -> None:
         self._inputs = [translation.wires[value] for value in graph.inputs.values()]
         self._distinct: dict[Hashable, Wire] = {}
         self._given = {wire: wire.name for wire in self._inputs if wire.name}

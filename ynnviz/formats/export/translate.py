@@ -17,13 +17,13 @@ from ynnviz.formats.export.wires import INPUT, NAMED, Wire, constant
 
 
 @dataclass(frozen=True)
-class Translation:
+class WiredGraph:
     wires: dict[Value, Wire]
     owners: dict[Wire, str]
     """The name of the node that each wire was made for."""
 
 
-def translate_graph(graph: Graph) -> Translation:
+def translate_graph(graph: Graph) -> WiredGraph:
     wires = {value: Wire(INPUT, value.dtype, value.shape, name=name) for name, value in graph.inputs.items()}
     for value in graph.values:
         if value.data is not None:
@@ -41,7 +41,7 @@ def translate_graph(graph: Graph) -> Translation:
                 wire = Wire(NAMED, wire.dtype, wire.shape, (wire,), name=graph.value_names[value])
                 owners[wire] = graph.node_names[node]
             wires[value] = wire
-    return Translation(wires, owners)
+    return WiredGraph(wires, owners)
 
 
 def _translate(node: Node, inputs: Sequence[Wire]) -> list[Wire]:

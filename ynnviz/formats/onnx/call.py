@@ -16,7 +16,7 @@ from ynncore.graph.operator import Operator
 from ynncore.ir.expr import Dim, Expr
 from ynncore.ir.types import Data
 from ynnviz.formats.onnx.folding import Folder, as_size
-from ynnviz.formats.onnx.steps import Step
+from ynnviz.formats.onnx.steps import FlatNode
 from ynnviz.formats.onnx.tensors import read_tensor
 
 
@@ -47,14 +47,14 @@ def schema_of(kind: str, opset: int) -> Schema:
     )
 
 
-class Call:
+class NodeArguments:
     """One node's operands and attributes. Both go by their names in the ONNX specification.
 
     `sizes`, `integers` and `numbers` look among both, since opsets move arguments from one to the other.
     """
 
     def __init__(
-        self, step: Step, operands: Sequence[Value | None], folder: Folder, model_path: Path | None
+        self, step: FlatNode, operands: Sequence[Value | None], folder: Folder, model_path: Path | None
     ) -> None:
         self.kind, self.opset, self.output_count = step.kind, step.opset, len(step.outputs)
         self.inputs = [value for value in operands if value is not None]
@@ -138,7 +138,7 @@ class Call:
         return list(elements.flat)
 
 
-Converter: TypeAlias = Callable[[Call], Value | Sequence[Value]]
+Converter: TypeAlias = Callable[[NodeArguments], Value | Sequence[Value]]
 CONVERTERS: dict[str, Converter] = {}
 
 

@@ -17,11 +17,11 @@ from ynncore.graph.node import Node, TensorType, Value, constant
 from ynncore.graph.operator import Unknown
 from ynncore.ir.types import DType
 from ynncore.ops.common.bundle import as_one_node
-from ynncore.ops.user.registry import Kernel
-from ynnviz.formats.onnx.call import Call
+from ynncore.ops.user.registry import Implementation
+from ynnviz.formats.onnx.call import NodeArguments
 from ynnviz.formats.onnx.converters import CONVERTERS
 from ynnviz.formats.onnx.folding import Folder
-from ynnviz.formats.onnx.steps import Step, inline_functions, needed_steps
+from ynnviz.formats.onnx.steps import FlatNode, inline_functions, needed_steps
 from ynnviz.formats.onnx.tensors import element_type, read_tensor
 from ynnviz.formats.onnx.unknown import declared_shape, guess_output_types, stand_in, supplied
 
@@ -45,22 +45,22 @@ def parse_onnx(content: bytes) -> ModelProto:
 
 
 def import_onnx(
-    model: ModelProto, path: Path | None = None, kernels: Mapping[str, Kernel] | None = None
+    model: ModelProto, path: Path | None = None, kernels: Mapping[str, Implementation] | None = None
 ) -> Graph:
     """The model's graph. External weights are looked for beside `path`."""
     if not model.graph.output:
         raise FormatError("the model has no graph, or its graph has no outputs.")
-    importer = _Importer(model, path, kernels or {}, trust_guesses=True)
+    importer = _OnnxImporter(model, path, kernels or {}, trust_guesses=True)
     graph = importer.graph()
     if importer.stand_ins.issubset(graph.nodes):
         return graph
     # Only the type of some node that cannot run was used, so the graph would run on a guess.
-    return _Importer(model, path, kernels or {}, trust_guesses=False).graph()
+    return _OnnxImporter(model, path, kernels or {}, trust_guesses=False).graph()
 
 
-class _Importer:
+class _OnnxImporter:
     def __init__(
-        self, model: ModelProto, path: Path | None, kernels: Mapping[str, Kernel], trust_guesses: bool
+        self, model: ModelProto, path: Path | None, kernels: Mapping[str, Implementation], trust_guesses: bool
     ) -> None:
         self.kernels = kernels
         self.model = model
@@ -103,7 +103,7 @@ class _Importer:
             self.stand_ins.add(node)
             return node.outputs[0]
 
-    def _import(self, step: Step) -> Sequence[Value]:
+    def _import(self, step: FlatNode) -> Sequence[Value]:
         """A value for each output that has a name."""
         guessed = not self.guessed.isdisjoint(step.inputs)
         if guessed:
@@ -133,9 +133,9 @@ class _Importer:
             given = ", ".join(str(self.values[name]) for name in step.inputs if name)
             raise FormatError(f"{step} is malformed: its attributes do not fit {given} ({error}).") from error
 
-    def _convert(self, step: Step) -> Sequence[Value]:
+    def _convert(self, step: FlatNode) -> Sequence[Value]:
         operands = [self.values[name] if name else None for name in step.inputs]
-        call = Call(step, operands, self.folder, self.path)
+        call = NodeArguments(step, operands, self.folder, self.path)
         made = CONVERTERS[step.kind](call)
         results = [made] if isinstance(made, Value) else made
         if any(step.outputs[len(results) :]):
@@ -147,7 +147,7 @@ class _Importer:
         folded = {value.name: value for value in self.folder.fold(node, call.inputs)}
         return [folded[name] for name in named]
 
-    def _unknown(self, step: Step, reason: str) -> Sequence[Value]:
+    def _unknown(self, step: FlatNode, reason: str) -> Sequence[Value]:
         names = [name for name in step.outputs if name]
         self.guessed.update(names)
         operator = stand_in(step, guess_output_types(step, self.values, self._declared), reason, self.path)

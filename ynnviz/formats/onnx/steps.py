@@ -15,7 +15,7 @@ MAX_STEPS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class FlatNode:
     """One node, with tensors under their model-wide names. An empty name is an omitted tensor.
 
     `captured` are the tensors that its subgraphs read from around it.
@@ -47,14 +47,14 @@ class _Scope:
     def tensors(self, names: Iterable[str]) -> tuple[str, ...]:
         return tuple(self.arguments.get(name, name and self.prefix + name) for name in names)
 
-    def step(self, node: NodeProto) -> Step:
+    def step(self, node: NodeProto) -> FlatNode:
         require_text((node.op_type, node.domain, node.name, *node.input, *node.output))
         require_text(attribute.name for attribute in node.attribute)
         domain = _domain(node.domain)
         given = (
             (a.name, self.attributes.get(a.ref_attr_name) if a.ref_attr_name else a) for a in node.attribute
         )
-        return Step(
+        return FlatNode(
             node.op_type,
             domain,
             self.opsets.get(domain, 0),
@@ -91,11 +91,11 @@ def _captured(node: NodeProto, depth: int = 0) -> Iterator[str]:
         yield from (name for name in (*read, *(v.name for v in graph.output)) if name and name not in own)
 
 
-def inline_functions(model: ModelProto) -> list[Step]:
+def inline_functions(model: ModelProto) -> list[FlatNode]:
     """Every node. Those of a function take the call's name as a prefix."""
     functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
     pending = [(iter(model.graph.node), _Scope(_opsets(model.opset_import) or {"": 1}))]
-    steps: list[Step] = []
+    steps: list[FlatNode] = []
     prefixes: set[str] = set()
     while pending:
         nodes, scope = pending[-1]
@@ -123,11 +123,11 @@ def inline_functions(model: ModelProto) -> list[Step]:
             # A function may return an argument, or one tensor twice.
             for source, result in zip(inner.tensors(functions[key].output), step.outputs, strict=False):
                 if result and source != result:
-                    steps.append(Step("Identity", "", 1, "", (source,), (result,), {}))
+                    steps.append(FlatNode("Identity", "", 1, "", (source,), (result,), {}))
     return steps
 
 
-def _enter(function: FunctionProto, call: Step, prefix: str, outer: _Scope) -> _Scope:
+def _enter(function: FunctionProto, call: FlatNode, prefix: str, outer: _Scope) -> _Scope:
     arguments = {inner: name for inner, name in zip(function.output, call.outputs, strict=False) if name}
     arguments |= dict.fromkeys(function.input, "") | dict(zip(function.input, call.inputs, strict=False))
     return _Scope(
@@ -139,27 +139,29 @@ def _enter(function: FunctionProto, call: Step, prefix: str, outer: _Scope) -> _
     )
 
 
-def needed_steps(steps: Sequence[Step], sources: Collection[str], outputs: Sequence[str]) -> list[Step]:
+def needed_steps(
+    steps: Sequence[FlatNode], sources: Collection[str], outputs: Sequence[str]
+) -> list[FlatNode]:
     """The steps that lead from the tensors `sources` to `outputs`, producers first."""
-    producers: dict[str, Step] = {}
+    producers: dict[str, FlatNode] = {}
     for step in steps:
         for name in filter(None, step.outputs):
             if name in sources or name in producers:
                 raise FormatError(f"tensor '{name}' is defined twice, the second time by {step}.")
             producers[name] = step
 
-    def producers_of(names: Iterable[str], reader: object) -> Iterator[Step]:
+    def producers_of(names: Iterable[str], reader: object) -> Iterator[FlatNode]:
         for name in names:
             if name in producers:
                 yield producers[name]
             elif name not in sources:
                 raise FormatError(f"{reader} needs tensor '{name}', which nothing in the graph defines.")
 
-    def needs(step: Step) -> Iterator[Step]:
+    def needs(step: FlatNode) -> Iterator[FlatNode]:
         return producers_of(filter(None, step.inputs + step.captured), step)
 
     order = topological(producers_of(outputs, "the model's output"), needs)
-    done: set[Step] = set()
+    done: set[FlatNode] = set()
     for step in order:
         if not done.issuperset(needs(step)):
             raise FormatError(f"the graph is cyclic: {step} depends on its own output.")

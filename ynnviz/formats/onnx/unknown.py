@@ -23,9 +23,9 @@ from ynncore.graph.node import TensorType, Value
 from ynncore.graph.operator import Unknown
 from ynncore.ir.expr import Dim, Symbol
 from ynncore.ir.types import DType
-from ynncore.ops.user.registry import Kernel
+from ynncore.ops.user.registry import Implementation
 from ynnviz.formats.onnx.folding import MAX_ELEMENTS
-from ynnviz.formats.onnx.steps import Step, require_text
+from ynnviz.formats.onnx.steps import FlatNode, require_text
 from ynnviz.formats.onnx.tensors import element_type, read_tensor
 
 _ANONYMOUS = ("", "?", "None", "-1")
@@ -44,7 +44,7 @@ def declared_shape(name: str, declared: TypeProto) -> tuple[Dim, ...] | None:
     )
 
 
-def attributes_of(step: Step, path: Path | None) -> dict[str, Any]:
+def attributes_of(step: FlatNode, path: Path | None) -> dict[str, Any]:
     """The node's attributes as numbers, strings, arrays and tuples of those. Other kinds stay protobufs."""
 
     def plain(value: Any) -> Any:
@@ -60,7 +60,7 @@ def attributes_of(step: Step, path: Path | None) -> dict[str, Any]:
 
 
 def supplied(
-    step: Step, values: Mapping[str, Value], kernels: Mapping[str, Kernel], path: Path | None
+    step: FlatNode, values: Mapping[str, Value], kernels: Mapping[str, Implementation], path: Path | None
 ) -> list[Value] | None:
     """The node's named outputs from a user's kernel, if there is one for its kind."""
     if step.kind not in kernels or step.captured:
@@ -73,7 +73,7 @@ def supplied(
     return [value for name, value in zip(names, node.outputs, strict=False) if name]
 
 
-def stand_in(step: Step, types: Sequence[TensorType], reason: str, path: Path | None) -> Unknown:
+def stand_in(step: FlatNode, types: Sequence[TensorType], reason: str, path: Path | None) -> Unknown:
     """An operator that draws, and that a kernel can replace later unless the node has gaps in its outputs."""
     named = tuple(type_ for name, type_ in zip(step.outputs, types, strict=True) if name)
     if step.captured or not all(step.outputs[: len(named)]):
@@ -82,7 +82,7 @@ def stand_in(step: Step, types: Sequence[TensorType], reason: str, path: Path | 
 
 
 def guess_output_types(
-    step: Step, values: Mapping[str, Value], declared: Mapping[str, TypeProto]
+    step: FlatNode, values: Mapping[str, Value], declared: Mapping[str, TypeProto]
 ) -> tuple[TensorType, ...]:
     """What ONNX infers for the node or the file declares, or failing both, its first input's type."""
     inputs = {name: values[name] for name in step.inputs if name}
@@ -111,7 +111,7 @@ def _symbols(shape: Sequence[Dim]) -> list[Dim]:
     return [size for size in shape if not isinstance(size, int)]
 
 
-def _infer(step: Step, inputs: Mapping[str, Value]) -> dict[str, TypeProto]:
+def _infer(step: FlatNode, inputs: Mapping[str, Value]) -> dict[str, TypeProto]:
     opset = min(step.opset, defs.onnx_opset_version())
     if step.captured or not defs.has(step.kind, opset, step.domain):
         return {}

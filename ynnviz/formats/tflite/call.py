@@ -14,7 +14,7 @@ from ynnviz.formats.onnx.folding import Folder, as_size
 from ynnviz.formats.tflite.records import OperatorRecord
 
 
-class Call:
+class OperatorArguments:
     """One operator's operands, options and declared results.
 
     A converter is written for real numbers: in `operands`, a float32 stand-in takes the place of each
@@ -85,7 +85,7 @@ class Call:
         return tuple(zip(sizes[::2], sizes[1::2], strict=True))
 
 
-Convert: TypeAlias = Callable[[Call], Value | Sequence[Value]]
+Convert: TypeAlias = Callable[[OperatorArguments], Value | Sequence[Value]]
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from ynncore.ir.types import DType
 from ynncore.ops.movement.densify import Densify
 from ynnviz.formats.onnx.folding import Folder
 from ynnviz.formats.tflite import converters as converters
-from ynnviz.formats.tflite.call import CONVERTERS, Call
+from ynnviz.formats.tflite.call import CONVERTERS, OperatorArguments
 from ynnviz.formats.tflite.nodes import make_node
 from ynnviz.formats.tflite.records import OperatorRecord, Subgraph, check_size, corrupt, pick, read_subgraphs
 from ynnviz.formats.tflite.tensors import element_type, quantization_of, read_constant
@@ -27,7 +27,7 @@ def import_tflite(data: bytes) -> Graph:
     if data[4:8] != b"TFL3":
         raise FormatError(f"this is not a TFLite file: it begins {data[:8]!r}.")
     model = _Model(read_subgraphs(data))
-    main = _Importer(model, model.subgraphs[0], depth=0)
+    main = _TfliteImporter(model, model.subgraphs[0], depth=0)
     if not main.subgraph.outputs:
         raise corrupt("its graph has no outputs")
     inputs = main.declare_inputs()
@@ -50,7 +50,7 @@ class _Model:
         """The values whose types rest on what the file declares for a node that cannot run."""
 
 
-class _Importer:
+class _TfliteImporter:
     def __init__(self, model: _Model, subgraph: Subgraph, depth: int) -> None:
         self.model, self.subgraph, self.depth = model, subgraph, depth
         self.values: dict[int, Value] = {}
@@ -164,14 +164,16 @@ class _Importer:
             if self.depth >= MAX_NESTING:
                 raise FormatError(f"its subgraphs are cyclic, or nested more than {MAX_NESTING} deep.")
             inner = pick(self.model.subgraphs, step.options.get("DecompositionSubgraphIndex", 0), "subgraph")
-            return _Importer(self.model, inner, self.depth + 1).run([value for value in stored if value])
+            return _TfliteImporter(self.model, inner, self.depth + 1).run(
+                [value for value in stored if value]
+            )
         converter = CONVERTERS.get(f"custom:{step.kind}" if step.is_custom else step.kind)
         if converter is None:
             raise UnsupportedError(
                 f"the TFLite {'custom ' * step.is_custom}operator {step.kind} is not supported."
             )
         names = [self.names[index] for index in step.outputs]
-        call = Call(
+        call = OperatorArguments(
             step, stored, [self._declared(index) for index in step.outputs], names[0], self.model.folder
         )
         return make_node(converter, call, names, self.model.folder)

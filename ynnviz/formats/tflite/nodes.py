@@ -14,12 +14,14 @@ from ynncore.ops.products.convolution import Conv
 from ynncore.ops.products.linear import Matmul
 from ynncore.ops.quantized.wrapper import Quantized
 from ynnviz.formats.onnx.folding import Folder
-from ynnviz.formats.tflite.call import Call, Converter
+from ynnviz.formats.tflite.call import Converter, OperatorArguments
 
 _ACTIVATIONS = {0: Clamp(), 1: Clamp(0.0, math.inf), 2: Clamp(-1.0, 1.0), 3: Clamp(0.0, 6.0)}
 
 
-def make_node(converter: Converter, call: Call, names: Sequence[str], folder: Folder) -> Sequence[Value]:
+def make_node(
+    converter: Converter, call: OperatorArguments, names: Sequence[str], folder: Folder
+) -> Sequence[Value]:
     """The values that stand for the operator's outputs, which are called `names`."""
     clamp = _ACTIVATIONS.get(code := call.option("FusedActivationFunction"))
     if clamp is None:
@@ -47,7 +49,7 @@ def make_node(converter: Converter, call: Call, names: Sequence[str], folder: Fo
     return [named[name] for name in names]
 
 
-def _quantized(node: Node, inputs: Sequence[Value], call: Call, clamp: Clamp) -> Quantized:
+def _quantized(node: Node, inputs: Sequence[Value], call: OperatorArguments, clamp: Clamp) -> Quantized:
     first = call.declared[0]
     if any(other.quantization != first.quantization for other in call.declared):
         raise UnsupportedError("its outputs have different scales.")

@@ -25,7 +25,7 @@ _BLOCKWISE = 2
 
 
 @dataclass(frozen=True)
-class Level:
+class SparseLevel:
     """One level of a sparse tensor's tree: dense with `size` children, or compressed like CSR rows."""
 
     size: int
@@ -34,10 +34,10 @@ class Level:
 
 
 @dataclass(frozen=True)
-class Sparsity:
+class SparseEncoding:
     order: tuple[int, ...]
     blocked_axes: tuple[int, ...]
-    levels: tuple[Level, ...]
+    levels: tuple[SparseLevel, ...]
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class TensorRecord:
     signature: tuple[int, ...]
     content: Data
     is_variable: bool
-    sparsity: Sparsity | None
+    sparsity: SparseEncoding | None
     scale: Data
     zero_point: Data
     quantized_axis: int
@@ -215,21 +215,23 @@ def _tensor(table: Any, buffers: Sequence[Data]) -> TensorRecord:
     )
 
 
-def _sparsity(table: Any) -> Sparsity:
+def _sparsity(table: Any) -> SparseEncoding:
     def vector(kind: int, union: Any) -> Data | None:
         name = names_in(tflite.SparseIndexVector).get(kind, "NONE")
         if name == "NONE" or union is None:
             return None
         return _vector(_open(getattr(tflite, name), union).ValuesAsNumpy()).astype(np.int64)
 
-    def level(metadata: Any) -> Level:
+    def level(metadata: Any) -> SparseLevel:
         if metadata.Format() == tflite.DimensionType.DENSE:
-            return Level(metadata.DenseSize(), None, None)
+            return SparseLevel(metadata.DenseSize(), None, None)
         segments = vector(metadata.ArraySegmentsType(), metadata.ArraySegments())
-        return Level(-1, segments, vector(metadata.ArrayIndicesType(), metadata.ArrayIndices()))
+        return SparseLevel(-1, segments, vector(metadata.ArrayIndicesType(), metadata.ArrayIndices()))
 
     levels = tuple(map(level, _each(table.DimMetadata, table.DimMetadataLength())))
-    return Sparsity(_integers(table.TraversalOrderAsNumpy()), _integers(table.BlockMapAsNumpy()), levels)
+    return SparseEncoding(
+        _integers(table.TraversalOrderAsNumpy()), _integers(table.BlockMapAsNumpy()), levels
+    )
 
 
 def _operator(table: Any, kinds: Sequence[tuple[str, bool]]) -> OperatorRecord:

@@ -14,7 +14,7 @@ from ynncore.graph.node import TensorType
 from ynncore.graph.quantization import Quantization
 from ynncore.ir.types import Data, DType
 from ynncore.ops.quantized.parameters import check_quantization
-from ynnviz.formats.tflite.records import Blocks, Sparsity, TensorRecord, corrupt, names_in, pick
+from ynnviz.formats.tflite.records import Blocks, SparseEncoding, TensorRecord, corrupt, names_in, pick
 
 _TYPES = {0: DType.F32, 1: DType.F16, 2: DType.I32, 3: DType.U8, 4: DType.I64, 6: DType.BOOL, 7: DType.I16}
 _TYPES |= {9: DType.I8, 10: DType.F64, 12: DType.U64, 15: DType.U32, 16: DType.U16, 17: DType.I4}
@@ -105,7 +105,7 @@ def _elements(record: TensorRecord, count: int) -> Data:
     return widened.reshape(-1)[:count].astype(dtype.numpy)
 
 
-def _stored_places(shape: tuple[int, ...], sparsity: Sparsity) -> Data:
+def _stored_places(shape: tuple[int, ...], sparsity: SparseEncoding) -> Data:
     """The flat position of each stored element. The tree has a level per axis and per block axis."""
     rank, order = len(shape), sparsity.order
     if sorted(order) != list(range(rank + len(sparsity.blocked_axes))):

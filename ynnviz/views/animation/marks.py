@@ -8,10 +8,10 @@ from typing import TypeVar
 
 from ynncore.analysis.loop_ranges import Box
 from ynncore.ir.stage import Array
-from ynncore.reports.frames import Frame, Step, Touch
+from ynncore.reports.frames import Frame, ThreadFrame, Touch
 from ynncore.reports.upstream import hull
 from ynnviz.views import style
-from ynnviz.views.animation.panels import Layout, Panel, Storage
+from ynnviz.views.animation.panels import Panel, PanelLayout, ScratchPanel
 from ynnviz.views.scene import Rectangle, Text
 
 THREAD_COLOURS = (*style.SERIES[:6], "#7a5195", "#8c6d31")
@@ -32,7 +32,7 @@ class Mark:
     stop: int
 
 
-def marks_of(frames: Sequence[Frame], layout: Layout) -> list[Mark]:
+def marks_of(frames: Sequence[Frame], layout: PanelLayout) -> list[Mark]:
     marker = _Marker(layout, len(frames))
     for number, frame in enumerate(frames):
         marker.frame = number
@@ -44,7 +44,7 @@ def marks_of(frames: Sequence[Frame], layout: Layout) -> list[Mark]:
 
 
 class _Marker:
-    def __init__(self, layout: Layout, count: int) -> None:
+    def __init__(self, layout: PanelLayout, count: int) -> None:
         self.layout, self.count, self.frame = layout, count, 0
         self.marks: list[Mark] = []
         self.lasting: dict[tuple[Array, int], dict[Hashable, Mark]] = {}
@@ -55,7 +55,7 @@ class _Marker:
         for owner in list(self.lasting):
             self._discard(owner)
 
-    def step(self, step: Step) -> None:
+    def step(self, step: ThreadFrame) -> None:
         colour = THREAD_COLOURS[step.thread]
         for buffer in step.allocated:
             if buffer in self.arrays:
@@ -92,7 +92,7 @@ class _Marker:
         for mark in self.lasting.pop(owner, {}).values():
             mark.stop = self.frame
 
-    def _hold(self, touch: Touch, storage: Storage, thread: int) -> None:
+    def _hold(self, touch: Touch, storage: ScratchPanel, thread: int) -> None:
         owner, panel = (touch.array, thread), storage.panels[thread]
         for cells in touch.cells:
             filled = panel.rectangle(storage.view(cells), style.tint(THREAD_COLOURS[thread], 0.35))

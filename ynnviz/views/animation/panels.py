@@ -74,7 +74,7 @@ class Panel:
 
 
 @dataclass(frozen=True)
-class Storage:
+class ScratchPanel:
     """A stage's scratch memory, by thread. `axes` gives the buffer's axis for each of the stage's."""
 
     panels: dict[int, Panel]
@@ -92,13 +92,13 @@ class Storage:
         return tuple(box)
 
 
-class Layout:
+class PanelLayout:
     """`panels` has each array that is shown, and `storage` those that are kept in scratch memory."""
 
     def __init__(self, schedule: Schedule, frames: Sequence[Frame], sizes: Spans) -> None:
         self._schedule, self._sizes = schedule, sizes
         self.panels: dict[Array, Panel] = {}
-        self.storage: dict[Array, Storage] = {}
+        self.storage: dict[Array, ScratchPanel] = {}
         self.back: list[Group] = []
         self._buffers: dict[Array, dict[Array, None]] = {}
         self._threads: dict[Array, set[int]] = {}
@@ -169,7 +169,7 @@ class Layout:
             self.back.append(Group(shapes, tooltip=repr(Array(array.name, array.dtype, shape)), role="panel"))
         return width, bottom
 
-    def _storage(self, array: Array, panel: Panel, cell: float, top: float) -> Storage | None:
+    def _storage(self, array: Array, panel: Panel, cell: float, top: float) -> ScratchPanel | None:
         plan = self._schedule.plans[array.name]
         if plan.compute_at is None or array not in self._buffers:
             return None
@@ -183,7 +183,7 @@ class Layout:
         for thread in sorted(self._threads[array]):
             part = panels[thread] = _scaled(replace(panel, shape=drawn, y=top + 22), cell)
             top = part.y + part.whole.height + _below(ring, part)
-        return Storage(panels, axes, shape, ring)
+        return ScratchPanel(panels, axes, shape, ring)
 
     def _ring(self, array: Array, axes: Sequence[int]) -> int | None:
         for kernel in self._schedule.kernels:

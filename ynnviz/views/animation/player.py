@@ -17,12 +17,12 @@ from ynncore.graph.feeds import failed_checks
 from ynncore.graph.graph import listing
 from ynncore.ir.loop_printer import lines_of
 from ynncore.ir.stage import Array
-from ynncore.reports.frames import Step, frames_of
+from ynncore.reports.frames import ThreadFrame, frames_of
 from ynncore.reports.upstream import needed_regions
 from ynncore.stages.plan import THREADS
 from ynnviz.views import markup, style
 from ynnviz.views.animation.marks import HELD, READ, THREAD_COLOURS, marks_of
-from ynnviz.views.animation.panels import MARGIN, WIDTH, Layout
+from ynnviz.views.animation.panels import MARGIN, WIDTH, PanelLayout
 from ynnviz.views.device.lanes import clipped
 from ynnviz.views.picture import Picture, save_as
 from ynnviz.views.scene import Group, Rectangle, Scene, Shape, Text, text_width
@@ -69,7 +69,7 @@ class Animation:
         if not self.frames:
             raise ArgumentError("there is nothing to animate, since every output is empty.")
         self._threads = max(map(len, self.frames))
-        self._layout = Layout(schedule, self.frames, self._sizes)
+        self._layout = PanelLayout(schedule, self.frames, self._sizes)
         self._marks = marks_of(self.frames, self._layout)
         counts = style.plural(len(self), "frame"), style.plural(self._threads, "thread")
         self._caption = ", ".join((*counts, *(f"{name} = {size}" for name, size in sizes.items())))
@@ -166,7 +166,7 @@ class Animation:
         layout = self._layout
         return Scene(WIDTH, layout.height, [*layout.back, Group(marks, role="marks"), layout.front])
 
-    def _status(self, step: Step) -> str:
+    def _status(self, step: ThreadFrame) -> str:
         counters = (f"{name} = {r[0]}" + f"…{r[-1]}" * (len(r) > 1) for name, r in step.counters)
         return f"thread {step.thread}  {', '.join(counters) or self._schedule.kernels[step.kernel].name}"
 

@@ -14,7 +14,7 @@ from ynncore.passes.stored_weights import unpacking
 from ynnviz.debug.explain.cells import Cells
 from ynnviz.debug.explain.derivation import cell_text, number_text
 from ynnviz.debug.explain.explanation import Explanation
-from ynnviz.debug.run.storage import Storage, channel_axis
+from ynnviz.debug.run.storage import Encoding, channel_axis
 from ynnviz.views import style
 from ynnviz.views.graph import describe
 from ynnviz.views.picture import Picture
@@ -114,7 +114,7 @@ def _squares(
     explanation: Explanation, panel: _Panel, left: float, top: float
 ) -> Iterator[tuple[Group, Target | None]]:
     data = explanation.run[panel.value]
-    storage = Storage(panel.value.dtype)
+    storage = Encoding(panel.value.dtype)
     (rows, columns), spans = panel.size, list(panel.spans.values())
     labels = [
         Text(left + (i + 0.5) * _WIDTH, top - 4, str(at), 9, style.MUTED, anchor="middle")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from ynnviz.debug.compare.findings import Finding
+from ynnviz.debug.compare.findings import PairFinding
 from ynnviz.views import style
 from ynnviz.views.debug.tensor import log_scale
 from ynnviz.views.figures import Tag, new_figure
@@ -62,7 +62,7 @@ def _verdict(comparison: Comparison[Any]) -> Picture:
     return draw_table("Diagnosis", ("cause", heading), rows, caption="tried on a copy" * bool(found))
 
 
-def _summary(finding: Finding) -> str:
+def _summary(finding: PairFinding) -> str:
     return (
         f"{finding.name}\npaired with {finding.other} by {finding.matched_by}\n"
         f"own error {finding.own:.3g}, accumulated {finding.accumulated:.3g}, cosine {finding.cosine:.6f}"
@@ -93,7 +93,7 @@ def _along_graph(comparison: Comparison[Any]) -> Picture:
     return Picture.of_figure(figure, "Error along the graph", tags, caption=caption, legend=tuple(legend))
 
 
-def draw_channels(finding: Finding) -> Picture:
+def draw_channels(finding: PairFinding) -> Picture:
     own, accumulated = (
         np.minimum(e, _CEILING) for e in (finding.own_by_channel, finding.accumulated_by_channel)
     )

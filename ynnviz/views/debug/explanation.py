@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from ynnviz.debug.explain.cells import Field
-from ynnviz.debug.explain.derivation import WEIGHTS_ONLY, Operand, Step, cell_text, number_text
+from ynnviz.debug.explain.derivation import WEIGHTS_ONLY, DerivationStep, StepOperand, cell_text, number_text
 from ynnviz.debug.explain.explanation import Explanation
-from ynnviz.debug.run.storage import Storage, channel_axis
+from ynnviz.debug.run.storage import Encoding, channel_axis
 from ynnviz.views import style
 from ynnviz.views.debug.cells import Target, draw_cells, plane_axes
 from ynnviz.views.graph import describe
@@ -76,7 +76,7 @@ def _steps(chain: list[Explanation]) -> Picture:
     return draw_table("Arithmetic", ("step", "value", "running", "", "reads"), rows, numeric=(1, 2))
 
 
-def _rows(step: Step) -> Iterator[Row]:
+def _rows(step: DerivationStep) -> Iterator[Row]:
     terms = () if step.note == WEIGHTS_ONLY else step.terms
     for term in terms:
         formula = " × ".join(number_text(factor.value) for factor in term.factors)
@@ -93,7 +93,7 @@ def _rows(step: Step) -> Iterator[Row]:
     yield Row((step.formula, number_text(step.value), "", step.note, _sources(step.operands)), fill)
 
 
-def _sources(operands: tuple[Operand, ...]) -> str:
+def _sources(operands: tuple[StepOperand, ...]) -> str:
     operands = tuple(cell for operand in operands for cell in operand.cells or (operand,))
     texts = (
         "padding" if x.padding else cell_text(style.shorten(describe.short_name(x.name), 24), x.index or ())
@@ -108,7 +108,7 @@ def _field(explanation: Explanation, name: str) -> Picture:
     """The input as a grey image, tinted where it can reach the element."""
     run, field = explanation.run, explanation.receptive_field[name]
     value = run.graph.inputs[name]
-    real = np.nan_to_num(Storage.of(run.graph, value).real(run[value]), posinf=0, neginf=0)
+    real = np.nan_to_num(Encoding.of(run.graph, value).real(run[value]), posinf=0, neginf=0)
     axes = plane_axes(real.shape, channel_axis(run.graph, value))
     others = tuple(axis for axis in range(real.ndim) if axis not in axes)
     plane = real[np.ix_(*(np.arange(n) if a in axes else field[a] for a, n in enumerate(real.shape)))]

@@ -11,7 +11,7 @@ from ynnviz.debug.explain.derivation import cell_text
 from ynnviz.debug.explain.explanation import Explanation
 from ynnviz.debug.run.run import Run
 from ynnviz.debug.run.snapshot import shares_of
-from ynnviz.debug.run.storage import Storage
+from ynnviz.debug.run.storage import Encoding
 from ynnviz.views import style
 from ynnviz.views.debug.explanation import explanation_page
 from ynnviz.views.graph import describe
@@ -38,7 +38,7 @@ def draw_inspection(run: Run, nonfinite: Explanation | None) -> Page:
     for value, data in chain(((value, run[value]) for value in graph.inputs.values()), run.results()):
         if value in weights:
             continue
-        storage, name, node = Storage.of(graph, value), graph.value_names[value], value.producer
+        storage, name, node = Encoding.of(graph, value), graph.value_names[value], value.producer
         real, shares = storage.real(data), shares_of(data, storage)
         finite = real[np.isfinite(real)]
         cells = [describe.short_name(name), node.operator.label if node else "input", str(value.type)]

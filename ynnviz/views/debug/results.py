@@ -12,7 +12,7 @@ from ynnviz.views.table import Row, draw_table
 
 if TYPE_CHECKING:
     from ynnviz.debug.compare.conventions import Detection
-    from ynnviz.debug.compare.keep_in_float import Search
+    from ynnviz.debug.compare.keep_in_float import FloatSearch
 
 _MOST_CANDIDATES = 20
 
@@ -26,7 +26,7 @@ def draw_detection(detection: Detection) -> Picture:
     return draw_table("Conventions", headings, rows, numeric=(len(headings) - 1,), caption=detection.verdict)
 
 
-def draw_search(search: Search[Any]) -> Picture:
+def draw_search(search: FloatSearch[Any]) -> Picture:
     tags, timed = {}, all(trial.time_ns is not None for trial in search.trials)
     with new_figure(7, 3.2) as figure:
         axes = figure.subplots()

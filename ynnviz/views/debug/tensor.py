@@ -9,7 +9,7 @@ import numpy as np
 
 from ynncore.ir.types import Data
 from ynnviz.debug.run.snapshot import shares_of
-from ynnviz.debug.run.storage import Storage
+from ynnviz.debug.run.storage import Encoding
 from ynnviz.views import style
 from ynnviz.views.figures import new_figure
 from ynnviz.views.graph import describe
@@ -23,7 +23,7 @@ _LARGEST = 1e300
 """Beyond this, matplotlib's own arithmetic overflows."""
 
 
-def draw_contents(name: str, data: Data, storage: Storage, channel_axis: int) -> Picture:
+def draw_contents(name: str, data: Data, storage: Encoding, channel_axis: int) -> Picture:
     real, shares = storage.real(data), shares_of(data, storage)
     real = np.where(np.isfinite(real), np.clip(real, -_LARGEST, _LARGEST), np.nan)
     finite = real[~np.isnan(real)]
@@ -94,7 +94,7 @@ def _images(axes: Axes, real: Data, channel_axis: int, peak: float) -> None:
     axes.figure.colorbar(image, ax=axes, shrink=0.8).outline.set(visible=False)
 
 
-def _histogram(axes: Axes, finite: Data, storage: Storage) -> None:
+def _histogram(axes: Axes, finite: Data, storage: Encoding) -> None:
     axes.set_title("distribution")
     low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
     held = storage.range if storage.dtype.bits <= 16 else None

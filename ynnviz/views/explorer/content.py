@@ -16,7 +16,7 @@ from ynncore.stages.node_work import node_bytes, node_flops
 from ynnviz.views import style
 from ynnviz.views.explorer import colourings, forms
 from ynnviz.views.explorer.details import node_html, rewrites_by_node
-from ynnviz.views.explorer.formulas import Formulas
+from ynnviz.views.explorer.formulas import FormulaTable
 from ynnviz.views.explorer.levels import Levels
 from ynnviz.views.explorer.panes import Panes, note
 from ynnviz.views.graph.drawing import summary
@@ -157,7 +157,7 @@ class Content:
 
     def _work(self) -> dict[str, Any]:
         """The authored nodes with their work, the conditions on the sizes, and each computed value's life."""
-        graph, formulas, ids = self.graph, Formulas(), NodeIds(self.graph)
+        graph, formulas, ids = self.graph, FormulaTable(), NodeIds(self.graph)
         nodes = [
             {
                 "name": style.printable(name),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ynncore.graph.graph import Graph, Names
 from ynncore.graph.node import Node, Value
-from ynncore.ops.user.calls import Call
+from ynncore.ops.user.calls import FunctionCall
 from ynncore.passes.history import History
 from ynncore.passes.rebuild import relabel
 
@@ -26,7 +26,7 @@ class Form:
 
 def authored_form(graph: Graph) -> Form:
     """The graph as written, in which each call of a function is a group."""
-    return _expanded(graph, lambda node: isinstance(node.operator, Call))
+    return _expanded(graph, lambda node: isinstance(node.operator, FunctionCall))
 
 
 def decomposed_form(graph: Graph) -> Form:

@@ -11,7 +11,7 @@ from ynncore.ir.expr import Apply, Cast, Const, Dim, Expr, Select, Sum, Symbol
 Reference = int | float | str
 
 
-class Formulas:
+class FormulaTable:
     """A number stands for itself, and a string for that row of `rows`. A row uses only earlier rows.
 
     `types` lists each tensor type as [element type, bits, extents].

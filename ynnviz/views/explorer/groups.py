@@ -23,26 +23,26 @@ _MOST_REPAIRS = 12
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
+class NodeGroup:
     """`members` are listed producers first, and no path leaves the group and comes back."""
 
     title: str
-    members: tuple[Group | Node, ...]
+    members: tuple[NodeGroup | Node, ...]
 
     @cached_property
     def nodes(self) -> tuple[Node, ...]:
         return tuple(node for member in self.members for node in nodes_under(member))
 
 
-def nodes_under(member: Group | Node) -> tuple[Node, ...]:
-    return member.nodes if isinstance(member, Group) else (member,)
+def nodes_under(member: NodeGroup | Node) -> tuple[Node, ...]:
+    return member.nodes if isinstance(member, NodeGroup) else (member,)
 
 
-def group_nodes(form: Form) -> Group:
+def group_nodes(form: Form) -> NodeGroup:
     return _scoped(form, form.graph.nodes, 0)
 
 
-def _scoped(form: Form, nodes: Sequence[Node], depth: int) -> Group:
+def _scoped(form: Form, nodes: Sequence[Node], depth: int) -> NodeGroup:
     """The group of nodes that share `depth` scopes, titled with the last of those and any more they share."""
     paths = [form.paths[node] for node in nodes]
     shared = depth
@@ -54,7 +54,7 @@ def _scoped(form: Form, nodes: Sequence[Node], depth: int) -> Group:
         n: path[shared : shared + 1] or n for n, path in zip(nodes, paths, strict=True)
     }
     members = [unit[0] if len(unit) == 1 else _scoped(form, unit, shared + 1) for unit in _units(keys)]
-    return Group(title, _chunked(_with_repeats(members)))
+    return NodeGroup(title, _chunked(_with_repeats(members)))
 
 
 def _units(keys: dict[Node, object]) -> list[list[Node]]:
@@ -78,7 +78,7 @@ def _units(keys: dict[Node, object]) -> list[list[Node]]:
     return list(units.values())
 
 
-def _with_repeats(members: list[Group | Node]) -> list[Group | Node]:
+def _with_repeats(members: list[NodeGroup | Node]) -> list[NodeGroup | Node]:
     if len(members) <= _FEW:
         return members
     labels = [" ".join(node.operator.label for node in nodes_under(member)) for member in members]
@@ -90,20 +90,22 @@ def _with_repeats(members: list[Group | Node]) -> list[Group | Node]:
         blocks = [
             members[start]
             if run.period == 1
-            else Group(f"repeat {number}", _chunked(members[start : start + run.period]))
+            else NodeGroup(f"repeat {number}", _chunked(members[start : start + run.period]))
             for number, start in enumerate(range(first, run.stop, run.period), 1)
         ]
         whole = len(labels) == run.stop - first
-        members[first : run.stop] = blocks if whole else [Group(f"{len(blocks):,} repeats", _chunked(blocks))]
+        members[first : run.stop] = (
+            blocks if whole else [NodeGroup(f"{len(blocks):,} repeats", _chunked(blocks))]
+        )
     return members
 
 
-def _chunked(members: Sequence[Group | Node]) -> tuple[Group | Node, ...]:
+def _chunked(members: Sequence[NodeGroup | Node]) -> tuple[NodeGroup | Node, ...]:
     if len(members) <= _MOST:
         return tuple(members)
     step = max(math.ceil(len(members) / _FEW), 10)
     chunks = [members[start : start + step] for start in range(0, len(members), step)]
     return tuple(
-        chunk[0] if len(chunk) == 1 else Group(f"part {number} of {len(chunks)}", _chunked(chunk))
+        chunk[0] if len(chunk) == 1 else NodeGroup(f"part {number} of {len(chunks)}", _chunked(chunk))
         for number, chunk in enumerate(chunks, 1)
     )

@@ -11,12 +11,12 @@ from ynncore.graph.node import Node, Value
 from ynncore.ir.traverse import resolve
 from ynnviz.views import scene, style
 from ynnviz.views.explorer.forms import Form
-from ynnviz.views.explorer.formulas import Formulas
-from ynnviz.views.explorer.groups import Group, group_nodes, nodes_under
+from ynnviz.views.explorer.formulas import FormulaTable
+from ynnviz.views.explorer.groups import NodeGroup, group_nodes, nodes_under
 from ynnviz.views.graph import describe
 from ynnviz.views.graph.cards import STUB, card_shapes, card_size, plain_fill
 from ynnviz.views.graph.diagram import Box, Boxes, census, terminal
-from ynnviz.views.graph.layout import Plan, lay_out
+from ynnviz.views.graph.layout import LayoutProblem, lay_out
 from ynnviz.views.markup import NodeIds
 
 _FEW_NODES = 24
@@ -28,13 +28,13 @@ class Levels:
     """`groups[0]` is the whole graph. Boxes leave room for the shapes at the `largest` sizes."""
 
     def __init__(self, form: Form, authored: Graph, largest: Mapping[str, int]) -> None:
-        self.form, self.formulas, self.largest = form, Formulas(), largest
+        self.form, self.formulas, self.largest = form, FormulaTable(), largest
         self._ids = NodeIds(authored)
         self.groups = [group_nodes(form)]
-        self._parents: dict[Group | Node, int] = {}
+        self._parents: dict[NodeGroup | Node, int] = {}
         for index, group in enumerate(self.groups):
             self._parents.update(dict.fromkeys(group.members, index))
-            self.groups += [member for member in group.members if isinstance(member, Group)]
+            self.groups += [member for member in group.members if isinstance(member, NodeGroup)]
         self._places = {group: index for index, group in enumerate(self.groups)}
 
     def ids(self, nodes: Sequence[Node]) -> list[int]:
@@ -74,7 +74,9 @@ class Levels:
         notes = [" " * (box.role in ("node", "run")) for box in level.boxes]
         sizes = tuple(map(card_size, level.boxes, notes))
         folds = not index and self.first_open() == [0]
-        layout = lay_out(Plan(sizes, tuple(level.arrows), (None,) * len(sizes), (), _PAGE_WIDTH * folds))
+        layout = lay_out(
+            LayoutProblem(sizes, tuple(level.arrows), (None,) * len(sizes), (), _PAGE_WIDTH * folds)
+        )
         boxes = []
         for box, note, member, place in zip(level.boxes, notes, level.members, layout.boxes, strict=True):
             shapes = card_shapes(box, note, replace(place, x=0, y=0), plain_fill(box))
@@ -83,7 +85,7 @@ class Levels:
                 "svg": svg,
                 "place": [round(n, 1) for n in (place.x, place.y, place.width, place.height)],
             }
-            if isinstance(member, Group):
+            if isinstance(member, NodeGroup):
                 entry |= {"group": self._places[member], "title": box.title, "heading": STUB * len(box.stubs)}
             boxes.append(entry)
         arrows = [
@@ -99,18 +101,18 @@ class Levels:
 
 
 class _Level(Boxes):
-    def __init__(self, levels: Levels, group: Group, is_root: bool) -> None:
+    def __init__(self, levels: Levels, group: NodeGroup, is_root: bool) -> None:
         graph = levels.form.graph
         super().__init__(graph)
         self._levels = levels
-        self.members: list[Group | Node | None] = []
+        self.members: list[NodeGroup | Node | None] = []
         source: dict[Value, int] = {}
         outside: list[tuple[int, Value]] = []
         for name, value in graph.inputs.items() if is_root else ():
             source[value] = self._add_member(None, terminal("input", name, value), [value])
         for member in group.members:
             nodes = nodes_under(member)
-            if isinstance(member, Group):
+            if isinstance(member, NodeGroup):
                 head = self._add_member(member, self._closed(member), nodes[-1].outputs[:1])
             else:
                 box = self._card(member, member, member.inputs, None)
@@ -127,7 +129,7 @@ class _Level(Boxes):
             self._connect([value], source, self._add_member(None, terminal("output", name, value), [value]))
         self.arrows = self._with_stubs()
 
-    def _add_member(self, member: Group | Node | None, box: Box, results: Sequence[Value]) -> int:
+    def _add_member(self, member: NodeGroup | Node | None, box: Box, results: Sequence[Value]) -> int:
         """The first rows of results get keys, and text as wide as the script may make it."""
         largest, formulas = self._levels.largest, self._levels.formulas
         texts = [
@@ -138,7 +140,7 @@ class _Level(Boxes):
         self.members.append(member)
         return self._add(replace(box, results=(*texts, *box.results[len(texts) :]), result_keys=keys))
 
-    def _closed(self, group: Group) -> Box:
+    def _closed(self, group: NodeGroup) -> Box:
         tooltip = f"{style.printable(group.title)}\n{style.plural(len(group.nodes), 'operator')}"
         details = tuple(census(group.nodes, _CENSUS_WIDTH))
         # The blank name keeps the corner free for the button that opens the group.
@@ -146,7 +148,7 @@ class _Level(Boxes):
         return Box("run", title, "  ", details, nodes=group.nodes, tooltip=tooltip)
 
 
-def _within(shown: str, node: Node, group: Group) -> str:
+def _within(shown: str, node: Node, group: NodeGroup) -> str:
     """A node's name without the scopes that its frame already gives."""
     _, scope, rest = (node.name or "").split(";")[0].rpartition(group.title) if group.title else ("", "", "")
     return describe.short_name(rest[1:]) if scope and rest[1:] and rest[0] in "/." else shown

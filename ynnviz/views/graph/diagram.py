@@ -12,7 +12,7 @@ from ynncore.graph.node import Node, Value
 from ynncore.graph.operator import Unknown
 from ynnviz.views import style
 from ynnviz.views.graph import describe
-from ynnviz.views.graph.repeats import Run
+from ynnviz.views.graph.repeats import NodeRun
 
 _ROW = 44
 _FAR = 12
@@ -114,7 +114,7 @@ class Boxes:
 class Diagram(Boxes):
     """`arrows` are (tail, head) places in `boxes`, and each tail comes before its head."""
 
-    def __init__(self, graph: Graph, opened: Collection[Node], runs: Sequence[Run]) -> None:
+    def __init__(self, graph: Graph, opened: Collection[Node], runs: Sequence[NodeRun]) -> None:
         super().__init__(graph)
         self.frames: list[Frame] = []
         self._opened = opened
@@ -155,7 +155,7 @@ class Diagram(Boxes):
         results = zip(node.outputs, parts.outputs, strict=True)
         source.update({value: inner.get(result, len(self.boxes) - 1) for value, result in results})
 
-    def _add_run(self, run: Run, source: dict[Value, int]) -> None:
+    def _add_run(self, run: NodeRun, source: dict[Value, int]) -> None:
         nodes = self._graph.nodes[run.start : run.stop]
         title = style.plural(len(nodes), "operator")
         details = census(nodes)

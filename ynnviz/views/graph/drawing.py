@@ -13,7 +13,7 @@ from ynnviz.views import style
 from ynnviz.views.graph.cards import SMALL, card_shapes, card_size, plain_fill
 from ynnviz.views.graph.describe import FAMILIES
 from ynnviz.views.graph.diagram import Box, Diagram
-from ynnviz.views.graph.layout import ARROWHEAD, Plan, lay_out
+from ynnviz.views.graph.layout import ARROWHEAD, LayoutProblem, lay_out
 from ynnviz.views.graph.repeats import collapsed_runs
 from ynnviz.views.markup import NodeIds
 from ynnviz.views.picture import Picture
@@ -49,7 +49,7 @@ def draw_graph(
     diagram = Diagram(graph, opened, runs)
     box_notes = [_note(box, notes or {}) for box in diagram.boxes]
     layout = lay_out(
-        Plan(
+        LayoutProblem(
             tuple(map(card_size, diagram.boxes, box_notes)),
             tuple(diagram.arrows),
             tuple(box.frame for box in diagram.boxes),

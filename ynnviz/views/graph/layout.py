@@ -22,7 +22,7 @@ ARROWHEAD = 6
 
 
 @dataclass(frozen=True)
-class Plan:
+class LayoutProblem:
     """All that a layout depends on: sizes, arrows, and which frame holds each box and each frame.
 
     A tall drawing is folded into columns as far as `page_width` allows.
@@ -36,7 +36,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Layout:
+class GraphLayout:
     """Each arrow is a Bézier curve's points, followed by the tip of its head. `gutters` part columns."""
 
     width: float
@@ -48,12 +48,12 @@ class Layout:
 
 
 @lru_cache(maxsize=64)
-def lay_out(plan: Plan) -> Layout:
+def lay_out(plan: LayoutProblem) -> GraphLayout:
     """Cached, so that drawing a graph again in other colours costs no second layout."""
     return _in_columns(_ranked(plan), plan)
 
 
-def _dot(plan: Plan) -> str:
+def _dot(plan: LayoutProblem) -> str:
     """Boxes have fixed sizes and no text, which keeps Graphviz quick and away from fonts."""
     import graphviz
 
@@ -78,7 +78,7 @@ def _dot(plan: Plan) -> str:
     return str(root.source)
 
 
-def _ranked(plan: Plan) -> Layout:
+def _ranked(plan: LayoutProblem) -> GraphLayout:
     import pygraphviz
 
     drawn = json.loads(pygraphviz.AGraph(string=_dot(plan)).draw(format="json0", prog="dot"))
@@ -103,10 +103,10 @@ def _ranked(plan: Plan) -> Layout:
     for edge in sorted(drawn.get("edges", ()), key=lambda edge: int(edge["id"])):
         tip, *curve = map(point, edge["pos"].split())
         arrows.append([*curve, tip])
-    return Layout(width, height, boxes, frames, arrows)
+    return GraphLayout(width, height, boxes, frames, arrows)
 
 
-def _cuts(layout: Layout, plan: Plan) -> list[float]:
+def _cuts(layout: GraphLayout, plan: LayoutProblem) -> list[float]:
     """The heights at which a horizontal line meets nothing but one arrow between neighbouring ranks."""
     spans = [(box.y, box.y + box.height) for box in (*layout.boxes, *layout.frames)]
     gaps = [
@@ -118,7 +118,7 @@ def _cuts(layout: Layout, plan: Plan) -> list[float]:
     return sorted(middles[crossed == 1].tolist())
 
 
-def _in_columns(layout: Layout, plan: Plan) -> Layout:
+def _in_columns(layout: GraphLayout, plan: LayoutProblem) -> GraphLayout:
     cuts = _cuts(layout, plan)
     most = min(int(-(-layout.height // _COLUMN_HEIGHT)), len(cuts) + 1, 6)
     for count in range(most, 1, -1):
@@ -129,7 +129,7 @@ def _in_columns(layout: Layout, plan: Plan) -> Layout:
     return _folded(layout, [])
 
 
-def _folded(layout: Layout, cuts: Sequence[float]) -> Layout:
+def _folded(layout: GraphLayout, cuts: Sequence[float]) -> GraphLayout:
     """The bands between the cuts, side by side."""
     corners = [(x, box.y) for box in (*layout.boxes, *layout.frames) for x in (box.x, box.x + box.width)]
     across: list[list[float]] = [[] for _ in range(len(cuts) + 1)]
@@ -160,7 +160,7 @@ def _folded(layout: Layout, cuts: Sequence[float]) -> Layout:
 
     boxes, frames = list(map(placed, layout.boxes)), list(map(placed, layout.frames))
     height = max((box.y + box.height for box in (*boxes, *frames)), default=0) + _MARGIN + 8 * bool(cuts)
-    return Layout(
+    return GraphLayout(
         left - _GUTTER + _MARGIN, height, boxes, frames, list(map(routed, layout.arrows)), gutters[:-1]
     )
 

@@ -19,7 +19,7 @@ _SHORTEST_RUN = 4
 
 
 @dataclass(frozen=True)
-class Run:
+class NodeRun:
     """`nodes[start:stop]`. If `period` is not 0, they repeat the `period` operators before them."""
 
     start: int
@@ -27,7 +27,7 @@ class Run:
     period: int = 0
 
 
-def collapsed_runs(nodes: Sequence[Node], keep: Collection[Node]) -> list[Run]:
+def collapsed_runs(nodes: Sequence[Node], keep: Collection[Node]) -> list[NodeRun]:
     """Repeats of a block, and plain runs if that leaves too many boxes. Unknown nodes stay in view."""
     allowed = np.array([node not in keep and not isinstance(node.operator, Unknown) for node in nodes], bool)
     runs = repeats_in([node.operator.label for node in nodes], allowed)
@@ -35,13 +35,13 @@ def collapsed_runs(nodes: Sequence[Node], keep: Collection[Node]) -> list[Run]:
         return runs
     step = max(len(nodes) // 50, _SHORTEST_RUN)
     return [
-        Run(first, min(first + step, stop))
+        NodeRun(first, min(first + step, stop))
         for start, stop in _stretches(allowed, _SHORTEST_RUN)
         for first in range(start, stop - 1, step)
     ]
 
 
-def repeats_in(labels: Sequence[str], allowed: np.typing.NDArray[np.bool_]) -> list[Run]:
+def repeats_in(labels: Sequence[str], allowed: np.typing.NDArray[np.bool_]) -> list[NodeRun]:
     """The longest stretches that repeat what comes just before them. No two overlap."""
     free = allowed.copy()
     _, kinds = np.unique(labels, return_inverse=True)
@@ -50,7 +50,7 @@ def repeats_in(labels: Sequence[str], allowed: np.typing.NDArray[np.bool_]) -> l
         for start, stop in _stretches((kinds[period:] == kinds[:-period]) & free[period:], period):
             length = (stop - start) // period * period
             if length >= _SHORTEST_RUN:
-                candidates.append(Run(start + period, start + period + length, period))
+                candidates.append(NodeRun(start + period, start + period + length, period))
     runs = []
     for run in sorted(candidates, key=lambda run: (run.start - run.stop, run.period)):
         if free[run.start - run.period : run.stop].all():

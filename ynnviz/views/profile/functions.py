@@ -9,7 +9,7 @@ from os import PathLike
 from typing import Any
 
 from ynncore.graph.node import Node
-from ynncore.ops.user.calls import Call
+from ynncore.ops.user.calls import FunctionCall
 from ynncore.runtime.profiling.times import Profile
 from ynnviz.views import style
 from ynnviz.views.figures import Tag, new_figure
@@ -40,7 +40,7 @@ class FunctionTimes:
         self._profile = profile
         nodes: dict[str, list[Node]] = {}
         for node in profile.graph.nodes:
-            if isinstance(node.operator, Call):
+            if isinstance(node.operator, FunctionCall):
                 nodes.setdefault(node.operator.kind, []).append(node)
         names = profile.graph.node_names
         self.totals = {name: self._time(name, calls) for name, calls in nodes.items()}

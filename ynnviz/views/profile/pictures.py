@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from ynncore.graph.node import Node
-from ynncore.ops.user.calls import Call
+from ynncore.ops.user.calls import FunctionCall
 from ynncore.runtime.profiling.times import Profile, Spread, StageTime
 from ynnviz.views import style
 from ynnviz.views.figures import Tag, new_figure
@@ -35,7 +35,7 @@ def draw_profile(measurement: Measurement) -> Page:
     profile = measurement.profile
     charts = [draw_ranking(profile, measurement.statistic)] if profile.kernels else []
     charts += [draw_timeline(profile)] if profile.timeline else []
-    if any(isinstance(node.operator, Call) for node in profile.graph.nodes):
+    if any(isinstance(node.operator, FunctionCall) for node in profile.graph.nodes):
         charts.append(draw_functions(profile))
     sizes = [(f"size {name}", str(size)) for name, size in profile.sizes.items()]
     return Page("Profile", (*charts, draw_times(profile)), (*headlines(measurement), *sizes))

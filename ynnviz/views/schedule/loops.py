@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Protocol
 
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
+from ynncore.reports.outline import outline
+from ynncore.schedule.schedule import Schedule
 from ynncore.stages.records import Decision, Line
 from ynnviz.views import style
 from ynnviz.views.graph.describe import operator_list
@@ -29,29 +30,21 @@ _CHARACTER = 6.7
 _LINE = 17
 
 
-class Outlined(Protocol):
-    """What the picture needs of a schedule."""
-
-    @property
-    def graph(self) -> Graph: ...
-
-    @property
-    def decisions(self) -> Sequence[Decision]: ...
-
-    def outline(self) -> Sequence[Line]: ...
+def draw_schedule(schedule: Schedule) -> Picture:
+    return draw_outline(schedule.graph, outline(schedule), schedule.decisions)
 
 
-def draw_schedule(schedule: Outlined) -> Picture:
+def draw_outline(graph: Graph, lines: Sequence[Line], decisions: Sequence[Decision]) -> Picture:
     """One foldable section per kernel, with the scheduler's decisions about its operators."""
-    graph, ids = schedule.graph, NodeIds(schedule.graph)
+    ids = NodeIds(graph)
     kernels: list[list[Line]] = []
-    for line in schedule.outline():
+    for line in lines:
         if line.kind == "kernel" or not kernels:
             kernels.append([])
         kernels[-1].append(line)
     home = {node: index for index, lines in enumerate(kernels) for line in lines for node in line.nodes}
     decisions: list[list[Decision]] = [[] for _ in range(len(kernels) + 1)]
-    for decision in schedule.decisions:
+    for decision in decisions:
         decisions[next((home[node] for node in decision.nodes if node in home), -1)].append(decision)
     sections, shown = [], 0
     for lines, made in zip(kernels, decisions, strict=False):

@@ -76,7 +76,7 @@ class Subgraph(Bundle):
 
 
 @dataclass(frozen=True)
-class Call(Subgraph):
+class FunctionCall(Subgraph):
     """One call of the function `kind`. Its inputs are the arguments, then the function's constants."""
 
     @property

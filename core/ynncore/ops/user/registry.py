@@ -34,7 +34,7 @@ class Registered(Subgraph):
 
 
 @dataclass(frozen=True)
-class Kernel:
+class Implementation:
     """`define(operands, attributes)` gives the results. The parameters in `signature` declare both."""
 
     name: str
@@ -87,14 +87,14 @@ class Registry:
 
     def __init__(self, base: Registry | None = None) -> None:
         self._base = base
-        self._own: dict[str, Kernel] = {}
+        self._own: dict[str, Implementation] = {}
 
     @property
-    def kernels(self) -> dict[str, Kernel]:
+    def kernels(self) -> dict[str, Implementation]:
         return ({} if self._base is None else self._base.kernels) | self._own
 
 
-def kernels_of(registry: object) -> dict[str, Kernel]:
+def kernels_of(registry: object) -> dict[str, Implementation]:
     if registry is not None and not isinstance(registry, Registry):
         raise ArgumentError(f"registry must be a yv.Registry, not {type(registry).__name__}.")
     return {} if registry is None else registry.kernels

@@ -19,7 +19,7 @@ from ynncore.ops.quantized.wrapper import Quantized
 from ynncore.passes.driver import optimize
 from ynncore.passes.quantize.calibration import Range, calibrate
 from ynncore.passes.quantize.choice import RANGE_KEEPING, Choice, has_float_weights
-from ynncore.passes.quantize.weights import Weights
+from ynncore.passes.quantize.weights import WeightQuantizer
 from ynncore.passes.rebuild import Rebuilder
 from ynncore.passes.rules import clamps, constants, weights
 
@@ -113,7 +113,7 @@ def _kept(folded: Graph, keep: Collection[Node]) -> set[Node]:
 class _Rewriter:
     def __init__(self, graph: Graph, ranges: Mapping[Value, Range]) -> None:
         self.graph, self.ranges = graph, ranges
-        self.rebuilder, self.weights = Rebuilder(graph), Weights(graph)
+        self.rebuilder, self.weights = Rebuilder(graph), WeightQuantizer(graph)
         self._converted: dict[tuple[Value, DType], Value] = {}
 
     def integers(self, value: Value, reader: Node) -> Value:

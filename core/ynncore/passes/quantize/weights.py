@@ -23,7 +23,7 @@ _SHORTEST_BLOCK = 8
 """Below this, a block's fp32 scale outweighs its 4-bit weights, and int8 per channel is smaller."""
 
 
-class Weights:
+class WeightQuantizer:
     """Quantizes the constants of a graph's layers. Layers that shared weights go on sharing them."""
 
     def __init__(self, graph: Graph) -> None:

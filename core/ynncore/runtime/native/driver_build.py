@@ -17,7 +17,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ynncore.codegen.cache import function_for, holds
-from ynncore.codegen.native import Function
+from ynncore.codegen.native import NativeFunction
 from ynncore.errors import UnsupportedError
 from ynncore.runtime.native.tables import DATA_FIELD
 from ynncore.target.cpu import host
@@ -34,7 +34,7 @@ sys.modules["scipy"] = None
 from ynncore.runtime.native.driver import llvm_text
 print("\\0" + llvm_text({_ENTRY!r}) + "\\0", flush=True)
 """
-_built: list[Function] = []
+_built: list[NativeFunction] = []
 
 
 @cache
@@ -99,7 +99,7 @@ def building_meanwhile() -> Iterator[Callable[[Tick], None]]:
         yield wait
 
 
-def driver() -> Function:
+def driver() -> NativeFunction:
     with building_meanwhile() as wait:
         wait(lambda: None)
     return _built[0]

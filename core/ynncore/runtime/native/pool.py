@@ -25,7 +25,7 @@ def _python(name: str, *parameters: Any) -> Any:
     return ctypes.PYFUNCTYPE(ctypes.c_int64, *parameters)((name, ctypes.pythonapi))
 
 
-class Pool:
+class ThreadPool:
     """Workers start when a plan first needs them, and then stay in native code, asleep when idle."""
 
     def __init__(self) -> None:
@@ -80,10 +80,10 @@ class Pool:
                     ) from None
 
 
-_pools: dict[str, Pool] = {}
+_pools: dict[str, ThreadPool] = {}
 
 
 @cache
-def shared_pool() -> Pool:
+def shared_pool() -> ThreadPool:
     # Of two threads that get here at once, both take the pool that was stored first.
-    return _pools.setdefault("shared", Pool())
+    return _pools.setdefault("shared", ThreadPool())

@@ -9,12 +9,12 @@ import numpy as np
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data
 from ynncore.runtime.binding import Binding
-from ynncore.runtime.launch_plan import Layout
+from ynncore.runtime.launch_plan import LaunchPlan
 from ynncore.runtime.memory.allocation import address_of, allocate
 from ynncore.runtime.native import tables as t
 from ynncore.runtime.profiling.records import Records
 from ynncore.runtime.profiling.times import KernelTime, Profile, Spread, StageTime, TimeSlice
-from ynncore.runtime.steps import Step
+from ynncore.runtime.steps import Launch
 from ynncore.stages.flops import flops
 
 MAX_RUNS = 10_000
@@ -91,7 +91,7 @@ def _warm_up(binding: Binding) -> int:
     return max(min(times), 1)
 
 
-def _kernel_time(layout: Layout, step: Step, stamps: Data) -> KernelTime:
+def _kernel_time(layout: LaunchPlan, step: Launch, stamps: Data) -> KernelTime:
     """`stamps` is indexed by run, thread and word."""
     ends = stamps[:, :, t.LAST_NS].max(1, keepdims=True)
     starts = np.where(stamps[:, :, t.TILES_RUN] > 0, stamps[:, :, t.FIRST_NS], ends).min(1, keepdims=True)

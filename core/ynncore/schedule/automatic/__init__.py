@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from ynncore.ir import build
 from ynncore.ir.expr import Dim
 from ynncore.schedule.automatic.choices import choose_algorithms
-from ynncore.schedule.automatic.grouping import Group, Grouping
-from ynncore.schedule.automatic.layouts import Layout, Layouts
+from ynncore.schedule.automatic.grouping import FusedGroup, Grouping
+from ynncore.schedule.automatic.layouts import Layouts, StageLayout
 from ynncore.schedule.automatic.nesting import plan_for, shared_plan
 from ynncore.schedule.automatic.reasons import about_group, about_root, about_tile
 from ynncore.stages.plan import THREADS, Level, Loop, Plan
@@ -64,7 +64,7 @@ def plan_stages(program: Program, stages: Mapping[str, Stored], target: Target, 
     return Planning({name: plans[name] for name in stages}, tuple(decisions), costs_ns)
 
 
-def _is_worth_streaming(layout: Layout, program: Program) -> bool:
+def _is_worth_streaming(layout: StageLayout, program: Program) -> bool:
     """Whether it is an output that takes little arithmetic and may be large."""
     workload, array = layout.workload, layout.workload.stage.array
     size = build.const(build.product((*array.shape, array.dtype.bytes)))
@@ -75,7 +75,7 @@ def _is_worth_streaming(layout: Layout, program: Program) -> bool:
     return may_be_large and is_light and is_wide and costs.gains_from_streaming(workload.target)
 
 
-def _group_plans(group: Group) -> dict[str, Plan]:
+def _group_plans(group: FusedGroup) -> dict[str, Plan]:
     root = group.members[0]
     stage, axis = root.layout.workload.stage, root.band.axis
     outer = [each.axis for each in root.fixed]
@@ -96,7 +96,7 @@ def _group_plans(group: Group) -> dict[str, Plan]:
     return plans
 
 
-def _block(group: Group) -> Dim:
+def _block(group: FusedGroup) -> Dim:
     """Each block warms its windows up again, so there are only as many as it takes to occupy the threads."""
     root = group.members[0]
     outer = build.maximum(build.product(each.axis.size for each in root.fixed), 1)

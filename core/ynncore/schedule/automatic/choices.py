@@ -12,7 +12,7 @@ from ynncore.schedule.algorithms.dot4 import Dot4, byte_products, operand_type
 from ynncore.schedule.algorithms.pack_input import PackInput
 from ynncore.schedule.algorithms.partial_reduce import PartialReduce
 from ynncore.schedule.algorithms.winograd import Winograd, find_pattern, has_tame_weights
-from ynncore.schedule.automatic.layouts import Layout, Layouts
+from ynncore.schedule.automatic.layouts import Layouts, StageLayout
 from ynncore.stages.program import Program
 from ynncore.stages.records import Decision
 from ynncore.stages.stored import Stored
@@ -57,7 +57,7 @@ Option = tuple[float, Algorithm, str]
 """An algorithm's time as a share of the direct one's, and what it does."""
 
 
-def _winograd(layout: Layout, streaming: float) -> Iterator[Option]:
+def _winograd(layout: StageLayout, streaming: float) -> Iterator[Option]:
     workload = layout.workload
     if (pattern := find_pattern(workload.stage)) is None:
         return
@@ -80,7 +80,7 @@ def _overlapped(arithmetic: float, streaming: float) -> float:
     return max(arithmetic, streaming) + 0.3 * min(arithmetic, streaming)
 
 
-def _words(layout: Layout) -> Iterator[Option]:
+def _words(layout: StageLayout) -> Iterator[Option]:
     workload = layout.workload
     word = 4 // operand_type(workload.target).bytes
     for reduction, x, _ in byte_products(workload.stage):
@@ -97,7 +97,7 @@ def _words(layout: Layout) -> Iterator[Option]:
                 )
 
 
-def _partials(layout: Layout) -> Iterator[Option]:
+def _partials(layout: StageLayout) -> Iterator[Option]:
     """A long reduction with few results has no tiles to share. Its parts are the same on any machine."""
     workload, stage = layout.workload, layout.workload.stage
     results = math.prod(workload.extents[axis] for axis in stage.axes)
@@ -119,7 +119,7 @@ def _partials(layout: Layout) -> Iterator[Option]:
         )
 
 
-def _packed_inputs(layout: Layout, layouts: Layouts) -> Iterator[Option]:
+def _packed_inputs(layout: StageLayout, layouts: Layouts) -> Iterator[Option]:
     """A copy pays where many results read an operand that is scattered, along the vectors or between them."""
     workload, stage, target = layout.workload, layout.workload.stage, layout.workload.target
     last = next((axis for axis in stage.axes[::-1] if axis.size != 1 and axis not in workload.lengths), None)

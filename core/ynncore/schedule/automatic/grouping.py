@@ -12,7 +12,7 @@ from ynncore.ir.expr import Var
 from ynncore.ir.stage import Array
 from ynncore.lower.keys import digest, wiring
 from ynncore.schedule.automatic.bands import Band, follow
-from ynncore.schedule.automatic.layouts import Layout
+from ynncore.schedule.automatic.layouts import StageLayout
 from ynncore.schedule.automatic.nesting import outer_order
 from ynncore.schedule.automatic.tiling import Tiling
 from ynncore.schedule.automatic.workload import Workload
@@ -33,13 +33,13 @@ _BAND_CYCLES = 25
 class Member:
     """A stage of a group. `fixed` are its axes that follow the root's outer ones."""
 
-    layout: Layout
+    layout: StageLayout
     band: Band
     fixed: tuple[Band, ...]
 
 
 @dataclass(frozen=True)
-class Group:
+class FusedGroup:
     """`members` starts with the root, whose band is `height` cells. `gain` is in cycles."""
 
     members: tuple[Member, ...]
@@ -72,7 +72,7 @@ def _headroom(workload: Workload, banded: Var | None = None) -> float:
 
 
 class Grouping:
-    def __init__(self, layouts: Mapping[Array, Layout], kept: Collection[Array], target: Target) -> None:
+    def __init__(self, layouts: Mapping[Array, StageLayout], kept: Collection[Array], target: Target) -> None:
         """`layouts` lists producers first. The arrays in `kept` must be stored whole."""
         self.layouts, self.kept, self.target = layouts, kept, target
         self.cores = min(max(usable_cores(), 2), 8)
@@ -83,7 +83,7 @@ class Grouping:
                 self.readers.get(source, []).append(array)
         self._tilings: dict[object, Tiling] = {}
 
-    def groups(self) -> Iterator[Group]:
+    def groups(self) -> Iterator[FusedGroup]:
         """The groups with the greatest gain in all. The search is done once for stages of this structure."""
         layouts = list(self.layouts.values())
         if not any(self._may_join(source) for layout in layouts for source in layout.workload.stage.sources):
@@ -99,7 +99,7 @@ class Grouping:
     def _search(self) -> list[_Choice]:
         """Dynamic programming along the running order."""
         totals = [0.0]
-        best: dict[Array, tuple[_Choice, Group] | None] = {}
+        best: dict[Array, tuple[_Choice, FusedGroup] | None] = {}
         for last, (array, layout) in enumerate(self.layouts.items()):
             total, best[array] = totals[-1], None
             for split, group in self._candidates(layout):
@@ -118,14 +118,14 @@ class Grouping:
                 choices.append(chosen[0])
         return choices
 
-    def _candidates(self, root: Layout) -> Iterator[tuple[int, Group]]:
+    def _candidates(self, root: StageLayout) -> Iterator[tuple[int, FusedGroup]]:
         for split, members in enumerate(map(self._grow, self._splits(root))):
             for height in self._heights(members) if len(members) > 1 else ():
                 may_slide = height <= _TALLEST_RING and any(member.band.halo for member in members)
                 for slides in (False, True)[: 1 + may_slide]:
                     yield from ((split, group) for group in self._prefixes(members, height, slides))
 
-    def _splits(self, root: Layout) -> list[Member]:
+    def _splits(self, root: StageLayout) -> list[Member]:
         """The ways to cut a stage into bands: along one of its outer axes, or along its vectors."""
         workload = root.workload
         if workload.stage.scan_axis is not None or not any(map(self._may_join, workload.stage.sources)):
@@ -186,7 +186,7 @@ class Grouping:
             wished += [workload.lanes * count for count in (1, 2, 4)]
         return [height for height in dict.fromkeys(wished) if height < extent]
 
-    def _prefixes(self, members: Sequence[Member], height: int, slides: bool) -> Iterator[Group]:
+    def _prefixes(self, members: Sequence[Member], height: int, slides: bool) -> Iterator[FusedGroup]:
         """The group's gain as it takes in one member after another."""
         root = members[0]
         workload = root.layout.workload
@@ -242,7 +242,7 @@ class Grouping:
             gain = alone - fused * (1 + idle * (fused > 20_000)) - memory
             if gain < -0.3 * alone:
                 return
-            yield Group(tuple(members[:count]), tuple(tilings), height, slides, int(footprint), gain)
+            yield FusedGroup(tuple(members[:count]), tuple(tilings), height, slides, int(footprint), gain)
 
     def _stored_cost(self, size: float) -> float:
         """Between kernels, some of an array also moves from one core's cache to another's."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ynncore.ir import build
 from ynncore.ir.expr import Var
 from ynncore.ir.stage import Array
-from ynncore.schedule.automatic.tiling import Region, Tiling
+from ynncore.schedule.automatic.tiling import Tiling, TilingProblem
 from ynncore.schedule.automatic.workload import Arrangement, Workload
 from ynncore.stages.program import Program
 from ynncore.stages.stored import Stored
@@ -19,7 +19,7 @@ _MOST_PADDING = 1.34
 
 
 @dataclass(frozen=True)
-class Layout:
+class StageLayout:
     """A stage's vector axis, its axes in storage order, and its best tiling when it is computed whole."""
 
     workload: Workload
@@ -29,7 +29,9 @@ class Layout:
     tiling: Tiling
 
     def tiling_of(self, parts: Mapping[Var, int], varying: Collection[Var]) -> Tiling:
-        return Region(self.workload, self.order, parts, varying, self.alignment > 1).best_tiling(self.axis)
+        return TilingProblem(self.workload, self.order, parts, varying, self.alignment > 1).best_tiling(
+            self.axis
+        )
 
 
 class Layouts:
@@ -38,13 +40,13 @@ class Layouts:
     def __init__(self, program: Program, target: Target) -> None:
         self.program, self.target = program, target
         self.kept: set[Array] = set(program.exposed)
-        self.chosen: dict[Array, Layout] = {}
+        self.chosen: dict[Array, StageLayout] = {}
         self.arrangements: dict[Array, Arrangement] = {}
 
-    def add(self, stage: Stored) -> Layout:
+    def add(self, stage: Stored) -> StageLayout:
         """Choose the layout of a stage whose sources have theirs. A stage is analysed once per situation."""
         situation = (self.target, *map(self.arrangements.get, stage.sources))
-        known: dict[object, Layout] = vars(stage).setdefault("layouts", {})
+        known: dict[object, StageLayout] = vars(stage).setdefault("layouts", {})
         if situation not in known:
             workload = Workload(stage, self.arrangements, self.program.typical, self.target)
             known[situation] = _choose(workload, stage.array in self.kept)
@@ -54,14 +56,14 @@ class Layouts:
         )
         return layout
 
-    def cycles(self, layout: Layout) -> float:
+    def cycles(self, layout: StageLayout) -> float:
         """The stage's arithmetic, and the traffic of its arrays if it runs alone."""
         workload = layout.workload
         size = sum(map(workload.bytes_of, (workload.stage.array, *workload.stage.sources)))
         return layout.tiling.cycles + size * costs.cycles_per_byte(size, self.target)
 
 
-def _choose(workload: Workload, is_kept: bool) -> Layout:
+def _choose(workload: Workload, is_kept: bool) -> StageLayout:
     """Unless its order is fixed, a stage keeps its vector axis innermost."""
     is_fixed = is_kept or workload.stage.is_pinned
     inherited = workload.stage.axes
@@ -71,11 +73,11 @@ def _choose(workload: Workload, is_kept: bool) -> Layout:
     layouts = []
     for axis in _vector_candidates(workload, inherited):
         order = inherited if is_fixed else tuple(sorted(inherited, key=lambda each: each is axis))
-        tiling = Region(workload, order).best_tiling(axis)
+        tiling = TilingProblem(workload, order).best_tiling(axis)
         alignment = (
             _alignment(workload, order[-1]) if not is_kept and order and tiling.across == order[-1:] else 1
         )
-        layouts.append(Layout(workload, axis, order, alignment, tiling))
+        layouts.append(StageLayout(workload, axis, order, alignment, tiling))
     # A layout that only looks a little better is not worth making later stages change theirs.
     return min(layouts, key=lambda layout: layout.tiling.cycles * (1 if layout is layouts[0] else 1.1))
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 
 from ynncore.ir.expr import Var
 from ynncore.ir.loops import LoopKind
-from ynncore.schedule.automatic.layouts import Layout
+from ynncore.schedule.automatic.layouts import StageLayout
 from ynncore.schedule.automatic.tiling import Side, Tiling
 from ynncore.schedule.automatic.workload import Stream, Workload
 from ynncore.stages.plan import Fusion, Loop, Plan
@@ -18,7 +18,7 @@ _LEAST_TILE_CYCLES = 2_000
 _ENOUGH_TILES = 32
 
 
-def outer_order(layout: Layout, tiling: Tiling) -> list[Side]:
+def outer_order(layout: StageLayout, tiling: Tiling) -> list[Side]:
     """The loops around a register tile. The larger operand of a product is walked once, the smaller often."""
     workload = layout.workload
     chains = {side[0]: side for side in (tiling.across, tiling.down) if side}
@@ -49,7 +49,7 @@ def outer_order(layout: Layout, tiling: Tiling) -> list[Side]:
     return sorted(sides, key=lambda side: (not is_batch(side), (side == tiling.across) != by_panels))
 
 
-def streams_weights(layout: Layout, tiling: Tiling) -> bool:
+def streams_weights(layout: StageLayout, tiling: Tiling) -> bool:
     """Whether it takes many panels of weights in turn, each for all its rows, and can fetch the next."""
     workload = layout.workload
     weights = [s for s in workload.streams if s.is_packable and layout.axis in s.strides]
@@ -66,7 +66,7 @@ def name_of(side: Side) -> str:
 
 
 def plan_for(
-    layout: Layout, tiling: Tiling, leading: Sequence[Loop] = (), done: Collection[Var] = ()
+    layout: StageLayout, tiling: Tiling, leading: Sequence[Loop] = (), done: Collection[Var] = ()
 ) -> Plan:
     """Serial loops inside the `leading` ones, which have finished with the axes in `done`."""
     workload = layout.workload
@@ -97,7 +97,7 @@ def plan_for(
     )
 
 
-def _is_in_order(layout: Layout, weights: Stream) -> bool:
+def _is_in_order(layout: StageLayout, weights: Stream) -> bool:
     """Whether large weights already lie as a sum along their rows reads them, so a copy gains nothing."""
     workload = layout.workload
     along_rows = (
@@ -130,7 +130,7 @@ def _reduction_loops(workload: Workload, tiling: Tiling) -> list[Loop]:
     return [Loop(axis.name, axis.name, _step(workload, tiling, (axis,))) for axis in axes]
 
 
-def shared_plan(layout: Layout) -> Plan:
+def shared_plan(layout: StageLayout) -> Plan:
     """The plan of a stage that is a kernel of its own, with enough outer loops made parallel."""
     workload, tiling = layout.workload, layout.tiling
     is_static = all(isinstance(axis.size, int) for axis in workload.stage.axes)

@@ -11,7 +11,7 @@ from ynncore.ir.expr import Dim, Var
 from ynncore.ir.symbolic_bounds import Interval
 from ynncore.ir.traverse import substitute
 from ynncore.lower.bounds import bodies_of, infer_regions
-from ynncore.schedule.automatic.layouts import Layout
+from ynncore.schedule.automatic.layouts import StageLayout
 from ynncore.schedule.automatic.nesting import plan_for, shared_plan
 from ynncore.stages.plan import THREADS, Loop, Plan
 from ynncore.target.cpu import usable_cores
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ynncore.schedule.pipeline import Pipeline
 
 
-def plan_for_part(layout: Layout, parts: Mapping[Var, int], leading: Sequence[Loop] = ()) -> Plan:
+def plan_for_part(layout: StageLayout, parts: Mapping[Var, int], leading: Sequence[Loop] = ()) -> Plan:
     """The best serial loops, inside `leading`, for regions that have only `parts` of some axes."""
     workload = layout.workload
     parts = {axis: cells for axis, cells in parts.items() if cells < workload.typical(axis.size)}

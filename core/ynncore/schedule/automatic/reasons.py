@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ynncore.schedule.automatic.grouping import Group
-from ynncore.schedule.automatic.layouts import Layout
+from ynncore.schedule.automatic.grouping import FusedGroup
+from ynncore.schedule.automatic.layouts import StageLayout
 from ynncore.schedule.automatic.nesting import name_of
 from ynncore.schedule.automatic.tiling import Tiling
 from ynncore.stages.records import Decision
@@ -23,7 +23,7 @@ def _size(count: float) -> str:
     )
 
 
-def about_tile(layout: Layout, tiling: Tiling, cost_ns: float) -> Decision:
+def about_tile(layout: StageLayout, tiling: Tiling, cost_ns: float) -> Decision:
     workload = layout.workload
     vectors = f"{tiling.vectors} vector{'s' * (tiling.vectors > 1)} of {workload.lanes}"
     vectors += f" along {name_of(tiling.across)}"
@@ -39,7 +39,7 @@ def about_tile(layout: Layout, tiling: Tiling, cost_ns: float) -> Decision:
     return Decision(workload.stage.nodes, workload.stage.name, text, None, cost_ns)
 
 
-def about_group(group: Group) -> Iterator[Decision]:
+def about_group(group: FusedGroup) -> Iterator[Decision]:
     root = group.members[0]
     stage = root.layout.workload.stage
     for member in group.members[1:]:
@@ -58,7 +58,9 @@ def about_group(group: Group) -> Iterator[Decision]:
         yield Decision(nodes, workload.stage.name, text, True)
 
 
-def about_root(layout: Layout, readers: Sequence[Stored], is_kept: bool, fuse: bool) -> Iterator[Decision]:
+def about_root(
+    layout: StageLayout, readers: Sequence[Stored], is_kept: bool, fuse: bool
+) -> Iterator[Decision]:
     stage = layout.workload.stage
     if not readers or is_kept or not fuse:
         return

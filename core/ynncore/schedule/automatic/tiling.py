@@ -38,7 +38,7 @@ class Tiling:
 
 
 @dataclass(frozen=True)
-class Region:
+class TilingProblem:
     """A stage stored in `order`, of which only `parts` of some axes are computed at a time.
 
     The parts in `varying` are sometimes cropped. With `has_gaps`, rows are padded in memory.

@@ -15,7 +15,7 @@ from ynncore.ir.symbolic_bounds import is_size
 from ynncore.ir.traverse import substitute
 from ynncore.ir.types import INDEX
 from ynncore.lower.packing import packable_reads
-from ynncore.stages.stored import Access, Stored, box_of
+from ynncore.stages.stored import StageRead, Stored, box_of
 from ynncore.target import costs
 from ynncore.target.cpu import Target
 
@@ -115,7 +115,9 @@ class Workload:
             pending += [(child, times) for child in children]
         return totals[0], totals[1] * (2 / self.times(self.cases) if self.cases else 1)
 
-    def _stream(self, access: Access, arrangements: Mapping[Array, Arrangement], is_packable: bool) -> Stream:
+    def _stream(
+        self, access: StageRead, arrangements: Mapping[Array, Arrangement], is_packable: bool
+    ) -> Stream:
         source, step = access.read.source, 1
         steps = [0] * source.rank
         order, alignment = arrangements.get(source) or Arrangement(tuple(range(source.rank)))

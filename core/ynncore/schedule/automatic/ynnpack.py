@@ -14,7 +14,7 @@ from ynncore.ir import build
 from ynncore.ir.expr import Apply, Dim, Op, Read, Var
 from ynncore.ir.traverse import walk
 from ynncore.schedule.automatic import Planning
-from ynncore.schedule.automatic.layouts import Layout, Layouts
+from ynncore.schedule.automatic.layouts import Layouts, StageLayout
 from ynncore.schedule.automatic.partial_plans import plan_for_part
 from ynncore.stages.plan import Level, Loop, Plan
 from ynncore.stages.program import Program
@@ -73,13 +73,13 @@ def dot_tile(m: int, n: int, k: int, block: int) -> tuple[int, int]:
     return rows, columns
 
 
-def _is_dot(layout: Layout) -> bool:
+def _is_dot(layout: StageLayout) -> bool:
     streams = [stream for stream in layout.workload.streams if stream.within]
     shared = any(layout.axis not in stream.strides for stream in streams)
     return len(streams) > 1 and shared and layout.axis in layout.order
 
 
-def _splits(layout: Layout) -> list[_Split]:
+def _splits(layout: StageLayout) -> list[_Split]:
     """Outermost first."""
     workload, stage = layout.workload, layout.workload.stage
     axes = [a for a in layout.order if a.size != 1 and a not in (stage.scan_axis, *stage.mixed_axes)]

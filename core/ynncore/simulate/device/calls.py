@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from ynncore.errors import RunError
-from ynncore.ir.device import Call, Pointer
+from ynncore.ir.device import ExternCall, Pointer
 from ynncore.ir.expr import Expr
-from ynncore.simulate.cells import Cells
+from ynncore.simulate.cells import WatchedMemory
 from ynncore.simulate.hazards import Index, Site
 from ynncore.simulate.strands import Environment, Thread
 from ynncore.simulate.translate import as_scalar
 
 
-def operands_of(call: Call) -> list[Expr]:
+def operands_of(call: ExternCall) -> list[Expr]:
     """The expressions whose values `perform` takes."""
     parts = (
         (a.offset, a.extent) if isinstance(a, Pointer) else (a,)
@@ -28,7 +28,7 @@ def operands_of(call: Call) -> list[Expr]:
 
 
 def perform(
-    call: Call, function: Callable[..., Any], operands: Sequence[Any], scope: Environment, site: Site
+    call: ExternCall, function: Callable[..., Any], operands: Sequence[Any], scope: Environment, site: Site
 ) -> Any:
     """A pointer arrives as a flat array. It counts as read before the call, or written after it, or both."""
     where, values = f"{scope[Thread].name} calls '{call.name}' at {site}", iter(operands)
@@ -63,7 +63,7 @@ def perform(
     return as_scalar(result, dtype)
 
 
-def _indices(cells: Cells, offset: int, extent: int, where: str) -> list[Index]:
+def _indices(cells: WatchedMemory, offset: int, extent: int, where: str) -> list[Index]:
     size = int(np.prod(cells.shape))
     if not 0 <= offset <= offset + extent <= size:
         raise RunError(

@@ -19,7 +19,7 @@ from ynncore.ir.expr import Symbol
 from ynncore.ir.loops import Buffer
 from ynncore.ir.traverse import reads_in, resolve
 from ynncore.ir.types import Data
-from ynncore.simulate.cells import Cells
+from ynncore.simulate.cells import WatchedMemory
 from ynncore.simulate.device import calls
 from ynncore.simulate.device.concurrent import ConcurrentMachine
 from ynncore.simulate.hazards import Hazard, Index, Site
@@ -49,7 +49,9 @@ def simulate(
 ) -> Simulation:
     inputs, sizes = _fed(program, feeds)
     statements = list(all_statements(program.body))
-    if unknown := [s.name for s in statements if isinstance(s, device.Call) and s.name not in functions]:
+    if unknown := [
+        s.name for s in statements if isinstance(s, device.ExternCall) and s.name not in functions
+    ]:
         raise ArgumentError(
             f"the program calls '{unknown[0]}', which is not registered. Give it to `register`, or in "
             f"functions=. The registered ones are: {', '.join(functions) or 'none'}."
@@ -69,7 +71,7 @@ def simulate(
             raise UnsupportedError(
                 f"'{buffer.name}' has shape {shape}, and the limit is {MOST_ELEMENTS:,} elements."
             )
-        cells = scope[buffer] = machine.watched(Cells(buffer, shape, machine.findings, None, data))
+        cells = scope[buffer] = machine.watched(WatchedMemory(buffer, shape, machine.findings, None, data))
         cells.is_writable = buffer in program.outputs.values()
     with np.errstate(all="ignore"):
         machine.run(program.body, scope)
@@ -127,27 +129,29 @@ class _Simulator(ConcurrentMachine):
                 return self._counted(
                     partial(self._note, label, self.function(site, *values)), "compute", site
                 )
-            case device.Call():
+            case device.ExternCall():
                 operands = self.function(site, *calls.operands_of(statement))
                 return self._counted(partial(self._call, statement, operands, site), "call", site)
             case device.Free(buffer):
                 return partial(_free, buffer)
-            case device.Region(_, kind, body):
+            case device.Labelled(_, kind, body):
                 inner = self.block(body, replace(around, is_extern=around.is_extern or kind == "extern"))
                 return partial(self._region, statement, inner, site)
         return super().step(statement, site, around)
 
-    def allocate(self, buffer: Buffer, shape: Index, scope: Environment) -> Cells:
+    def allocate(self, buffer: Buffer, shape: Index, scope: Environment) -> WatchedMemory:
         return self.watched(super().allocate(buffer, shape, scope))
 
-    def watched(self, cells: Cells) -> Cells:
+    def watched(self, cells: WatchedMemory) -> WatchedMemory:
         assert isinstance(cells.buffer, DeviceBuffer)
         cells.watcher = {"global": self._global, "shared": self.instructions.note, "local": None}[
             cells.buffer.memory
         ]
         return cells
 
-    def _global(self, cells: Cells, scope: Environment, site: Site, index: Index, is_write: bool) -> None:
+    def _global(
+        self, cells: WatchedMemory, scope: Environment, site: Site, index: Index, is_write: bool
+    ) -> None:
         scope[Thread].global_writes += is_write
         self.instructions.note(cells, scope, site, index, is_write)
 
@@ -178,7 +182,7 @@ class _Simulator(ConcurrentMachine):
             self.log.append(Logged(scope[Thread].name, label, numbers))
 
     def _call(
-        self, call: device.Call, operands: Callable[[Environment], Any], site: Site, lanes: Lanes
+        self, call: device.ExternCall, operands: Callable[[Environment], Any], site: Site, lanes: Lanes
     ) -> None:
         for scope in lanes:
             kept = {"run": self.kept, "thread": scope[Thread].kept, None: {}}[call.once]
@@ -187,7 +191,7 @@ class _Simulator(ConcurrentMachine):
             scope[call.result] = kept[site]
 
     def _region(
-        self, region: device.Region, body: Callable[[Lanes], Waits], site: Site, lanes: Lanes
+        self, region: device.Labelled, body: Callable[[Lanes], Waits], site: Site, lanes: Lanes
     ) -> Waits:
         thread = lanes[0][Thread]
         outer, before, thread.region = thread.region, thread.global_writes, region.label

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from ynncore.ir.expr import Var
-from ynncore.simulate.hazards import Findings, Hazard, Site, some_of
+from ynncore.simulate.hazards import Hazard, HazardLog, Site, some_of
 from ynncore.simulate.strands import Thread
 
 
@@ -69,7 +69,7 @@ class Wait:
 class Turns:
     """Runs each task until it has to wait, in the order in which they began."""
 
-    def __init__(self, findings: Findings) -> None:
+    def __init__(self, findings: HazardLog) -> None:
         self._findings = findings
         self._new: list[Iterator[Wait]] = []
 

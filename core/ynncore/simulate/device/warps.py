@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from functools import partial
 
 from ynncore.ir.device import WARP_SIZE, DeviceBuffer, flat_position
-from ynncore.simulate.cells import Cells
+from ynncore.simulate.cells import WatchedMemory
 from ynncore.simulate.device.teams import Team
 from ynncore.simulate.hazards import Hazard, Index, Site
 from ynncore.simulate.strands import Environment, Thread
@@ -19,12 +19,14 @@ class Instructions:
     """Threads of a warp share an instruction when they make the same access in the same iteration."""
 
     def __init__(self) -> None:
-        self._teams: dict[Team, dict[tuple[Cells, Site, bool, Hashable], dict[Index, Thread]]] = {}
+        self._teams: dict[Team, dict[tuple[WatchedMemory, Site, bool, Hashable], dict[Index, Thread]]] = {}
 
     def open(self, team: Team) -> None:
         self._teams[team] = {}
 
-    def note(self, cells: Cells, scope: Environment, site: Site, index: Index, is_write: bool) -> None:
+    def note(
+        self, cells: WatchedMemory, scope: Environment, site: Site, index: Index, is_write: bool
+    ) -> None:
         thread = scope[Thread]
         if (groups := self._teams.get(thread.team)) is not None:
             key = cells, site, is_write, (thread.position // WARP_SIZE, *map(scope.get, site.counters))
@@ -38,7 +40,7 @@ class Instructions:
                     _judge(cells, site, is_write, touched)
 
 
-def _judge(cells: Cells, site: Site, is_write: bool, touched: dict[Index, Thread]) -> None:
+def _judge(cells: WatchedMemory, site: Site, is_write: bool, touched: dict[Index, Thread]) -> None:
     buffer = cells.buffer
     assert isinstance(buffer, DeviceBuffer)
     size = buffer.dtype.bytes
@@ -71,7 +73,12 @@ def _judge(cells: Cells, site: Site, is_write: bool, touched: dict[Index, Thread
 
 
 def _hazard(
-    cells: Cells, site: Site, is_write: bool, touched: dict[Index, Thread], pair: list[Index], why: str
+    cells: WatchedMemory,
+    site: Site,
+    is_write: bool,
+    touched: dict[Index, Thread],
+    pair: list[Index],
+    why: str,
 ) -> Hazard:
     accesses = (cells.access(touched[index].strand, site, index, is_write) for index in pair)
     is_shared = isinstance(cells.buffer, DeviceBuffer) and cells.buffer.memory == "shared"

@@ -15,12 +15,12 @@ from ynncore.graph.node import Value
 from ynncore.ir.types import Data
 from ynnviz.debug.compare.diagnose import edits, remedies
 from ynnviz.debug.compare.diagnose.remedies import Remedy
-from ynnviz.debug.compare.findings import Finding, findings_of
+from ynnviz.debug.compare.findings import PairFinding, findings_of
 from ynnviz.debug.compare.layers import WEIGHTED, kind_of
 from ynnviz.debug.compare.measure import Pass
 from ynnviz.debug.compare.pairs import Sides, second_feeds
 from ynnviz.debug.run.run import nodes_between
-from ynnviz.debug.run.storage import Storage, channel_axis
+from ynnviz.debug.run.storage import Encoding, channel_axis
 
 G = TypeVar("G")
 _PIXEL_RANGES = ((0, 1), (0, 255), (-1, 1), (-128, 127))
@@ -51,14 +51,14 @@ class Diagnosis(Generic[G]):
         )
 
 
-def output_error(sides: Sides, findings: Sequence[Finding]) -> float:
+def output_error(sides: Sides, findings: Sequence[PairFinding]) -> float:
     outputs = [finding for finding in findings if finding.pair.first in sides.first.outputs.values()]
     found = [finding.measurement for finding in outputs or findings[-1:]]
     return max(errors.relative for one in found for errors in (one.accumulated, *one.accumulated_parts))
 
 
 def diagnose(
-    sides: Sides, fault: Finding, findings: Sequence[Finding], tolerance: float | None
+    sides: Sides, fault: PairFinding, findings: Sequence[PairFinding], tolerance: float | None
 ) -> Diagnosis[Graph] | None:
     """The first remedy that lowers the layer's error and brings it within its allowance."""
     for remedy in _remedies(sides, fault, findings):
@@ -78,7 +78,7 @@ def diagnose(
     return None
 
 
-def _from_inputs(sides: Sides, fault: Finding) -> Sides:
+def _from_inputs(sides: Sides, fault: PairFinding) -> Sides:
     """Without the pairs before the fault, whose clean contents would hide a change to an input."""
     before = {value for node in nodes_between((), [fault.pair.first]) for value in node.inputs}
     return replace(sides, pairs=[pair for pair in sides.pairs if pair.first not in before])
@@ -89,11 +89,11 @@ def _applied(sides: Sides, edit: edits.Edit) -> Sides:
         pairs = [replace(pair, first=edit.values[pair.first]) for pair in sides.pairs]
         return replace(sides, first=edit.graph, pairs=pairs)
     moved = ((pair, edit.values[pair.second]) for pair in sides.pairs)
-    pairs = [replace(pair, second=value, storage=Storage.of(edit.graph, value)) for pair, value in moved]
+    pairs = [replace(pair, second=value, storage=Encoding.of(edit.graph, value)) for pair, value in moved]
     return replace(sides, second=edit.graph, pairs=pairs)
 
 
-def _remedies(sides: Sides, fault: Finding, findings: Sequence[Finding]) -> Iterator[Remedy]:
+def _remedies(sides: Sides, fault: PairFinding, findings: Sequence[PairFinding]) -> Iterator[Remedy]:
     """The most specific first: swapped channels in a filter are wrong weights too."""
     graph = sides.second
     if not isinstance(graph, Graph):
@@ -112,7 +112,7 @@ def _remedies(sides: Sides, fault: Finding, findings: Sequence[Finding]) -> Iter
             continue
 
 
-def _input_remedies(sides: Sides, fault: Finding, graph: Graph, value: Value) -> Iterator[Remedy]:
+def _input_remedies(sides: Sides, fault: PairFinding, graph: Graph, value: Value) -> Iterator[Remedy]:
     """Changes to an input, for a fault no later than the first layer."""
     before = nodes_between((), [fault.pair.first])
     if sum(kind_of(node) in WEIGHTED for node in before) > 1:
@@ -142,14 +142,14 @@ def _input_remedies(sides: Sides, fault: Finding, graph: Graph, value: Value) ->
         )
 
 
-def _fit_scaling(sides: Sides, fault: Finding, graph: Graph, source: Value) -> tuple[float, float]:
+def _fit_scaling(sides: Sides, fault: PairFinding, graph: Graph, source: Value) -> tuple[float, float]:
     """The best of the usual conversions between pixel ranges, refined by Gauss-Newton steps."""
     sample, place = sides.samples[0], list(sides.pairs).index(fault.pair)
 
     def residual(guess: Data) -> Data:
         trial = _applied(sides, edits.with_scaling(graph, source, *map(float, guess)))
         pair = trial.pairs[place]
-        ours = Storage.of(trial.first, pair.first).real(
+        ours = Encoding.of(trial.first, pair.first).real(
             Pass(trial.first, sample, [pair.first]).contents[pair.first]
         )
         if isinstance(trial.second, Graph):

@@ -23,7 +23,7 @@ from ynncore.ops.quantized.rounding import Relabel, relabel
 from ynncore.ops.quantized.wrapper import Quantized
 from ynncore.passes.rebuild import Rebuilder
 from ynnviz.debug.compare.layers import WEIGHTED, kind_of
-from ynnviz.debug.run.storage import Storage, core_operator, operand_parameters
+from ynnviz.debug.run.storage import Encoding, core_operator, operand_parameters
 
 F32 = DType.F32
 
@@ -92,7 +92,7 @@ def parameters_of(node: Node) -> Quantization | None:
     return operand_parameters(node)
 
 
-def _reparameterized(node: Node, inputs: Sequence[Value], new: Storage) -> tuple[Operator, Sequence[Value]]:
+def _reparameterized(node: Node, inputs: Sequence[Value], new: Encoding) -> tuple[Operator, Sequence[Value]]:
     operator, parameters = node.operator, new.quantization
     assert parameters is not None
     match operator:
@@ -108,7 +108,7 @@ def _reparameterized(node: Node, inputs: Sequence[Value], new: Storage) -> tuple
     return operator, (inputs[0], scale, constant(parameters.zero_point.astype(new.dtype.numpy)))
 
 
-def with_storage(graph: Graph, value: Value, new: Storage) -> Edit:
+def with_storage(graph: Graph, value: Value, new: Encoding) -> Edit:
     """The graph with a quantized tensor stored another way, and so too what merely carries it onwards."""
     while (
         (node := value.producer) is not None
@@ -116,7 +116,7 @@ def with_storage(graph: Graph, value: Value, new: Storage) -> Edit:
         and node.inputs[0].producer
     ):
         value = node.inputs[0]
-    old, reached = Storage.of(graph, value).quantization, {value}
+    old, reached = Encoding.of(graph, value).quantization, {value}
 
     def change(node: Node, inputs: tuple[Value, ...]) -> tuple[Operator, Sequence[Value]] | None:
         own = parameters_of(node)
@@ -135,7 +135,7 @@ def with_zero_point(graph: Graph, reader: Node, zero_point: int) -> Edit:
     """The graph with one node that labels or dequantizes integers given another zero point."""
     old = parameters_of(reader)
     assert old is not None and isinstance(reader.operator, Relabel | DequantizeLinear)
-    new = Storage(reader.inputs[0].dtype, replace(old, zero_point=np.array(zero_point)))
+    new = Encoding(reader.inputs[0].dtype, replace(old, zero_point=np.array(zero_point)))
     return _edited(
         graph, {}, lambda node, inputs: _reparameterized(node, inputs, new) if node is reader else None
     )

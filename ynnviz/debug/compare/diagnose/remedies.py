@@ -20,11 +20,11 @@ from ynncore.ops.quantized.rounding import Relabel
 from ynncore.passes.stored_weights import unpacking
 from ynnviz.debug.compare.blame import is_storage_fault, shared_concatenation
 from ynnviz.debug.compare.diagnose import edits
-from ynnviz.debug.compare.findings import Finding
+from ynnviz.debug.compare.findings import PairFinding
 from ynnviz.debug.compare.measure import narrowest
 from ynnviz.debug.compare.pairs import Sides
 from ynnviz.debug.compare.weights import WeightPair, weight_pairs
-from ynnviz.debug.run.storage import Storage, core_operator
+from ynnviz.debug.run.storage import Encoding, core_operator
 
 _UNLIKE = 8
 """How many times wider than the others a channel or a piece must be to starve them of levels."""
@@ -40,8 +40,8 @@ class Remedy:
     changes_input: bool = False
 
 
-def overflow(graph: Graph, fault: Finding, findings: Sequence[Finding]) -> Iterator[Remedy]:
-    def peak(finding: Finding) -> float:
+def overflow(graph: Graph, fault: PairFinding, findings: Sequence[PairFinding]) -> Iterator[Remedy]:
+    def peak(finding: PairFinding) -> float:
         return max(map(abs, finding.measurement.accumulated.range))
 
     halves = any(value.dtype is DType.F16 for node in fault.other_nodes for value in node.outputs)
@@ -57,10 +57,12 @@ def overflow(graph: Graph, fault: Finding, findings: Sequence[Finding]) -> Itera
         )
 
 
-def ranges(sides: Sides, graph: Graph, fault: Finding, findings: Sequence[Finding]) -> Iterator[Remedy]:
+def ranges(
+    sides: Sides, graph: Graph, fault: PairFinding, findings: Sequence[PairFinding]
+) -> Iterator[Remedy]:
     """Faults in the scale or the zero point with which the result is stored."""
     value = narrowest(fault.pair.second)
-    storage = Storage.of(graph, value)
+    storage = Encoding.of(graph, value)
     old, held = storage.quantization, storage.range
     if old is None or old.axis is not None or held is None:
         return
@@ -69,7 +71,7 @@ def ranges(sides: Sides, graph: Graph, fault: Finding, findings: Sequence[Findin
     needs = f"The values span {low:.4g} to {high:.4g}, and the tensor holds {held[0]:.4g} to {held[1]:.4g}."
 
     def stored_as(quantization: Quantization, dtype: DType = storage.dtype) -> edits.Edit:
-        return edits.with_storage(graph, value, Storage(dtype, quantization))
+        return edits.with_storage(graph, value, Encoding(dtype, quantization))
 
     fitted = choose_quantization(low, high, storage.dtype)
     if low < held[0] - storage.step or high > held[1] + storage.step:
@@ -105,12 +107,12 @@ def ranges(sides: Sides, graph: Graph, fault: Finding, findings: Sequence[Findin
         )
 
 
-def misread_integers(graph: Graph, fault: Finding) -> Iterator[Remedy]:
+def misread_integers(graph: Graph, fault: PairFinding) -> Iterator[Remedy]:
     """Integers that are read with another zero point than they were written with."""
     for node in fault.other_nodes:
         read = edits.parameters_of(node)
         if isinstance(node.operator, Relabel | DequantizeLinear) and read is not None and read.axis is None:
-            written = Storage.of(graph, node.inputs[0]).quantization
+            written = Encoding.of(graph, node.inputs[0]).quantization
             shift = fault.measurement.own.offset / read.scale.item()
             zeros = [written.zero_point.item()] if written is not None and written.axis is None else []
             least, most = node.inputs[0].dtype.limits
@@ -125,7 +127,7 @@ def misread_integers(graph: Graph, fault: Finding) -> Iterator[Remedy]:
                     )
 
 
-def weights(first: Graph, graph: Graph, fault: Finding) -> Iterator[Remedy]:
+def weights(first: Graph, graph: Graph, fault: PairFinding) -> Iterator[Remedy]:
     pairs = weight_pairs(first, graph, fault.nodes, fault.other_nodes)
     for pair in pairs:
         yield from _weight_parameters(graph, pair)
@@ -143,7 +145,7 @@ def weights(first: Graph, graph: Graph, fault: Finding) -> Iterator[Remedy]:
 
 def _restored(pair: WeightPair) -> Value:
     old = pair.operand.type.quantization
-    storage = Storage(pair.operand.dtype, old)
+    storage = Encoding(pair.operand.dtype, old)
     fits = np.abs(storage.real(storage.stored(pair.wanted)) - pair.wanted).max() <= storage.step
     if old is not None and storage.dtype.bits <= 8 and not fits:
         return quantize_constant(pair.wanted, storage.dtype, old.axis, old.block, name=pair.operand.name)
@@ -152,7 +154,7 @@ def _restored(pair: WeightPair) -> Value:
 
 def _weight_parameters(graph: Graph, pair: WeightPair) -> Iterator[Remedy]:
     stored = (unpacking(pair.operand) or (pair.operand,))[0]
-    storage, name = Storage.of(graph, stored), graph.value_names[stored]
+    storage, name = Encoding.of(graph, stored), graph.value_names[stored]
     old, operator = storage.quantization, core_operator(pair.other_reader)
     if old is None or stored.data is None or stored.shape != pair.operand.shape:
         return
@@ -161,7 +163,7 @@ def _weight_parameters(graph: Graph, pair: WeightPair) -> Iterator[Remedy]:
         assert levels.data is not None
         if pair.operand.type.quantization is not None:
             return edits.with_values(graph, {pair.operand: constant(levels.data, name, quantization)})
-        real = Storage(levels.dtype, quantization).real(levels.data).astype(pair.operand.dtype.numpy)
+        real = Encoding(levels.dtype, quantization).real(levels.data).astype(pair.operand.dtype.numpy)
         return edits.with_values(graph, {pair.operand: constant(real, name)})
 
     steps = np.nan_to_num((pair.actual - pair.wanted) / storage.parameters(pair.actual.shape)[0])

@@ -10,10 +10,10 @@ from ynncore.ops.movement.layout import Concatenate
 from ynncore.ops.movement.shaping import ExpandDims, FuseDims, SplitDim, move_axis
 from ynncore.ops.transformer.attention import Attention
 from ynncore.ops.transformer.rope import Rope
-from ynnviz.formats.onnx.call import Call, converts, outputs
+from ynnviz.formats.onnx.call import NodeArguments, converts, outputs
 
 
-def _split_heads(call: Call, x: Value, attribute: str) -> Value:
+def _split_heads(call: NodeArguments, x: Value, attribute: str) -> Value:
     """[batch, sequence, heads·depth] -> [batch, sequence, heads, depth]"""
     heads = call.attribute(attribute, 0)
     require(heads >= 1, f"input {x} has 3 axes, so attribute '{attribute}' is needed.")
@@ -21,7 +21,7 @@ def _split_heads(call: Call, x: Value, attribute: str) -> Value:
 
 
 @converts("Attention")
-def attention(call: Call) -> list[Value]:
+def attention(call: NodeArguments) -> list[Value]:
     q, k, v = (
         move_axis(_split_heads(call, x, f"{role}_num_heads"), 2, 1) if x.rank == 3 else x
         for x, role in zip(call.inputs, ("q", "kv", "kv"), strict=False)
@@ -47,7 +47,7 @@ def attention(call: Call) -> list[Value]:
 
 
 @converts("RotaryEmbedding")
-def rotary_embedding(call: Call) -> Value:
+def rotary_embedding(call: NodeArguments) -> Value:
     x, *tables = call.inputs[:3]
     if positions := call.operand("position_ids"):
         tables = [Gather()(table, positions) for table in tables]

@@ -17,7 +17,7 @@ from ynncore.ops.common.precision import converted
 from ynncore.ops.movement.layout import Reshape
 from ynncore.ops.pointwise import activations
 from ynncore.ops.pointwise.elementwise import Clamp, Convert, Math, Where
-from ynnviz.formats.onnx.call import Call, converts
+from ynnviz.formats.onnx.call import NodeArguments, converts
 from ynnviz.formats.onnx.tensors import element_type
 
 _SAME_NAME = "Abs Add And Ceil Cos Div Erf Exp Expm1 Floor Log Log1p Mul Neg Not Or Round Sigmoid Sin Sqrt"
@@ -51,7 +51,7 @@ _FORMULAS: dict[str, tuple[Callable[..., Operator], *tuple[str, ...]]] = {
 """An operator, and the attributes that are its arguments."""
 
 
-def _operands(call: Call) -> list[Value]:
+def _operands(call: NodeArguments) -> list[Value]:
     """Before opset 7, `axis` said where the second operand lines up with the first."""
     if (axis := call.attribute("axis")) is None:
         return call.inputs
@@ -60,23 +60,23 @@ def _operands(call: Call) -> list[Value]:
 
 
 @converts(*_PRIMITIVES)
-def primitive(call: Call) -> Value:
+def primitive(call: NodeArguments) -> Value:
     return Math(_PRIMITIVES[call.kind])(*_operands(call)[:: -1 if "Greater" in call.kind else 1])
 
 
 @converts(*_FORMULAS)
-def formula(call: Call) -> Value:
+def formula(call: NodeArguments) -> Value:
     operator, *names = _FORMULAS[call.kind]
     return operator(*map(call.attribute, names))(*call.inputs)
 
 
 @converts("Relu")
-def relu(call: Call) -> Value:
+def relu(call: NodeArguments) -> Value:
     return Clamp(0.0)(call.x)
 
 
 @converts("PRelu")
-def prelu(call: Call) -> Value:
+def prelu(call: NodeArguments) -> Value:
     x, slope = call.inputs
     if call.opset < 7 and slope.rank == 1 and x.rank > 2:  # one slope per channel
         slope = Reshape((-1, *(1,) * (x.rank - 2)))(slope)
@@ -84,12 +84,12 @@ def prelu(call: Call) -> Value:
 
 
 @converts("Gelu")
-def gelu(call: Call) -> Value:
+def gelu(call: NodeArguments) -> Value:
     return activations.Gelu(call.choice("approximate", "none", "tanh") == "tanh")(call.x)
 
 
 @converts("Clip")
-def clip(call: Call) -> Value:
+def clip(call: NodeArguments) -> Value:
     x, bounds = call.x, [call.operand("min"), call.operand("max")]
     low, high = (
         call.attribute(name, default) if bound is None else call.scalar(bound)
@@ -103,12 +103,12 @@ def clip(call: Call) -> Value:
 
 
 @converts("Max", "Min")
-def extreme(call: Call) -> Value:
+def extreme(call: NodeArguments) -> Value:
     return reduce(Math(Op[call.kind.upper()]), call.inputs)
 
 
 @converts("Sum", "Mean")
-def total(call: Call) -> Value:
+def total(call: NodeArguments) -> Value:
     if call.kind == "Sum" and len(call.inputs) <= 2:
         return reduce(Math(Op.ADD), call.inputs)
     y = reduce(Math(Op.ADD), (converted(x, x.dtype.arithmetic) for x in call.inputs))
@@ -118,17 +118,17 @@ def total(call: Call) -> Value:
 
 
 @converts("Mod")
-def mod(call: Call) -> Value:
+def mod(call: NodeArguments) -> Value:
     return Math(Op.REM if call.attribute("fmod") else Op.MOD)(*call.inputs)
 
 
 @converts("BitShift")
-def bit_shift(call: Call) -> Value:
+def bit_shift(call: NodeArguments) -> Value:
     return Math(Op.SHL if call.choice("direction", "LEFT", "RIGHT") == "LEFT" else Op.SHR)(*call.inputs)
 
 
 @converts("Pow")
-def power(call: Call) -> Value:
+def power(call: NodeArguments) -> Value:
     base, exponent = _operands(call)
     if exponent.rank <= base.rank and call.scalar(exponent) == 2:
         return activations.Square()(base)
@@ -141,7 +141,7 @@ def power(call: Call) -> Value:
 
 
 @converts("Cast", "CastLike")
-def cast(call: Call) -> Value:
+def cast(call: NodeArguments) -> Value:
     if call.opset < 6:
         raise UnsupportedError("it had another meaning before opset 6.")
     x, dtype = call.x, element_type(call.attribute("to")) if call.kind == "Cast" else call.inputs[1].dtype

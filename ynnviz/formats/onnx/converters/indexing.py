@@ -12,19 +12,19 @@ from ynncore.ops.movement.indexing import BorderPad, Gather
 from ynncore.ops.movement.layout import Concatenate, Pad, Slice
 from ynncore.ops.movement.selection import GatherElements, GatherNd, Trilu
 from ynncore.ops.movement.shaping import Split
-from ynnviz.formats.onnx.call import Call, converts, outputs
+from ynnviz.formats.onnx.call import NodeArguments, converts, outputs
 
 _ENDLESS = 2**31 - 1
 """Exporters write "to the end" as the largest int32 or int64."""
 
 
 @converts("Concat")
-def concat(call: Call) -> Value:
+def concat(call: NodeArguments) -> Value:
     return Concatenate(call.attribute("axis", 1))(*call.inputs)
 
 
 @converts("Split")
-def split(call: Call) -> tuple[Value, ...]:
+def split(call: NodeArguments) -> tuple[Value, ...]:
     x, count = call.x, call.attribute("num_outputs", call.output_count)
     axis = normalize_axis(call.attribute("axis", 0), x.rank)
     sizes = call.sizes("split")
@@ -52,7 +52,7 @@ def _span(begin: Dim, end: Dim, step: int, extent: Dim) -> tuple[Dim, Dim, int]:
 
 
 @converts("Slice")
-def strided_slice(call: Call) -> Value:
+def strided_slice(call: NodeArguments) -> Value:
     x, firsts = call.x, call.sizes("starts")
     axes = normalize_axes(call.integers("axes") or range(len(firsts)), x.rank)
     starts: list[Dim] = [0] * x.rank
@@ -64,7 +64,7 @@ def strided_slice(call: Call) -> Value:
 
 
 @converts("Pad")
-def pad(call: Call) -> Value:
+def pad(call: NodeArguments) -> Value:
     x, pads = call.x, call.sizes("pads" if call.opset > 1 else "paddings")
     axes = normalize_axes(call.integers("axes") or range(x.rank), x.rank)
     require(len(pads) == 2 * len(axes), f"{len(axes)} axes need twice as many pads, not {show_shape(pads)}.")
@@ -83,17 +83,17 @@ def pad(call: Call) -> Value:
 
 
 @converts("Gather", "GatherElements")
-def gather(call: Call) -> Value:
+def gather(call: NodeArguments) -> Value:
     return (Gather if call.kind == "Gather" else GatherElements)(call.attribute("axis"))(*call.inputs)
 
 
 @converts("GatherND")
-def gather_nd(call: Call) -> Value:
+def gather_nd(call: NodeArguments) -> Value:
     return GatherNd(call.attribute("batch_dims", 0))(*call.inputs)
 
 
 @converts("Trilu")
-def trilu(call: Call) -> Value:
+def trilu(call: NodeArguments) -> Value:
     upper, k = bool(call.attribute("upper")), call.operand("k")
     diagonal = 0 if k is None else call.scalar(k)
     return Trilu(upper)(*call.inputs) if diagonal is None else Trilu(upper, diagonal)(call.x)

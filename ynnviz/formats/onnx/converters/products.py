@@ -12,22 +12,22 @@ from ynncore.ops.products.einsum import Einsum
 from ynncore.ops.products.linear import Dense, Matmul
 from ynncore.ops.quantized.dynamic import DequantizeLinear, DynamicQuantizeLinear, QuantizeLinear
 from ynncore.ops.quantized.products import IntegerProduct, ScaledProduct
-from ynnviz.formats.onnx.call import Call, converts, outputs
+from ynnviz.formats.onnx.call import NodeArguments, converts, outputs
 from ynnviz.formats.onnx.converters.windows import geometry
 from ynnviz.formats.onnx.tensors import element_type
 
 
-def _product(call: Call) -> Conv | Matmul:
+def _product(call: NodeArguments) -> Conv | Matmul:
     return Conv(**geometry(call), groups=call.attribute("group")) if "Conv" in call.kind else Matmul()
 
 
 @converts("Conv", "MatMul")
-def product(call: Call) -> Value:
+def product(call: NodeArguments) -> Value:
     return _product(call)(*call.inputs)
 
 
 @converts("Gemm")
-def gemm(call: Call) -> Value:
+def gemm(call: NodeArguments) -> Value:
     a, b, *addends = call.inputs
     alpha, beta = call.attribute("alpha"), call.attribute("beta")
     transposed = bool(call.attribute("transA")) and a.rank > 1, bool(call.attribute("transB"))
@@ -47,24 +47,24 @@ def gemm(call: Call) -> Value:
 
 
 @converts("Einsum")
-def einsum(call: Call) -> Value:
+def einsum(call: NodeArguments) -> Value:
     return Einsum(call.attribute("equation"))(*call.inputs)
 
 
 @converts("ConvInteger", "MatMulInteger")
-def integer_product(call: Call) -> Value:
+def integer_product(call: NodeArguments) -> Value:
     names = "xw" if call.kind == "ConvInteger" else "ab"
     first, second = (call.operand(f"{name}_zero_point") is not None for name in names)
     return IntegerProduct(_product(call), (first, second))(*call.inputs)
 
 
 @converts("QLinearConv", "QLinearMatMul")
-def scaled_product(call: Call) -> Value:
+def scaled_product(call: NodeArguments) -> Value:
     return ScaledProduct(_product(call))(*call.inputs)
 
 
 @converts("QuantizeLinear")
-def quantize_linear(call: Call) -> Value:
+def quantize_linear(call: NodeArguments) -> Value:
     x, scale, *zeros = call.inputs
     code, precision = call.attribute("output_dtype"), call.attribute("precision")
     dtype = zeros[0].dtype if zeros else element_type(code) if code else DType.U8
@@ -74,7 +74,7 @@ def quantize_linear(call: Call) -> Value:
 
 
 @converts("DequantizeLinear")
-def dequantize_linear(call: Call) -> Value:
+def dequantize_linear(call: NodeArguments) -> Value:
     dtype = element_type(code) if (code := call.attribute("output_dtype")) else None
     return DequantizeLinear(dtype, call.attribute("axis", 1), call.attribute("block_size") or None)(
         *call.inputs
@@ -82,5 +82,5 @@ def dequantize_linear(call: Call) -> Value:
 
 
 @converts("DynamicQuantizeLinear")
-def dynamic_quantize_linear(call: Call) -> tuple[Value, ...]:
+def dynamic_quantize_linear(call: NodeArguments) -> tuple[Value, ...]:
     return outputs(DynamicQuantizeLinear(), call.x)

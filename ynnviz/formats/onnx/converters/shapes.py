@@ -15,12 +15,12 @@ from ynncore.ops.movement.indexing import Tile
 from ynncore.ops.movement.layout import Broadcast, Reshape, Transpose
 from ynncore.ops.movement.shaping import DepthToSpace, ExpandDims, SpaceToDepth, Squeeze
 from ynncore.ops.movement.sources import Iota, Sizes
-from ynnviz.formats.onnx.call import Call, converts
+from ynnviz.formats.onnx.call import NodeArguments, converts
 from ynnviz.formats.onnx.folding import as_size
 
 
 @converts("Constant")
-def literal(call: Call) -> Value:
+def literal(call: NodeArguments) -> Value:
     types = {"value": None, "sparse_value": None, "value_float": np.float32, "value_floats": np.float32}
     for name, dtype in {**types, "value_int": np.int64, "value_ints": np.int64}.items():
         if (value := call.attribute(name)) is not None:
@@ -29,34 +29,34 @@ def literal(call: Call) -> Value:
 
 
 @converts("ConstantOfShape")
-def constant_of_shape(call: Call) -> Value:
+def constant_of_shape(call: NodeArguments) -> Value:
     return Broadcast(call.sizes("input"))(constant(call.attribute("value", np.float32(0)).reshape(())))
 
 
 @converts("Identity")
-def identity(call: Call) -> Value:
+def identity(call: NodeArguments) -> Value:
     return call.x
 
 
 @converts("Dropout")
-def dropout(call: Call) -> list[Value]:
+def dropout(call: NodeArguments) -> list[Value]:
     if any(call.numbers("training_mode")) and call.numbers("ratio") != (0,):
         raise UnsupportedError("training mode is not supported. Export the model for inference.")
     return [call.x, Broadcast(call.x.shape)(scalar(1, DType.BOOL if call.opset >= 10 else call.x.dtype))]
 
 
 @converts("Shape")
-def shape(call: Call) -> Value:
+def shape(call: NodeArguments) -> Value:
     return Sizes(call.x.shape[call.attribute("start") : call.attribute("end")])()
 
 
 @converts("Size")
-def size(call: Call) -> Value:
+def size(call: NodeArguments) -> Value:
     return Sizes((build.product(call.x.shape),), scalar=True)()
 
 
 @converts("Reshape")
-def reshape(call: Call) -> Value:
+def reshape(call: NodeArguments) -> Value:
     x, wanted = call.x, call.sizes("shape")
     if not call.attribute("allowzero"):
         if 0 in wanted[x.rank :]:
@@ -66,7 +66,7 @@ def reshape(call: Call) -> Value:
 
 
 @converts("Flatten")
-def flatten(call: Call) -> Value:
+def flatten(call: NodeArguments) -> Value:
     return flattened(call.x, call.attribute("axis"))
 
 
@@ -77,41 +77,41 @@ def flattened(x: Value, axis: int) -> Value:
 
 
 @converts("Squeeze")
-def squeeze(call: Call) -> Value:
+def squeeze(call: NodeArguments) -> Value:
     ones = tuple(axis for axis, size in enumerate(call.x.shape) if size == 1)
     return Squeeze(call.integers("axes") or ones)(call.x)
 
 
 @converts("Unsqueeze")
-def unsqueeze(call: Call) -> Value:
+def unsqueeze(call: NodeArguments) -> Value:
     return ExpandDims(call.integers("axes"))(call.x)
 
 
 @converts("Transpose")
-def transpose(call: Call) -> Value:
+def transpose(call: NodeArguments) -> Value:
     return Transpose(call.attribute("perm", tuple(reversed(range(call.x.rank)))))(call.x)
 
 
 @converts("Expand")
-def expand(call: Call) -> Value:
+def expand(call: NodeArguments) -> Value:
     return Broadcast(call.sizes("shape"))(call.x)
 
 
 @converts("Tile")
-def tile(call: Call) -> Value:
+def tile(call: NodeArguments) -> Value:
     if call.opset < 6:
         raise UnsupportedError("it had another meaning before opset 6.")
     return Tile(call.sizes("repeats"))(call.x)
 
 
 @converts("DepthToSpace", "SpaceToDepth")
-def shuffle(call: Call) -> Value:
+def shuffle(call: NodeArguments) -> Value:
     operator = DepthToSpace if call.kind == "DepthToSpace" else SpaceToDepth
     return operator(call.attribute("blocksize"), True, call.choice("mode", "DCR", "CRD") == "CRD")(call.x)
 
 
 @converts("Range")
-def arange(call: Call) -> Value:
+def arange(call: NodeArguments) -> Value:
     dtype, (step,) = call.x.dtype, call.numbers("delta")
     require(step != 0, "delta cannot be 0.")
     if dtype.is_float:

@@ -17,14 +17,14 @@ from ynncore.ops.products.contraction import Reduction
 from ynncore.ops.statistics.channel_norms import GroupNorm, InstanceNorm, LocalResponseNorm, LpNormalize
 from ynncore.ops.statistics.normalization import BatchNorm, LayerNorm, LogSoftmax, RmsNorm, Softmax
 from ynncore.ops.statistics.reductions import ArgReduction, Cumsum, Mean, SumSquared, Variance
-from ynnviz.formats.onnx.call import Call, converts
+from ynnviz.formats.onnx.call import NodeArguments, converts
 from ynnviz.formats.onnx.converters.shapes import flattened
 from ynnviz.formats.onnx.tensors import element_type
 
 _PLAIN = {"ReduceSum": Op.ADD, "ReduceProd": Op.MUL, "ReduceMin": Op.MIN, "ReduceMax": Op.MAX}
 
 
-def _extent(call: Call) -> tuple[tuple[int, ...], bool]:
+def _extent(call: NodeArguments) -> tuple[tuple[int, ...], bool]:
     """The axes to reduce, and whether they stay."""
     default = () if call.attribute("noop_with_empty_axes") else tuple(range(call.x.rank))
     return call.integers("axes") or default, bool(call.attribute("keepdims"))
@@ -35,32 +35,32 @@ def _real(x: Value) -> Value:
 
 
 @converts(*_PLAIN)
-def reduce_plain(call: Call) -> Value:
+def reduce_plain(call: NodeArguments) -> Value:
     return Reduction(_PLAIN[call.kind], *_extent(call))(call.x)
 
 
 @converts("ReduceMean", "ReduceSumSquare")
-def reduce_moment(call: Call) -> Value:
+def reduce_moment(call: NodeArguments) -> Value:
     return (Mean if call.kind == "ReduceMean" else SumSquared)(*_extent(call))(call.x)
 
 
 @converts("ReduceL1")
-def reduce_l1(call: Call) -> Value:
+def reduce_l1(call: NodeArguments) -> Value:
     return Reduction(Op.ADD, *_extent(call))(Math(Op.ABS)(call.x))
 
 
 @converts("ReduceL2")
-def reduce_l2(call: Call) -> Value:
+def reduce_l2(call: NodeArguments) -> Value:
     return converted(Math(Op.SQRT)(SumSquared(*_extent(call))(_real(call.x))), call.x.dtype)
 
 
 @converts("ReduceLogSum")
-def reduce_log_sum(call: Call) -> Value:
+def reduce_log_sum(call: NodeArguments) -> Value:
     return converted(Math(Op.LOG)(Reduction(Op.ADD, *_extent(call))(_real(call.x))), call.x.dtype)
 
 
 @converts("ReduceLogSumExp")
-def reduce_log_sum_exp(call: Call) -> Value:
+def reduce_log_sum_exp(call: NodeArguments) -> Value:
     x, (axes, keepdims) = _real(call.x), _extent(call)
     peak = Reduction(Op.MAX, axes, True)(x)
     shift = Where()(Math(Op.LT)(Math(Op.ABS)(peak), scalar(math.inf, x.dtype)), peak, scalar(0, x.dtype))
@@ -69,19 +69,19 @@ def reduce_log_sum_exp(call: Call) -> Value:
 
 
 @converts("ArgMax", "ArgMin")
-def arg_reduce(call: Call) -> Value:
+def arg_reduce(call: NodeArguments) -> Value:
     keepdims, last = bool(call.attribute("keepdims")), bool(call.attribute("select_last_index"))
     return ArgReduction(Op[call.kind[3:].upper()], call.integers("axis"), keepdims, last)(call.x)
 
 
 @converts("CumSum")
-def cumsum(call: Call) -> Value:
+def cumsum(call: NodeArguments) -> Value:
     (axis,) = call.integers("axis")
     return Cumsum(axis, bool(call.attribute("exclusive")), bool(call.attribute("reverse")))(call.x)
 
 
 @converts("Softmax", "LogSoftmax")
-def softmax(call: Call) -> Value:
+def softmax(call: NodeArguments) -> Value:
     """Before opset 13, it runs over all the axes from `axis` on."""
     x, operator = call.x, Softmax if call.kind == "Softmax" else LogSoftmax
     axis = normalize_axis(call.attribute("axis"), x.rank)
@@ -91,7 +91,7 @@ def softmax(call: Call) -> Value:
 
 
 @converts("BatchNormalization")
-def batch_norm(call: Call) -> Value:
+def batch_norm(call: NodeArguments) -> Value:
     if call.attribute("training_mode") or call.wants(1):
         raise UnsupportedError("training mode is not supported. Export the model for inference.")
     x, *parameters = call.inputs
@@ -102,12 +102,12 @@ def batch_norm(call: Call) -> Value:
     return Reshape(x.shape)(operator(flattened(x, 1), *map(Reshape((-1,)), parameters)))
 
 
-def _trailing_axes(call: Call) -> tuple[int, ...]:
+def _trailing_axes(call: NodeArguments) -> tuple[int, ...]:
     return tuple(range(normalize_axis(call.attribute("axis"), call.x.rank) - call.x.rank, 0))
 
 
 @converts("LayerNormalization")
-def layer_norm(call: Call) -> list[Value]:
+def layer_norm(call: NodeArguments) -> list[Value]:
     axes, epsilon = _trailing_axes(call), call.attribute("epsilon")
     y = LayerNorm(axes, epsilon)(*call.inputs)
     if call.output_count == 1:
@@ -118,26 +118,26 @@ def layer_norm(call: Call) -> list[Value]:
 
 
 @converts("RMSNormalization")
-def rms_norm(call: Call) -> Value:
+def rms_norm(call: NodeArguments) -> Value:
     x, scale = call.inputs
     return converted(RmsNorm(_trailing_axes(call), call.attribute("epsilon"))(x, scale), scale.dtype)
 
 
 @converts("GroupNormalization")
-def group_norm(call: Call) -> Value:
+def group_norm(call: NodeArguments) -> Value:
     return GroupNorm(call.attribute("num_groups"), call.attribute("epsilon"))(*call.inputs)
 
 
 @converts("InstanceNormalization")
-def instance_norm(call: Call) -> Value:
+def instance_norm(call: NodeArguments) -> Value:
     return InstanceNorm(call.attribute("epsilon"))(*call.inputs)
 
 
 @converts("LRN")
-def local_response_norm(call: Call) -> Value:
+def local_response_norm(call: NodeArguments) -> Value:
     return LocalResponseNorm(*map(call.attribute, ("size", "alpha", "beta", "bias")))(call.x)
 
 
 @converts("LpNormalization")
-def lp_normalize(call: Call) -> Value:
+def lp_normalize(call: NodeArguments) -> Value:
     return LpNormalize(call.attribute("axis"), call.attribute("p"))(call.x)

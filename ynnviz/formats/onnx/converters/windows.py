@@ -20,11 +20,11 @@ from ynncore.ops.products.deconvolution import Deconv
 from ynncore.ops.spatial.pooling import ArgmaxPool, AveragePool, MaxPool, Unpool
 from ynncore.ops.spatial.resize import Coordinates, Mode, Resize, Rounding
 from ynncore.ops.statistics.reductions import Mean
-from ynnviz.formats.onnx.call import Call, converts, outputs
+from ynnviz.formats.onnx.call import NodeArguments, converts, outputs
 from ynnviz.formats.onnx.folding import as_size
 
 
-def geometry(call: Call) -> dict[str, Any]:
+def geometry(call: NodeArguments) -> dict[str, Any]:
     """The fields of a `Windowed` operator."""
     count = call.x.rank - 2
     if count < 1:
@@ -39,13 +39,13 @@ def geometry(call: Call) -> dict[str, Any]:
     return {"strides": strides, "dilations": dilations, "padding": padding, "channels_first": True}
 
 
-def _pooling(call: Call) -> dict[str, Any]:
+def _pooling(call: NodeArguments) -> dict[str, Any]:
     ceil_mode = bool(call.attribute("ceil_mode"))
     return {**geometry(call), "window": call.attribute("kernel_shape"), "ceil_mode": ceil_mode}
 
 
 @converts("MaxPool")
-def max_pool(call: Call) -> Value | tuple[Value, ...]:
+def max_pool(call: NodeArguments) -> Value | tuple[Value, ...]:
     if not call.wants(1):
         return MaxPool(**_pooling(call))(call.x)
     column_major = bool(call.attribute("storage_order"))
@@ -53,18 +53,18 @@ def max_pool(call: Call) -> Value | tuple[Value, ...]:
 
 
 @converts("AveragePool")
-def average_pool(call: Call) -> Value:
+def average_pool(call: NodeArguments) -> Value:
     return AveragePool(**_pooling(call), count_include_pad=bool(call.attribute("count_include_pad")))(call.x)
 
 
 @converts("GlobalAveragePool", "GlobalMaxPool")
-def global_pool(call: Call) -> Value:
+def global_pool(call: NodeArguments) -> Value:
     axes = tuple(range(2, call.x.rank))
     return (Reduction(Op.MAX, axes, True) if call.kind == "GlobalMaxPool" else Mean(axes, True))(call.x)
 
 
 @converts("MaxUnpool")
-def max_unpool(call: Call) -> Value:
+def max_unpool(call: NodeArguments) -> Value:
     x, window, fields = call.x, call.attribute("kernel_shape"), geometry(call)
     axes = zip(x.shape[2:], window, fields["strides"], fields["padding"], strict=True)
     sizes = call.sizes("output_shape")[2:] or tuple((n - 1) * step + k - sum(pad) for n, k, step, pad in axes)
@@ -73,7 +73,7 @@ def max_unpool(call: Call) -> Value:
 
 
 @converts("ConvTranspose")
-def conv_transpose(call: Call) -> Value:
+def conv_transpose(call: NodeArguments) -> Value:
     x, weights = call.inputs[:2]
     extra = call.integers("output_padding")
     operator = Deconv(**geometry(call), groups=call.attribute("group"), output_padding=extra)
@@ -87,7 +87,7 @@ def conv_transpose(call: Call) -> Value:
     return operator(*call.inputs)
 
 
-def _resized(call: Call, old: list[Dim]) -> tuple[tuple[Dim, ...], tuple[float, ...] | None]:
+def _resized(call: NodeArguments, old: list[Dim]) -> tuple[tuple[Dim, ...], tuple[float, ...] | None]:
     """The new sizes, and the scales unless they are just new / old."""
     sizes = call.sizes("sizes")
     if not sizes:
@@ -107,7 +107,7 @@ def _resized(call: Call, old: list[Dim]) -> tuple[tuple[Dim, ...], tuple[float, 
 
 
 @converts("Resize", "Upsample")
-def resize(call: Call) -> Value:
+def resize(call: NodeArguments) -> Value:
     x, is_old = call.x, call.kind == "Upsample" or call.opset < 11
     if call.opset < 7:
         raise UnsupportedError("it had another meaning before opset 7.")

@@ -13,7 +13,7 @@ from ynncore.ops.movement.layout import Reshape
 from ynncore.ops.pointwise import activations
 from ynncore.ops.pointwise.elementwise import Clamp, Convert, Math, Where
 from ynncore.ops.quantized.convert import Dequantize, Quantize, Requantize
-from ynnviz.formats.tflite.call import Call, converts
+from ynnviz.formats.tflite.call import OperatorArguments, converts
 
 _UNARY: dict[str, Operator] = {
     **{
@@ -53,49 +53,49 @@ _BINARY: dict[str, Operator] = {
 
 
 @converts(*_UNARY)
-def unary(call: Call) -> Value:
+def unary(call: OperatorArguments) -> Value:
     return _UNARY[call.kind](call[0])
 
 
 @converts(*_BINARY)
-def binary(call: Call) -> Value:
+def binary(call: OperatorArguments) -> Value:
     return _BINARY[call.kind](call[0], call[1])
 
 
 @converts("GREATER", "GREATER_EQUAL")
-def greater(call: Call) -> Value:
+def greater(call: OperatorArguments) -> Value:
     return Math(Op.LT if call.kind == "GREATER" else Op.LE)(call[1], call[0])
 
 
 @converts("FLOOR_DIV")
-def floor_divide(call: Call) -> Value:
+def floor_divide(call: OperatorArguments) -> Value:
     if call[0].dtype.is_float:
         return Math(Op.FLOOR)(Math(Op.DIV)(call[0], call[1]))
     return Math(Op.FLOORDIV)(call[0], call[1])
 
 
 @converts("ADD_N")
-def add_all(call: Call) -> Value:
+def add_all(call: OperatorArguments) -> Value:
     return reduce(Math(Op.ADD), call.from_(1), call[0])
 
 
 @converts("LEAKY_RELU")
-def leaky_relu(call: Call) -> Value:
+def leaky_relu(call: OperatorArguments) -> Value:
     return activations.LeakyRelu(call.option("Alpha"))(call[0])
 
 
 @converts("GELU")
-def gelu(call: Call) -> Value:
+def gelu(call: OperatorArguments) -> Value:
     return activations.Gelu(bool(call.option("Approximate")))(call[0])
 
 
 @converts("STABLEHLO_CLAMP")
-def clamp(call: Call) -> Value:
+def clamp(call: OperatorArguments) -> Value:
     return Math(Op.MIN)(Math(Op.MAX)(call[1], call[0]), call[2])
 
 
 @converts("SELECT", "SELECT_V2")
-def select(call: Call) -> Value:
+def select(call: OperatorArguments) -> Value:
     condition = call[0]
     if call.kind == "SELECT" and condition.rank == 1 and call[1].rank > 1:  # it chooses whole rows
         condition = Reshape((-1, *(1,) * (call[1].rank - 1)))(condition)
@@ -103,18 +103,18 @@ def select(call: Call) -> Value:
 
 
 @converts("CAST", raw=True)
-def cast(call: Call) -> Value:
+def cast(call: OperatorArguments) -> Value:
     return Convert(call.declared[0].dtype)(call.raw(0))
 
 
 @converts("DEQUANTIZE", raw=True)
-def dequantize(call: Call) -> Value:
+def dequantize(call: OperatorArguments) -> Value:
     x, dtype = call.raw(0), call.declared[0].dtype
     return Convert(dtype)(x) if x.dtype.is_float else Dequantize(dtype)(x)
 
 
 @converts("QUANTIZE", raw=True)
-def quantize(call: Call) -> Value:
+def quantize(call: OperatorArguments) -> Value:
     x, target = call.raw(0), call.declared[0]
     if target.quantization is None:
         raise UnsupportedError("its result has no scale.")
@@ -122,7 +122,7 @@ def quantize(call: Call) -> Value:
 
 
 @converts("DENSIFY", raw=True)
-def densify(call: Call) -> Value:
+def densify(call: OperatorArguments) -> Value:
     """Reading a sparse constant has marked it already, so this only gives the mark its name."""
     x = call.raw(0)
     if x.producer is not None and isinstance(x.producer.operator, Densify):

@@ -22,17 +22,17 @@ from ynncore.ops.products.linear import Dense, Matmul
 from ynncore.ops.quantized.wrapper import counts_in
 from ynncore.ops.spatial.pooling import AveragePool, MaxPool
 from ynncore.ops.spatial.resize import Coordinates, Resize, Rounding
-from ynnviz.formats.tflite.call import Call, converts
+from ynnviz.formats.tflite.call import OperatorArguments, converts
 
 
-def _geometry(call: Call) -> tuple[tuple[int, ...], tuple[int, ...], Padding]:
+def _geometry(call: OperatorArguments) -> tuple[tuple[int, ...], tuple[int, ...], Padding]:
     axes = "DHW" if "3D" in call.kind else "HW"
     strides = tuple(call.option(f"Stride{axis}") for axis in axes)
     dilations = tuple(call.option(f"Dilation{axis}Factor", 1) for axis in axes)
     return strides, dilations, "valid" if call.option("Padding") else "same"
 
 
-def _transposed(call: Call, axes: tuple[int, ...]) -> Value:
+def _transposed(call: OperatorArguments, axes: tuple[int, ...]) -> Value:
     """The filter in our layout. A constant one is turned here, so that no node is spent on it."""
     weights = call.raw(1)
     quantization = weights.type.quantization
@@ -43,7 +43,7 @@ def _transposed(call: Call, axes: tuple[int, ...]) -> Value:
     return call.real(constant(weights.data.transpose(axes), weights.name, quantization))
 
 
-def _bias(call: Call, position: int = 2, source: int = 0) -> list[Value]:
+def _bias(call: OperatorArguments, position: int = 2, source: int = 0) -> list[Value]:
     """The bias, if there is one. An integer one counts in the accumulator's units, whatever it declares."""
     if not call.from_(position):
         return []
@@ -62,20 +62,20 @@ def _groups(x: Value, depth: Dim) -> int:
 
 
 @converts("CONV_2D", "CONV_3D")
-def convolution(call: Call) -> Value:
+def convolution(call: OperatorArguments) -> Value:
     weights = call[1] if call.kind == "CONV_2D" else _transposed(call, (4, 0, 1, 2, 3))
     return Conv(*_geometry(call), groups=_groups(call[0], weights.shape[-1]))(call[0], weights, *_bias(call))
 
 
 @converts("DEPTHWISE_CONV_2D")
-def depthwise_convolution(call: Call) -> Value:
+def depthwise_convolution(call: OperatorArguments) -> Value:
     return Conv(*_geometry(call), groups=_groups(call[0], 1))(
         call[0], _transposed(call, (3, 1, 2, 0)), *_bias(call)
     )
 
 
 @converts("TRANSPOSE_CONV", "CONV_3D_TRANSPOSE")
-def deconvolution(call: Call) -> Value:
+def deconvolution(call: OperatorArguments) -> Value:
     """The output's shape is given, and the padding is that of the convolution which would undo this."""
     x, weights = call[2], call[1] if call.kind == "TRANSPOSE_CONV" else _transposed(call, (3, 0, 1, 2, 4))
     strides, dilations, padding = _geometry(call)
@@ -89,7 +89,7 @@ def deconvolution(call: Call) -> Value:
 
 
 @converts("custom:Convolution2DTransposeBias")
-def mediapipe_deconvolution(call: Call) -> Value:
+def mediapipe_deconvolution(call: OperatorArguments) -> Value:
     """Its options are a C struct of the padding (1 for same, 2 for valid) and two strides."""
     if len(call.custom_options) < 12:
         raise FormatError(f"its options take 12 bytes, not {len(call.custom_options)}.")
@@ -100,7 +100,7 @@ def mediapipe_deconvolution(call: Call) -> Value:
 
 
 @converts("FULLY_CONNECTED")
-def fully_connected(call: Call) -> Value:
+def fully_connected(call: OperatorArguments) -> Value:
     if call.option("WeightsFormat"):
         raise UnsupportedError("its weights are in the shuffled format, which is not supported.")
     x, depth = call[0], call[1].shape[-1]
@@ -110,31 +110,31 @@ def fully_connected(call: Call) -> Value:
 
 
 @converts("BATCH_MATMUL")
-def batch_matmul(call: Call) -> Value:
+def batch_matmul(call: OperatorArguments) -> Value:
     matmul = Matmul(bool(call.option("AdjX")), bool(call.option("AdjY")))
     return matmul(call[0], call[1])
 
 
 @converts("MAX_POOL_2D", "AVERAGE_POOL_2D", "L2_POOL_2D")
-def pool(call: Call) -> Value:
+def pool(call: OperatorArguments) -> Value:
     window = (call.option("FilterHeight"), call.option("FilterWidth"))
     operator = (MaxPool if call.kind == "MAX_POOL_2D" else AveragePool)(*_geometry(call), window=window)
     return Math(Op.SQRT)(operator(Square()(call[0]))) if call.kind == "L2_POOL_2D" else operator(call[0])
 
 
 @converts("RESIZE_BILINEAR")
-def resize_bilinear(call: Call) -> Value:
+def resize_bilinear(call: OperatorArguments) -> Value:
     return Resize((1, 2), call.sizes(1), coordinates=_coordinates(call, "half_pixel"))(call[0])
 
 
 @converts("RESIZE_NEAREST_NEIGHBOR")
-def resize_nearest(call: Call) -> Value:
+def resize_nearest(call: OperatorArguments) -> Value:
     coordinates = _coordinates(call, "tf_half_pixel_for_nn")
     rounding: Rounding = "round_prefer_ceil" if coordinates == "align_corners" else "floor"
     return Resize((1, 2), call.sizes(1), mode="nearest", coordinates=coordinates, rounding=rounding)(call[0])
 
 
-def _coordinates(call: Call, centred: Coordinates) -> Coordinates:
+def _coordinates(call: OperatorArguments, centred: Coordinates) -> Coordinates:
     if call.option("AlignCorners") and call.option("HalfPixelCenters"):
         raise UnsupportedError("it asks for both aligned corners and half-pixel centres.")
     if call.option("AlignCorners"):

@@ -22,11 +22,11 @@ from ynncore.ops.movement.shaping import (
     Stack,
     slice_axis,
 )
-from ynnviz.formats.tflite.call import Call, converts
+from ynnviz.formats.tflite.call import OperatorArguments, converts
 
 
 @converts("RESHAPE")
-def reshape(call: Call) -> Value:
+def reshape(call: OperatorArguments) -> Value:
     if call.from_(1) and call[1].rank == 1:
         return Reshape(call.sizes(1))(call[0])
     shape = call.option("NewShape", ())
@@ -34,69 +34,69 @@ def reshape(call: Call) -> Value:
 
 
 @converts("SQUEEZE")
-def squeeze(call: Call) -> Value:
+def squeeze(call: OperatorArguments) -> Value:
     axes = call.option("SqueezeDims", ()) or (axis for axis, size in enumerate(call[0].shape) if size == 1)
     return Squeeze(tuple(sorted({normalize_axis(axis, call[0].rank) for axis in axes})))(call[0])
 
 
 @converts("EXPAND_DIMS")
-def expand_dims(call: Call) -> Value:
+def expand_dims(call: OperatorArguments) -> Value:
     return ExpandDims(call.integers(1))(call[0])
 
 
 @converts("TRANSPOSE")
-def transpose(call: Call) -> Value:
+def transpose(call: OperatorArguments) -> Value:
     return Transpose(call.integers(1))(call[0])
 
 
 @converts("BROADCAST_TO", "TILE")
-def repeat(call: Call) -> Value:
+def repeat(call: OperatorArguments) -> Value:
     return (Tile if call.kind == "TILE" else Broadcast)(call.sizes(1))(call[0])
 
 
 @converts("CONCATENATION", "PACK")
-def join(call: Call) -> Value:
+def join(call: OperatorArguments) -> Value:
     return (Stack if call.kind == "PACK" else Concatenate)(call.option("Axis"))(call[0], *call.from_(1))
 
 
 @converts("SPLIT")
-def split(call: Call) -> Sequence[Value]:
+def split(call: OperatorArguments) -> Sequence[Value]:
     (axis,) = call.integers(0)
     return Node(Split(axis, len(call.declared)), (call[1],)).outputs
 
 
 @converts("SPLIT_V")
-def split_by_sizes(call: Call) -> Sequence[Value]:
+def split_by_sizes(call: OperatorArguments) -> Sequence[Value]:
     x, sizes, (axis,) = call[0], call.sizes(1), call.integers(2)
     rest = x.shape[normalize_axis(axis, x.rank)] - sum(size for size in sizes if size != -1)
     return Node(Split(axis, tuple(build.dim(rest) if size == -1 else size for size in sizes)), (x,)).outputs
 
 
 @converts("UNPACK")
-def unpack(call: Call) -> Sequence[Value]:
+def unpack(call: OperatorArguments) -> Sequence[Value]:
     axis = call.option("Axis")
     return list(map(Squeeze((axis,)), Node(Split(axis, len(call.declared)), (call[0],)).outputs))
 
 
 @converts("PAD", "PADV2")
-def pad(call: Call) -> Value:
+def pad(call: OperatorArguments) -> Value:
     return Pad(call.pairs(1))(call[0], *call.from_(2))
 
 
 @converts("MIRROR_PAD")
-def mirror_pad(call: Call) -> Value:
+def mirror_pad(call: OperatorArguments) -> Value:
     return BorderPad(call.pairs(1), "symmetric" if call.option("Mode") else "reflect")(call[0])
 
 
 @converts("DEPTH_TO_SPACE", "SPACE_TO_DEPTH")
-def shuffle(call: Call) -> Value:
+def shuffle(call: OperatorArguments) -> Value:
     return (DepthToSpace if call.kind == "DEPTH_TO_SPACE" else SpaceToDepth)(call.option("BlockSize"))(
         call[0]
     )
 
 
 @converts("SPACE_TO_BATCH_ND")
-def space_to_batch(call: Call) -> Value:
+def space_to_batch(call: OperatorArguments) -> Value:
     blocks = call.integers(1)
     x, count = Pad(((0, 0), *call.pairs(2), (0, 0)))(call[0]), len(blocks)
     sizes = [size // block for size, block in zip(x.shape[1:-1], blocks, strict=True)]
@@ -108,7 +108,7 @@ def space_to_batch(call: Call) -> Value:
 
 
 @converts("BATCH_TO_SPACE_ND")
-def batch_to_space(call: Call) -> Value:
+def batch_to_space(call: OperatorArguments) -> Value:
     x, blocks = call[0], call.integers(1)
     count, batch = len(blocks), x.shape[0] // build.product(blocks)
     order = (count, *(axis for i in range(count) for axis in (count + 1 + i, i)), 2 * count + 1)
@@ -121,23 +121,23 @@ def batch_to_space(call: Call) -> Value:
 
 
 @converts("GATHER")
-def gather(call: Call) -> Value:
+def gather(call: OperatorArguments) -> Value:
     batch = call.option("BatchDims")
     return Gather(call.option("Axis"), batch + call[1].rank if batch < 0 else batch)(call[0], call[1])
 
 
 @converts("GATHER_ND")
-def gather_nd(call: Call) -> Value:
+def gather_nd(call: OperatorArguments) -> Value:
     return GatherNd()(call[0], call[1])
 
 
 @converts("EMBEDDING_LOOKUP")
-def embedding_lookup(call: Call) -> Value:
+def embedding_lookup(call: OperatorArguments) -> Value:
     return Gather()(call[1], call[0])
 
 
 @converts("REVERSE_V2")
-def reverse(call: Call) -> Value:
+def reverse(call: OperatorArguments) -> Value:
     x = call[0]
     for axis in normalize_axes(call.integers(1), x.rank):
         x = slice_axis(x, axis, x.shape[axis] - 1, x.shape[axis], -1)
@@ -145,7 +145,7 @@ def reverse(call: Call) -> Value:
 
 
 @converts("SLICE")
-def slice_by_size(call: Call) -> Value:
+def slice_by_size(call: OperatorArguments) -> Value:
     x, starts = call[0], call.sizes(1)
     spans = zip(starts, call.sizes(2), x.shape, strict=True)
     sizes = tuple(build.dim(extent - start) if size == -1 else size for start, size, extent in spans)
@@ -153,7 +153,7 @@ def slice_by_size(call: Call) -> Value:
 
 
 @converts("STRIDED_SLICE")
-def strided_slice(call: Call) -> Value:
+def strided_slice(call: OperatorArguments) -> Value:
     """Python's indexing, with one bit per entry in each mask: `...`, None, an index or an open end."""
     x = call[0]
     entries = list(zip(call.sizes(1), call.sizes(2), call.integers(3), strict=True))

@@ -15,32 +15,32 @@ from ynncore.ops.movement.layout import Broadcast
 from ynncore.ops.movement.shaping import ExpandDims
 from ynncore.ops.movement.sources import Iota, Sizes
 from ynncore.ops.pointwise.elementwise import Math, Where
-from ynnviz.formats.tflite.call import Call, converts
+from ynnviz.formats.tflite.call import OperatorArguments, converts
 
 
 @converts("SHAPE", "BROADCAST_ARGS", raw=True)
-def shape(call: Call) -> Value:
+def shape(call: OperatorArguments) -> Value:
     sizes = call[0].shape if call.kind == "SHAPE" else broadcast_shape(call.sizes(0), call.sizes(1))
     return Sizes(sizes, call.declared[0].dtype)()
 
 
 @converts("RANK", raw=True)
-def rank(call: Call) -> Value:
+def rank(call: OperatorArguments) -> Value:
     return constant(np.array(call[0].rank, np.int32))
 
 
 @converts("FILL")
-def fill(call: Call) -> Value:
+def fill(call: OperatorArguments) -> Value:
     return Broadcast(call.sizes(0))(call[1])
 
 
 @converts("ZEROS_LIKE")
-def zeros_like(call: Call) -> Value:
+def zeros_like(call: OperatorArguments) -> Value:
     return Broadcast(call[0].shape)(scalar(0, call[0].dtype))
 
 
 @converts("RANGE")
-def arange(call: Call) -> Value:
+def arange(call: OperatorArguments) -> Value:
     dtype, (step,) = call[0].dtype, call.numbers(2)
     if not step:
         raise FormatError("its step is 0.")
@@ -55,7 +55,7 @@ def arange(call: Call) -> Value:
 
 
 @converts("ONE_HOT")
-def one_hot(call: Call) -> Value:
+def one_hot(call: OperatorArguments) -> Value:
     indices, (depth,) = call[0], call.sizes(1)
     axis = normalize_axis(call.option("Axis"), indices.rank + 1)
     classes = Iota((depth, *(1,) * (indices.rank - axis)), indices.dtype)()
