@@ -34,7 +34,7 @@ def draw_schedule(schedule: Schedule) -> Picture:
     return draw_outline(schedule.graph, outline(schedule), schedule.decisions)
 
 
-def draw_outline(graph: Graph, lines: Sequence[Line], decisions: Sequence[Decision]) -> Picture:
+def draw_outline(graph: Graph, lines: Sequence[Line], all_decisions: Sequence[Decision]) -> Picture:
     """One foldable section per kernel, with the scheduler's decisions about its operators."""
     ids = NodeIds(graph)
     kernels: list[list[Line]] = []
@@ -44,7 +44,7 @@ def draw_outline(graph: Graph, lines: Sequence[Line], decisions: Sequence[Decisi
         kernels[-1].append(line)
     home = {node: index for index, lines in enumerate(kernels) for line in lines for node in line.nodes}
     decisions: list[list[Decision]] = [[] for _ in range(len(kernels) + 1)]
-    for decision in decisions:
+    for decision in all_decisions:
         decisions[next((home[node] for node in decision.nodes if node in home), -1)].append(decision)
     sections, shown = [], 0
     for lines, made in zip(kernels, decisions, strict=False):
