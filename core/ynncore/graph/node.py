@@ -15,8 +15,9 @@ from ynncore.graph.operator import Composite, Operator, Primitive, Unknown
 from ynncore.graph.quantization import Quantization
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr, Symbol
-from ynncore.ir.stage import Array, stages_of, topological
+from ynncore.ir.stage import Array, stages_of
 from ynncore.ir.types import Data, DType
+from ynncore.ordering import topological
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any
 
 from ynncore.ir.expr import Apply, Const, Dim, Expr, Monomial, Op, Select, Sum, Symbol
-from ynncore.ir.stage import topological
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import INDEX, DType
+from ynncore.ordering import topological
 
 _FUNCTIONS: dict[Op, Callable[..., Any]] = {
     Op.FLOORDIV: lambda a, b: a // b if b else 0,

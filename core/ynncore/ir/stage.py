@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr, Read, Var
 from ynncore.ir.traverse import reads_in
 from ynncore.ir.types import Data, DType
-
-T = TypeVar("T")
+from ynncore.ordering import topological
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,26 +76,6 @@ def compute(
     body = element(*(build.const(0) if axis.size == 1 else axis for axis in axes))
     body = build.cast(body, dtype or (DType.I64 if body.dtype is DType.INDEX else body.dtype))
     return Stage(name, body.dtype, extents, axes, body)
-
-
-def topological(roots: Iterable[T], needs: Callable[[T], Iterable[T]]) -> list[T]:
-    """Everything that the roots need, each item after what it needs. Depth is unlimited."""
-    order: list[T] = []
-    seen: set[T] = set()
-    path: list[T] = []
-    pending = [iter(roots)]
-    while pending:
-        for item in pending[-1]:
-            if item not in seen:
-                seen.add(item)
-                path.append(item)
-                pending.append(iter(needs(item)))
-                break
-        else:
-            pending.pop()
-            if path:
-                order.append(path.pop())
-    return order
 
 
 def stages_of(outputs: Iterable[Array]) -> list[Stage]:

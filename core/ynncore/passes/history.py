@@ -8,7 +8,7 @@ from typing import Literal
 
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value
-from ynncore.ir.stage import topological
+from ynncore.ordering import topological
 from ynncore.passes.rebuild import named_copy, relabel
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value
 from ynncore.graph.operator import Operator
-from ynncore.ir.stage import topological
+from ynncore.ordering import topological
 
 
 def derive(node: Node, inputs: Sequence[Value], operator: Operator | None = None) -> Node:

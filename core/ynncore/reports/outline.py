@@ -22,10 +22,10 @@ from ynncore.ir.loops import (
     statements_in,
 )
 from ynncore.ir.printer import show
-from ynncore.ir.stage import topological
 from ynncore.ir.symbolic_bounds import is_size
 from ynncore.ir.traverse import resolve, walk
 from ynncore.lower.kernel import Kernel
+from ynncore.ordering import topological
 from ynncore.reports.recomputation import count_elements
 from ynncore.schedule.schedule import Schedule
 from ynncore.stages.plan import THREADS

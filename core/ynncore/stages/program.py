@@ -14,8 +14,9 @@ from ynncore.graph.node import Node, Value
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr, Read, Symbol, Var
 from ynncore.ir.opaque import Opaque
-from ynncore.ir.stage import Array, Constant, Stage, compute, topological
+from ynncore.ir.stage import Array, Constant, Stage, compute
 from ynncore.ir.traverse import reads_in, resolve, rewrite, substitute
+from ynncore.ordering import topological
 from ynncore.stages.proving import prove_indices
 
 _DATA_DEPENDENT_SIZE = 16

@@ -12,10 +12,11 @@ from ynncore.graph.graph import Names
 from ynncore.graph.node import Value
 from ynncore.ir import build
 from ynncore.ir.expr import Apply, Checked, Expr, Guard, Op, Read, Reduce, Symbol, Var
-from ynncore.ir.stage import Array, topological
+from ynncore.ir.stage import Array
 from ynncore.ir.traverse import map_children, replace_reads, rewrite, substitute, walk
 from ynncore.ir.types import DType
 from ynncore.ops.user.compute import Compute, Definition, Slot
+from ynncore.ordering import topological
 from ynnviz.api.expr.scalar import Captured, as_data, check_depth, new_axis, plain_name, text
 
 

@@ -19,10 +19,11 @@ from ynncore.errors import DTypeError, ShapeError, UnsupportedError
 from ynncore.graph.node import Value
 from ynncore.ir import build, printer
 from ynncore.ir.expr import COMPARISONS, Const, Dim, Expr, Op, Read, Var
-from ynncore.ir.stage import Array, topological
+from ynncore.ir.stage import Array
 from ynncore.ir.traverse import walk
 from ynncore.ir.types import INDEX, DType
 from ynncore.ops.movement.indexing import index_from_data
+from ynncore.ordering import topological
 from ynnviz.api.tensor.operands import TensorBase, float_type, real_type
 
 ScalarLike: TypeAlias = "Scalar | Expr | TensorBase | float"

@@ -20,13 +20,13 @@ from ynncore.errors import ArgumentError
 from ynncore.evaluate.arrays import evaluate_expression
 from ynncore.graph.node import Node, Value, constant
 from ynncore.ir.expr import Var
-from ynncore.ir.stage import topological
 from ynncore.ir.types import Data, DType
 from ynncore.ops.pointwise.elementwise import Elementwise
 from ynncore.ops.products.convolution import Conv
 from ynncore.ops.products.linear import Matmul
 from ynncore.ops.spatial.pooling import MaxPool
 from ynncore.ops.statistics.normalization import RmsNorm
+from ynncore.ordering import topological
 
 MAX_WEIGHTS = 1 << 30
 _BIAS_SPREAD = 0.1

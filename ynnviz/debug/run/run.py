@@ -16,9 +16,9 @@ from ynncore.graph.feeds import as_inputs, bind_sizes
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value
 from ynncore.hints import names_like
-from ynncore.ir.stage import topological
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data
+from ynncore.ordering import topological
 
 KEPT_BYTES = 256 << 20
 """How much of the tensors computed so far a run keeps for the next question."""

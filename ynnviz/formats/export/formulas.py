@@ -12,8 +12,8 @@ from ynncore.errors import UnsupportedError
 from ynncore.ir import build
 from ynncore.ir import expr as ir
 from ynncore.ir.expr import Apply, Cast, Const, Dim, Expr, Op
-from ynncore.ir.stage import topological
 from ynncore.ir.types import INDEX, DType
+from ynncore.ordering import topological
 from ynnviz.formats.export.wires import SYMBOL, Wire, cast, constant, elementwise
 
 _LOGIC = (Op.AND, Op.OR, Op.XOR, Op.NOT)

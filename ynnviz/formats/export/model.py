@@ -11,8 +11,8 @@ from ynncore.errors import FormatError
 from ynncore.graph.graph import Graph, Names
 from ynncore.graph.node import Value
 from ynncore.ir.expr import Symbol
-from ynncore.ir.stage import topological
 from ynncore.ir.types import DType
+from ynncore.ordering import topological
 from ynnviz.formats.export.translate import WiredGraph
 from ynnviz.formats.export.wires import CONSTANT, INPUT, NAMED, SYMBOL, Wire, cast, constant, type_code
 

@@ -9,7 +9,8 @@ from ynncore.errors import UnsupportedError
 from ynncore.graph.graph import Graph
 from ynncore.graph.instantiate import instantiate
 from ynncore.graph.node import Node, Value
-from ynncore.ir.stage import Array, topological
+from ynncore.ir.stage import Array
+from ynncore.ordering import topological
 from ynnviz.formats.export import arithmetic, layers, movement, quantized, shapes  # noqa: F401 (rules)
 from ynnviz.formats.export.rules import RULES
 from ynnviz.formats.export.stages import translate_arrays

@@ -9,7 +9,7 @@ from onnx import AttributeProto, FunctionProto, ModelProto, NodeProto, OperatorS
 
 from ynncore.errors import FormatError
 from ynncore.graph.limits import MAX_NESTING
-from ynncore.ir.stage import topological
+from ynncore.ordering import topological
 
 MAX_STEPS = 200_000
 

@@ -11,9 +11,9 @@ from ynncore.graph.limits import MAX_NESTING
 from ynncore.graph.node import Node, TensorType, Value, constant
 from ynncore.graph.operator import Unknown
 from ynncore.ir.expr import Dim, Symbol
-from ynncore.ir.stage import topological
 from ynncore.ir.types import DType
 from ynncore.ops.movement.densify import Densify
+from ynncore.ordering import topological
 from ynnviz.formats.onnx.folding import Folder
 from ynnviz.formats.tflite import converters as converters
 from ynnviz.formats.tflite.call import CONVERTERS, OperatorArguments

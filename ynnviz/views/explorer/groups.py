@@ -12,7 +12,7 @@ from itertools import groupby
 import numpy as np
 
 from ynncore.graph.node import Node
-from ynncore.ir.stage import topological
+from ynncore.ordering import topological
 from ynnviz.views.explorer.forms import Form
 from ynnviz.views.graph.repeats import repeats_in
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from ynncore.graph.node import Node, Value
 from ynncore.graph.operator import Composite, Operator
-from ynncore.ir.stage import topological
 from ynncore.ops.movement.indexing import Copy
+from ynncore.ordering import topological
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,12 @@ from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value
 from ynncore.ir import build
 from ynncore.ir.expr import Expr, Symbol
-from ynncore.ir.stage import topological
 from ynncore.ir.traverse import substitute
 from ynncore.ir.types import INDEX
 from ynncore.ops.common.bundle import Bundle
 from ynncore.ops.movement.indexing import Copy
 from ynncore.ops.user.compute import Compute
+from ynncore.ordering import topological
 
 Labels = tuple[str | None, tuple[str | None, ...]]
 """A node's name, and its outputs' names."""
