@@ -43,7 +43,7 @@ def test_a_model_that_cannot_run_is_still_drawn(tmp_path, capsys):
 
 
 @pytest.mark.parametrize(
-    ("words", "complaint"),
+    ("words", "message"),
     [
         ("report missing.onnx", "does not exist"),
         ("report vgg", "mobilenet_v2, resnet18, small_cnn"),
@@ -55,11 +55,11 @@ def test_a_model_that_cannot_run_is_still_drawn(tmp_path, capsys):
         ("lab m.onnx", "cannot make the folder"),
     ],
 )
-def test_a_failure_is_one_line(words, complaint, capsys):
+def test_a_failure_is_one_line(words, message, capsys):
     write_model("Relu")
     assert main(words.split()) == 1
     (line,) = capsys.readouterr().err.splitlines()
-    assert complaint in line
+    assert message in line
 
 
 @pytest.mark.parametrize("words", ["", "draw", "report --size 3", "report --size n=-1"])

@@ -167,7 +167,7 @@ def test_another_runtime_was_fed_differently(prepare, cause):
 
 def test_mistakes():
     x, z = yv.input("x", (1, 8, 8, 3)), yv.input("z", (1, 9, 9, 3))
-    for other, samples, complaint in [
+    for other, samples, message in [
         (yv.Graph(y=x.mean() + z), SAMPLES, "number of inputs"),
         (yv.Graph(y=z.relu()), SAMPLES, "differ in size"),
         (network(), [], "samples is empty"),
@@ -179,7 +179,7 @@ def test_mistakes():
         ({"y": np.ones((1, 8))}, SAMPLES, "one dump a sample"),
         ("missing.npz", SAMPLES[:1], "cannot read"),
     ]:
-        with pytest.raises(yv.Error, match=complaint):
+        with pytest.raises(yv.Error, match=message):
             yv.compare(network(), other, samples)
 
 

@@ -153,7 +153,7 @@ def test_inputs_changed_in_place_are_noticed():
 
 
 @pytest.mark.parametrize(
-    ("name", "index", "complaint"),
+    ("name", "index", "message"),
     [
         ("why", 0, "no tensor is named"),
         ("y", 2, "no element"),
@@ -161,8 +161,8 @@ def test_inputs_changed_in_place_are_noticed():
         ("y", 0.5, "integers"),
     ],
 )
-def test_mistakes(name, index, complaint):
-    with pytest.raises(yv.Error, match=complaint):
+def test_mistakes(name, index, message):
+    with pytest.raises(yv.Error, match=message):
         yv.Graph(y=yv.input("x", (2,)) * 2).explain(name, index, x=[1, 2])
 
 

@@ -93,8 +93,8 @@ def test_stepping():
         paused["root"]
     assert paused.run_until(lambda name, array: array.max() < 5) == "root"
     assert list(paused.live) == ["x", "less", "root"]
-    for name, contents, complaint in (("less", 0, "change nothing"), ("root", [1, 2, 3], "has shape")):
-        with pytest.raises(yv.Error, match=complaint):
+    for name, contents, message in (("less", 0, "change nothing"), ("root", [1, 2, 3], "has shape")):
+        with pytest.raises(yv.Error, match=message):
             paused[name] = contents
     with pytest.raises(yv.Error, match="has run already"):
         paused.run_to("less")

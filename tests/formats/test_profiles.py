@@ -114,7 +114,7 @@ def test_a_delegate_with_no_rows_of_its_own_is_shared_by_all_that_it_ran(tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("text", "complaint"),
+    ("text", "message"),
     [
         (None, "No such file"),
         ("", "neither"),
@@ -126,8 +126,8 @@ def test_a_delegate_with_no_rows_of_its_own_is_shared_by_all_that_it_ran(tmp_pat
     ],
     ids=lambda text: str(text)[:20],
 )
-def test_a_wrong_file_is_refused_by_name(tmp_path, text, complaint):
+def test_a_wrong_file_is_refused_by_name(tmp_path, text, message):
     if text is not None:
         (tmp_path / "p.json").write_text(text)
-    with pytest.raises(yv.FormatError, match=f"p.json.*{complaint}"):
+    with pytest.raises(yv.FormatError, match=f"p.json.*{message}"):
         yv.Graph(y=yv.input("x", (1,)).exp()).load_profile(tmp_path / "p.json")

@@ -76,7 +76,7 @@ def random_directive(dice, schedule):
     chosen = "loops" in engine.chosen.get(stage, ())
     loops = schedule.loops(stage) if chosen or dice.pick((0, 1)) else schedule.axes(stage)
     loop, axes = dice.pick(loops), engine.plans[stage].order
-    symbols = [f"ceil_div({name}, 3)" for name in engine.program.typical_sizes]
+    symbols = [f"ceil_div({name}, 3)" for name in engine.program.sizes]
     size = dice.pick((1, 2, 2, 3, 3, 4, 5, 8, 16, "threads()", *symbols[:2]))
     reader = stage
     for _ in range(dice.pick((1, 1, 2, 3))):

@@ -12,7 +12,7 @@ from tests.schedule.random_schedules import loop_ir, replayed
 from ynncore.codegen import cache
 from ynncore.schedule.algorithms import Algorithm
 from ynncore.schedule.directives import DIRECTIVES
-from ynncore.stages.records import snake_case
+from ynncore.text import snake_case
 
 
 def assert_right(graph, schedule, feeds):
@@ -22,7 +22,7 @@ def assert_right(graph, schedule, feeds):
 
 def test_every_directive_and_algorithm_has_a_method():
     algorithms = {
-        snake_case(kind) for kind in Algorithm.__subclasses__() if not kind.__name__.startswith("_")
+        snake_case(kind.__name__) for kind in Algorithm.__subclasses__() if not kind.__name__.startswith("_")
     }
     assert algorithms <= set(DIRECTIVES) <= set(dir(yv.Schedule))
 

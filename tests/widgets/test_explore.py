@@ -127,7 +127,7 @@ def test_the_selection_and_users_values_go_by_name(profile):
 
 
 @pytest.mark.parametrize(
-    ("name", "value", "complaint"),
+    ("name", "value", "message"),
     [
         ("selection", "haed", "'head'"),
         ("sizes", {"M": 1}, "It has: 'N'"),
@@ -138,8 +138,8 @@ def test_the_selection_and_users_values_go_by_name(profile):
         ("form", "raw", "'decomposed'"),
     ],
 )
-def test_a_wrong_setting_names_the_choices(profile, name, value, complaint):
-    with pytest.raises(yv.ArgumentError, match=complaint):
+def test_a_wrong_setting_names_the_choices(profile, name, value, message):
+    with pytest.raises(yv.ArgumentError, match=message):
         setattr(profile.explore(), name, value)
 
 

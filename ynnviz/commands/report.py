@@ -42,10 +42,10 @@ def _size(text: str) -> tuple[str, int]:
 
 
 def run(options: argparse.Namespace) -> int:
-    from ynncore.stages.node_work import usual_sizes
+    from ynncore.graph.sizes import checked_sizes, stand_in_sizes
     from ynnviz.views.explorer.content import Content
     from ynnviz.views.explorer.page import explorer_document
-    from ynnviz.widgets.what_if import checked_sizes, made_up_feeds
+    from ynnviz.widgets.what_if import made_up_feeds
 
     output, title = output_path(options), Path(options.model).name
     graph = _model(options.model)
@@ -56,7 +56,7 @@ def run(options: argparse.Namespace) -> int:
         try:
             graph.engine.require_known_operators()
         except UnsupportedError as error:
-            content = Content(graph.engine, usual_sizes(graph.engine) | sizes, (), title)
+            content = Content(graph.engine, stand_in_sizes(graph.engine) | sizes, (), title)
             write_file(output, explorer_document(content).encode())
             raise UnsupportedError(f"wrote only the graph to '{output}', because {error}") from None
         feeds = made_up_feeds(graph.engine, sizes)

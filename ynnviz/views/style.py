@@ -7,9 +7,11 @@ Hues are Okabe and Ito's, which colour-blind readers can tell apart. `INK` follo
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 
 from ynncore.errors import ArgumentError
+from ynncore.text import byte_size as byte_size
+from ynncore.text import plural as plural
+from ynncore.text import scaled
 
 BLUE = "#0072b2"
 SKY = "#56b4e9"
@@ -71,20 +73,12 @@ def ink_on(fill: str) -> str:
     return "#14181d" if luminance(fill) > 0.2 else "#fefefe"
 
 
-def _scaled(number: float, units: Sequence[str], base: int) -> str:
-    step = 0
-    while abs(number) >= 999.5 and step < len(units) - 1:
-        number, step = number / base, step + 1
-    digits = f"{number:.3g}" if abs(number) < 999.5 else f"{number:,.0f}"
-    return f"{digits} {units[step]}".rstrip()
-
-
 def duration(ns: float) -> str:
     """
     >>> duration(1_234_000), duration(999.9)
     ('1.23 ms', '1 µs')
     """
-    return _scaled(round(ns, 0), ("ns", "µs", "ms", "s"), 1000)
+    return scaled(round(ns, 0), ("ns", "µs", "ms", "s"), 1000)
 
 
 def time_unit(ns: float) -> tuple[str, float]:
@@ -92,28 +86,16 @@ def time_unit(ns: float) -> tuple[str, float]:
     return ("s", 1e9) if ns >= 1e9 else ("ms", 1e6) if ns >= 1e6 else ("µs", 1e3)
 
 
-def byte_size(size: float) -> str:
-    """
-    >>> byte_size(1536)
-    '1.5 KiB'
-    """
-    return _scaled(size, ("B", "KiB", "MiB", "GiB", "TiB"), 1024)
-
-
 def quantity(number: float, unit: str = "") -> str:
     """
     >>> quantity(3_504_872), quantity(9.5e10, "FLOP/s")
     ('3.5 M', '95 GFLOP/s')
     """
-    return _scaled(number, [prefix + unit for prefix in ("", "k", "M", "G", "T")], 1000)
+    return scaled(number, [prefix + unit for prefix in ("", "k", "M", "G", "T")], 1000)
 
 
 def percent(fraction: float) -> str:
     return f"{fraction:.1%}" if fraction < 0.0995 else f"{fraction:.0%}"
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def printable(text: str) -> str:

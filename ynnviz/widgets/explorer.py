@@ -13,6 +13,7 @@ import ipywidgets
 
 from ynncore.errors import ArgumentError, Error
 from ynncore.graph.node import Node
+from ynncore.graph.sizes import checked_sizes
 from ynncore.runtime.runtime import thread_count
 from ynncore.target.cpu import usable_cores
 from ynnviz.views import style
@@ -24,7 +25,7 @@ from ynnviz.views.markup import NodeIds
 from ynnviz.views.picture import save_as
 from ynnviz.views.profile.measurement import Measurement
 from ynnviz.widgets.surface import Stopped, Surface, Worker
-from ynnviz.widgets.what_if import AS_WRITTEN, PRECISIONS, Bench, Progress, Settings, checked_sizes
+from ynnviz.widgets.what_if import AS_WRITTEN, PRECISIONS, Bench, Progress, Settings
 
 _SAVED = ("sizes", "selected", "form", "colour", "run", "baseline")
 

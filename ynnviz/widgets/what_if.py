@@ -10,6 +10,7 @@ import numpy as np
 from ynncore.errors import ArgumentError
 from ynncore.graph.feeds import bind_sizes
 from ynncore.graph.graph import Graph
+from ynncore.graph.sizes import stand_in_sizes
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data
 from ynncore.passes.half import to_fp16
@@ -18,7 +19,6 @@ from ynncore.runtime.executable import Executable
 from ynncore.runtime.native.driver_build import building_meanwhile
 from ynncore.runtime.runtime import Runtime
 from ynncore.schedule.schedule import make_schedule
-from ynncore.stages.node_work import usual_sizes
 from ynnviz.views.profile.measurement import Measurement
 
 AS_WRITTEN = "as written"
@@ -77,19 +77,6 @@ class Bench:
         return Measurement(profile, runtime.with_threads(settings.threads), kept, precision=precision)
 
 
-def checked_sizes(graph: Graph, given: object) -> dict[str, int]:
-    known = usual_sizes(graph)
-    if not isinstance(given, Mapping):
-        raise ArgumentError(f"sizes must be a dict such as {known or {'N': 4}}, not {given!r}.")
-    for name, size in given.items():
-        if name not in known:
-            listed = ", ".join(map(repr, known)) or "none"
-            raise ArgumentError(f"the model has no symbolic size {name!r}. It has: {listed}.")
-        if isinstance(size, bool) or not isinstance(size, int | np.integer) or not 0 <= size < 2**31:
-            raise ArgumentError(f"size {name!r} is {size!r}, but must be a whole number from 0 to 2³¹ − 1.")
-    return {name: int(size) for name, size in given.items()}
-
-
 def _shapes(graph: Graph, sizes: Mapping[str, int]) -> dict[str, list[int]]:
     shapes = {name: [resolve(size, sizes) for size in value.shape] for name, value in graph.inputs.items()}
     bind_sizes(graph, shapes)
@@ -109,7 +96,7 @@ def resized(array: Data, shape: list[int]) -> Data:
 def made_up_feeds(graph: Graph, given: Mapping[str, int]) -> dict[str, Data]:
     """Seeded noise, but ones for wide integers and bools, which are usually indices and masks."""
     random, feeds = np.random.default_rng(0), {}
-    for name, shape in _shapes(graph, usual_sizes(graph) | checked_sizes(graph, given)).items():
+    for name, shape in _shapes(graph, stand_in_sizes(graph, given)).items():
         dtype = graph.inputs[name].dtype
         low, high = (0, 1) if dtype.is_float else dtype.limits
         if not dtype.is_float and not (dtype.is_integer and dtype.bits <= 8):

@@ -202,8 +202,8 @@ class Expressions:
                     return code.select(chosen, self.value(then), self.value(otherwise))
                 refused = code.binary("xor", chosen, literal(True, "i1"))
                 return code.select(chosen, self._value_if(chosen, then), self._value_if(refused, otherwise))
-            case ir.Checked(index, _, complaint):
-                return self.value(index) if complaint == PROVEN else self._checked(expr)
+            case ir.Checked(index, _, message):
+                return self.value(index) if message == PROVEN else self._checked(expr)
         if (function := library_function(expr)) is not None:
             arguments = code.alike(*map(self.value, expr.children))
             lanes = [
@@ -245,7 +245,7 @@ class Expressions:
         ).any(code)
         assert failed is not None
         status = memory.advance(code, self.context, "i64", literal(STATUS, "i64"))
-        number = literal(self.interface.complaints.index(expr.complaint) + 1, "i64")
+        number = literal(self.interface.messages.index(expr.message) + 1, "i64")
         earlier = code.here(f"load i64, {status}", "i64")
         code.effect(f"store {code.select(failed, number, earlier)}, {status}")
         return code.select(wrong, literal(0, "i64"), index)

@@ -42,7 +42,7 @@ class Interface:
     parameters: tuple[Expr, ...]
     scratch_offsets: dict[Buffer, Expr]
     scratch_bytes: Dim
-    complaints: tuple[str, ...]
+    messages: tuple[str, ...]
 
 
 def interface_of(kernel: Kernel) -> Interface:
@@ -67,7 +67,7 @@ def interface_of(kernel: Kernel) -> Interface:
     if kernel.streams:
         digest.facts.append(digest.number(build.const(next(iter(kernel.arguments)).size_bytes)))
     key = hashlib.sha256(repr(digest.facts).encode()).hexdigest()
-    return Interface(key, tuple(digest.parameters), offsets, build.dim(end), tuple(digest.complaints))
+    return Interface(key, tuple(digest.parameters), offsets, build.dim(end), tuple(digest.messages))
 
 
 class _Digest:
@@ -76,7 +76,7 @@ class _Digest:
     def __init__(self, kernel: Kernel) -> None:
         self.facts: list[Any] = [len(kernel.arguments), len(kernel.body)]
         self.parameters: list[Expr] = []
-        self.complaints: dict[str, int] = {}
+        self.messages: dict[str, int] = {}
         self._buffers: dict[object, int] = {buffer: i for i, buffer in enumerate(kernel.arguments)}
         self._numbers: dict[Expr, int] = {}
 
@@ -99,13 +99,13 @@ class _Digest:
                 return self.buffer(buffer), buffer.scope, self.number(flat_index(expr))
             case Sum(terms, offset):
                 return offset, [(list(map(self.number, factors)), c) for factors, c in terms]
-            case Checked(index, _, complaint) if complaint == PROVEN:
+            case Checked(index, _, message) if message == PROVEN:
                 return (self.number(index),)
-            case Checked(index, extent, complaint):
+            case Checked(index, extent, message):
                 return (
                     self.number(index),
                     self.number(extent),
-                    self.complaints.setdefault(complaint, len(self.complaints)),
+                    self.messages.setdefault(message, len(self.messages)),
                 )
         if expr.dtype is INDEX and is_size(expr):
             self.parameters.append(expr)

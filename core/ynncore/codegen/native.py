@@ -108,16 +108,16 @@ class Module:
             self.parsed.verify()
             self._emit = _emit_to_memory()
         self._buffer: int | None = None
-        self._complaint = ctypes.c_char_p()
+        self._message = ctypes.c_char_p()
 
     def generate(self) -> None:
         """The slow part. It is one native call, which holds neither the GIL nor any other lock."""
-        self._buffer = self._emit(self.machine, self.parsed, True, ctypes.byref(self._complaint))
+        self._buffer = self._emit(self.machine, self.parsed, True, ctypes.byref(self._message))
 
     def take_code(self) -> ObjectCode:
         """What `generate` made. This frees the module."""
         if not self._buffer:
-            raise UnsupportedError(f"LLVM cannot generate code for this CPU: {self._complaint.value!r}.")
+            raise UnsupportedError(f"LLVM cannot generate code for this CPU: {self._message.value!r}.")
         with _llvm() as binding:
             library = binding.ffi.lib
             buffer = ctypes.cast(self._buffer, binding.ffi.LLVMMemoryBufferRef)

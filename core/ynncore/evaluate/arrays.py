@@ -151,11 +151,11 @@ class Grid:
                 return np.where(*map(self.value, expr.children))
             case ir.Read():
                 return self._read(expr)
-            case ir.Checked(index, extent, complaint):
+            case ir.Checked(index, extent, message):
                 positions = self.value(index)
                 wrong = (positions < 0) | (positions >= self.value(extent))
                 if np.any(wrong if self.active is None else wrong & self.active):
-                    raise RunError(complaint)
+                    raise RunError(message)
                 return positions
             case ir.Reduce(reducer, axes, sources, component):
                 if (key := (reducer, axes, sources)) not in self._reductions:

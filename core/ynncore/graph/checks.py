@@ -14,19 +14,19 @@ from ynncore.ir.expr import Const, Expr
 @dataclass(frozen=True)
 class Check:
     condition: Expr
-    complaint: str
+    message: str
 
 
 _deferred: ContextVar[list[Check] | None] = ContextVar("deferred checks", default=None)
 
 
-def require(condition: Expr | bool, complaint: str) -> None:
+def require(condition: Expr | bool, message: str) -> None:
     """Insist on a condition while an operator is being defined."""
     if isinstance(condition, Expr) and not isinstance(condition, Const):
         if (checks := _deferred.get()) is not None:
-            checks.append(Check(condition, complaint))
+            checks.append(Check(condition, message))
     elif not condition:
-        raise ShapeError(complaint)
+        raise ShapeError(message)
 
 
 @contextmanager

@@ -89,7 +89,7 @@ def failed_checks(graph: Graph, sizes: Mapping[str, int]) -> list[str]:
     conditions = {check.condition for node in graph.nodes for check in node.signature.checks}
     failed = {condition for condition in conditions if not resolve(condition, sizes)}
     return [
-        f"{graph.describe(node)}: {check.complaint} "
+        f"{graph.describe(node)}: {check.message} "
         f"Here {_values([symbol.name for symbol in check.condition.free], sizes)}."
         for node in graph.nodes
         for check in [check for check in node.signature.checks if check.condition in failed][:1]

@@ -35,7 +35,10 @@ class TensorType:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Value:
-    """A tensor: a node's output, a constant (it has `data`) or an input (it has neither)."""
+    """A tensor: a node's output, a constant (it has `data`) or an input (it has neither).
+
+    An input's `example_shape` is the shape that it was traced with, which gives its symbols likely values.
+    """
 
     __match_args__ = ("producer",)
 
@@ -43,6 +46,7 @@ class Value:
     name: str | None = None
     producer: Node | None = None
     data: Data | None = None
+    example_shape: tuple[int, ...] | None = None
 
     @property
     def dtype(self) -> DType:

@@ -6,13 +6,13 @@ on its inputs' types, never on their contents, so one definition serves every no
 
 from __future__ import annotations
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
 from ynncore.ir.stage import Array
+from ynncore.text import snake_case
 
 if TYPE_CHECKING:
     from ynncore.graph.node import TensorType, Value
@@ -24,7 +24,7 @@ class Operator:
     @property
     def label(self) -> str:
         """The name that users see, such as "max_pool"."""
-        return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(self).__name__).lower()
+        return snake_case(type(self).__name__)
 
     @property
     def attributes(self) -> dict[str, Any]:

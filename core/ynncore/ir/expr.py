@@ -346,11 +346,11 @@ class Read(Expr):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Checked(Expr):
-    """An index that comes from data. Outside [0, extent) the run fails with `complaint`."""
+    """An index that comes from data. Outside [0, extent) the run fails with `message`."""
 
     index: Expr
     extent: Expr
-    complaint: str
+    message: str
 
     def __post_init__(self) -> None:
         self._describe(INDEX, self.index, self.extent)

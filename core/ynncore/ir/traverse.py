@@ -59,8 +59,8 @@ def map_children(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
             return build.bitcast(children[0], dtype)
         case Select():
             return build.select(children[0], children[1], children[2], type(expr))
-        case Checked(_, _, complaint):
-            return build.checked(children[0], children[1], complaint)
+        case Checked(_, _, message):
+            return build.checked(children[0], children[1], message)
         case Previous():
             axis, initial = children[:2]
             return Previous(axis, initial, children[2:]) if isinstance(axis, Var) else initial

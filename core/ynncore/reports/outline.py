@@ -32,6 +32,7 @@ from ynncore.stages.plan import THREADS
 from ynncore.stages.records import Line, LineKind
 from ynncore.stages.stored import Stored
 from ynncore.target.cpu import usable_cores
+from ynncore.text import byte_size
 
 _KINDS: dict[str, LineKind] = {
     "serial": "serial", "parallel": "parallel", "vector": "vector", "unrolled": "unrolled",
@@ -58,7 +59,7 @@ def abridged(roots: list[Expr], most: int, named: Mapping[Any, str] | None = Non
 
 def outline(schedule: Schedule) -> list[Line]:
     """Figures are for typical sizes and this machine's cores."""
-    writer = _Writer(schedule, {**schedule.program.typical_sizes, THREADS.name: usable_cores()})
+    writer = _Writer(schedule, {**schedule.program.sizes, THREADS.name: usable_cores()})
     return [line for kernel in schedule.kernels for line in writer.kernel(kernel)]
 
 
@@ -83,11 +84,6 @@ def _expressions(statement: Statement) -> list[Expr]:
     return list(expressions_of(statement))
 
 
-def _bytes(count: int) -> str:
-    power = min(max(count.bit_length() - 1, 0) // 10, 3)
-    return f"{count / 1024**power:.{3 + (count >= 1000 << 10 * power)}g} {('B', 'KiB', 'MiB', 'GiB')[power]}"
-
-
 class _Writer:
     def __init__(self, schedule: Schedule, sizes: Mapping[str, int]) -> None:
         self.schedule, self.sizes = schedule, sizes
@@ -100,7 +96,7 @@ class _Writer:
         formulas = _formulas(kernel.body)
         used = (size for buffer in kernel.arguments for size in buffer.shape if isinstance(size, Expr))
         symbols = sorted({symbol.name for size in (*formulas, *used) for symbol in size.free})
-        notes = [f"writes {_bytes(resolve(result.size_bytes, self.sizes))}"]
+        notes = [f"writes {byte_size(resolve(result.size_bytes, self.sizes))}"]
         notes += [f"{tiles:,} tiles for the threads" if tiles > 1 else "on one thread"]
         notes += ["at " + ", ".join(f"{name} = {self.sizes[name]}" for name in symbols)] * bool(symbols)
         yield Line(0, "kernel", f"kernel {kernel.name}", " · ".join(notes), nodes)
@@ -151,7 +147,7 @@ class _Writer:
             )
             return " · ".join(notes)
         if isinstance(statement, Allocate) and statement.buffer.scope == "scratch":
-            size = _bytes(resolve(statement.buffer.size_bytes, self.sizes))
+            size = byte_size(resolve(statement.buffer.size_bytes, self.sizes))
             if (found := _element_in(kernel, statement.buffer)) is None:
                 return size
             element, meant = found
@@ -161,7 +157,7 @@ class _Writer:
                 for index, extent in zip(element.indices, statement.buffer.shape, strict=True)
                 if index not in meant.indices and _wraps(index, extent)
             ]
-            return f"{size} in place of {_bytes(whole)}{''.join(rings[:1])}"
+            return f"{size} in place of {byte_size(whole)}{''.join(rings[:1])}"
         return ""
 
 

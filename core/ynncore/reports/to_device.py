@@ -33,7 +33,7 @@ def bind_loops(schedule: Schedule, levels: Mapping[str, Level]) -> DeviceProgram
     memory: dict[Array, Buffer] = {a: _moved(a, "global") for a in program.inputs.values()}
     inputs = {name: memory[array] for name, array in program.inputs.items()}
     checks = {
-        check.condition: check.complaint for node in schedule.graph.nodes for check in node.signature.checks
+        check.condition: check.message for node in schedule.graph.nodes for check in node.signature.checks
     }
     body: list[AnyStatement] = [device.Assert(*check) for check in checks.items()]
     results = {name: schedule.stages[stage.name].array for name, stage in program.outputs.items()}

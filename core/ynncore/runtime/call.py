@@ -54,8 +54,8 @@ class Invocation:
                     self.words[t.AT_STEP] += 1
                 elif outcome == t.FAILED:
                     step = steps[self.words[t.AT_STEP]]
-                    complaint = step.complaints[self.words[t.COMPLAINT] - 1]
-                    raise _failure(self.layout.executable.schedule, step, complaint)
+                    message = step.messages[self.words[t.MESSAGE] - 1]
+                    raise _failure(self.layout.executable.schedule, step, message)
                 outcome = self._resume()
         finally:
             self.workspace.is_midway = False
@@ -88,13 +88,13 @@ class Invocation:
         return typed(memory, layout.shape(array), array.dtype.numpy, layout.offsets.get(array, 0))
 
 
-def _failure(schedule: Schedule, step: Launch, complaint: str) -> RunError:
-    """Names the step's operators that make this complaint."""
+def _failure(schedule: Schedule, step: Launch, message: str) -> RunError:
+    """Names the step's operators that make this message."""
     checking = {
         node
         for stage, owner in schedule.program.owners.items()
-        if any(isinstance(expr, Checked) and expr.complaint == complaint for expr in walk(stage.body))
+        if any(isinstance(expr, Checked) and expr.message == message for expr in walk(stage.body))
         for node in owner.authored
     }
     suspects = [node for node in step.nodes if node in checking] or step.nodes
-    return RunError(f"{' or '.join(map(schedule.graph.describe, suspects))}: {complaint}")
+    return RunError(f"{' or '.join(map(schedule.graph.describe, suspects))}: {message}")

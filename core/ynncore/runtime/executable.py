@@ -65,7 +65,7 @@ class Executable:
         _require_bound(
             set(self._formulas.symbols) - {THREADS, *(s for a in self.inputs.values() for s in a.shape)}
         )
-        typical = self.evaluate(self.schedule.program.typical_sizes, 1)
+        typical = self.evaluate(self.schedule.program.sizes, 1)
         self._ns_per_work = [
             self.schedule.estimates[step.name] / max(typical[step.work], 1) for step in steps
         ]

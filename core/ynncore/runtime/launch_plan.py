@@ -112,7 +112,7 @@ class LaunchPlan:
         row[t.FUNCTION] = 0 if step.call else self.executable.functions[step.key].address
         row[t.ARGUMENTS] = arguments
         row[t.TILES], row[t.BATCH] = self._tiles[number], self._batches[number]
-        row[t.STEP_WIDTH], row[t.CAN_FAIL] = self._widths[number], bool(step.complaints)
+        row[t.STEP_WIDTH], row[t.CAN_FAIL] = self._widths[number], bool(step.messages)
         records = self.records[number]
         row[t.RECORD_AT], row[t.RECORD_BYTES] = records.first * t.WORD, records.words * t.WORD
         row[t.LOG_AT] = records.log * t.WORD if records.logged else 0

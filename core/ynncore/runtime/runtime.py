@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ynncore.counts import whole_number
 from ynncore.errors import ArgumentError, ShapeError
 from ynncore.graph.feeds import as_inputs, check_input_names
 from ynncore.ir.traverse import resolve
@@ -37,14 +38,10 @@ _CONTIGUOUS_AND_ALIGNED = 0x101
 
 def thread_count(threads: int | None) -> int:
     return (
-        min(usable_cores(), t.MAX_THREADS) if threads is None else _count("threads", threads, t.MAX_THREADS)
+        min(usable_cores(), t.MAX_THREADS)
+        if threads is None
+        else whole_number("threads", threads, 1, t.MAX_THREADS)
     )
-
-
-def _count(name: str, given: object, most: int) -> int:
-    if isinstance(given, bool) or not isinstance(given, Integral) or not 1 <= int(given) <= most:
-        raise ArgumentError(f"{name} is {given!r}, but must be a whole number from 1 to {most:,}, or None.")
-    return int(given)
 
 
 class _Reshaped(Invocation):
@@ -186,7 +183,7 @@ class Runtime:
                 binding.finish(outcome, binding.arrays)
 
     def profile(self, feeds: Mapping[str, Any], runs: int | None = None) -> Profile:
-        count = None if runs is None else _count("runs", runs, MAX_RUNS)
+        count = None if runs is None else whole_number("runs", runs, 1, MAX_RUNS)
         with self.workspace.turn:
             self._current, binding = self._bind(as_inputs(self.graph, feeds), {})
             return measure(binding, self.threads, count)

@@ -41,7 +41,7 @@ class Launch:
     parameters: tuple[Dim, ...] = ()
     tiles: Dim = 1
     scratch_bytes: Dim = 0
-    complaints: tuple[str, ...] = ()
+    messages: tuple[str, ...] = ()
     work: Dim = 1
 
     @property
@@ -73,7 +73,7 @@ class _Facts(NamedTuple):
     parameters: tuple[Dim, ...]
     tiles: Dim
     scratch_bytes: Dim
-    complaints: tuple[str, ...]
+    messages: tuple[str, ...]
     work: Dim
 
 
@@ -122,6 +122,6 @@ def _facts(kernel: Kernel, arrays: list[Array]) -> _Facts:
         interface.parameters,
         kernel.tiles,
         interface.scratch_bytes,
-        interface.complaints,
+        interface.messages,
         work,
     )

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
 from ynncore.schedule.pipeline import Pipeline
 from ynncore.stages.plan import Level, Loop, Plan, enclosing, is_within, most_trips
 from ynncore.stages.stored import Stored
+from ynncore.text import quoted
 
 MOST_LANES = 64
 MOST_COPIES = 512
@@ -16,11 +17,6 @@ MOST_COPIES = 512
 MOST_DEPTH = 96
 """How many loops may stand around a stage's body."""
 _MOST_OPERATIONS = 60_000
-
-
-def quoted(names: Iterable[str], most: int = 12) -> str:
-    listed = list(names)
-    return ", ".join(f"'{name}'" for name in listed[:most]) + ", …" * (len(listed) > most) or "none"
 
 
 def is_reduction(stage: Stored, plan: Plan, loop: Loop) -> bool:

@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
+from ynncore.graph.sizes import stand_in_sizes
 from ynncore.ir.stage import Stage
 from ynncore.passes.driver import optimize
 from ynncore.passes.history import History
@@ -30,18 +31,19 @@ Preset: TypeAlias = Literal["automatic", "root", "ynnpack", "plain"]
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Options:
     """All that a pipeline is made from, besides the graph.
 
-    `preset` chooses whatever the rest leaves open. `inlining` says of some stages whether they are inlined,
-    and `sparse_rows` of some optimized operators whether they are sparse. The stages in `manual` get no
-    algorithm but the `algorithms` given here.
+    `preset` chooses whatever the rest leaves open, and `sizes` has values to plan some symbols for.
+    `inlining` says of some stages whether they are inlined, and `sparse_rows` of some optimized operators
+    whether they are sparse. The stages in `manual` get no algorithm but the `algorithms` given here.
     """
 
     target: Target
     fuse: bool = True
     sparse: bool | None = None
     preset: Preset = "automatic"
+    sizes: Mapping[str, int] = field(default_factory=dict)
     inlining: Mapping[str, bool] = field(default_factory=dict)
     sparse_rows: Mapping[str, bool] = field(default_factory=dict)
     algorithms: tuple[Algorithm, ...] = ()
@@ -79,32 +81,32 @@ class Inlined:
         return hosts
 
 
-def sparse_operators(history: History, recipe: Recipe) -> list[Node]:
+def sparse_operators(history: History, options: Options) -> list[Node]:
     """The nodes of the optimized graph that run on compressed rows."""
     graph = history.graph
-    found = sparse_nodes(graph, recipe.sparse)
-    return [node for node in graph.nodes if recipe.sparse_rows.get(graph.node_names[node], node in found)]
+    found = sparse_nodes(graph, options.sparse)
+    return [node for node in graph.nodes if options.sparse_rows.get(graph.node_names[node], node in found)]
 
 
-def _program(history: History, recipe: Recipe) -> Program:
-    graph = with_sparse_rows(history.graph, set(sparse_operators(history, recipe)))
-    return flatten(graph, history.authored.node_names)
+def _program(history: History, options: Options) -> Program:
+    graph = with_sparse_rows(history.graph, set(sparse_operators(history, options)))
+    return flatten(graph, history.authored.node_names, stand_in_sizes(history.authored, options.sizes))
 
 
-def _inline(program: Program, recipe: Recipe, earlier: Mapping[str, Stored]) -> Inlined:
+def _inline(program: Program, options: Options, earlier: Mapping[str, Stored]) -> Inlined:
     """A stage that comes out as it was in `earlier` stays the same object, with all that is known of it."""
     chosen: dict[str, bool] = {}
-    if recipe.preset == "plain":
+    if options.preset == "plain":
         chosen = {stage.name: False for stage in program.stages}
-    elif recipe.preset == "ynnpack":
+    elif options.preset == "ynnpack":
         chosen = dict.fromkeys(aliased_copies(program), True)
-    stored, decisions = inline_stages(program, recipe.groups_stages, {**chosen, **recipe.inlining})
+    stored, decisions = inline_stages(program, options.groups_stages, {**chosen, **options.inlining})
 
     def kept(new: Stored) -> Stored:
         old = earlier.get(new.name, new)
         return old if (old.axes, old.body, old.inlined) == (new.axes, new.body, new.inlined) else new
 
-    return Inlined(program, recipe.target, {stage.name: kept(stage) for stage in stored}, tuple(decisions))
+    return Inlined(program, options.target, {stage.name: kept(stage) for stage in stored}, tuple(decisions))
 
 
 @dataclass(frozen=True)
@@ -135,22 +137,22 @@ class Pipeline:
     """Schedules that differ only in their loops and storage share one. Its parts are made on demand."""
 
     history: History
-    recipe: Recipe
+    options: Options
     inlined: Inlined
 
     @staticmethod
-    def of(graph: Graph, recipe: Recipe) -> Pipeline:
+    def of(graph: Graph, options: Options) -> Pipeline:
         graph.require_known_operators()
-        history = optimize(graph, recipe.fuse)
-        return Pipeline(history, recipe, _inline(_program(history, recipe), recipe, {}))
+        history = optimize(graph, options.fuse)
+        return Pipeline(history, options, _inline(_program(history, options), options, {}))
 
-    def following(self, recipe: Recipe) -> Pipeline:
+    def following(self, options: Options) -> Pipeline:
         """The pipeline for other choices of inlining and algorithms."""
-        if recipe.sparse_rows != self.recipe.sparse_rows:
-            return Pipeline(self.history, recipe, _inline(_program(self.history, recipe), recipe, {}))
-        if recipe.inlining == self.recipe.inlining:
-            return replace(self, recipe=recipe)
-        return Pipeline(self.history, recipe, _inline(self.program, recipe, self.inlined.stages))
+        if options.sparse_rows != self.options.sparse_rows:
+            return Pipeline(self.history, options, _inline(_program(self.history, options), options, {}))
+        if options.inlining == self.options.inlining:
+            return replace(self, options=options)
+        return Pipeline(self.history, options, _inline(self.program, options, self.inlined.stages))
 
     @property
     def program(self) -> Program:
@@ -159,23 +161,23 @@ class Pipeline:
     @cached_property
     def offered(self) -> dict[Algorithm, Decision]:
         """The preset's own algorithms that stand. YNNPACK packs its operands, and has no Winograd."""
-        recipe = self.recipe
+        options = self.options
         return {
             algorithm: decision
-            for algorithm, decision in ({} if recipe.preset == "plain" else self.inlined.worthwhile).items()
-            if algorithm.stage not in recipe.manual
-            and not (recipe.preset == "ynnpack" and isinstance(algorithm, Winograd))
+            for algorithm, decision in ({} if options.preset == "plain" else self.inlined.worthwhile).items()
+            if algorithm.stage not in options.manual
+            and not (options.preset == "ynnpack" and isinstance(algorithm, Winograd))
         }
 
     @property
     def algorithms(self) -> tuple[Algorithm, ...]:
-        return (*self.offered, *self.recipe.algorithms)
+        return (*self.offered, *self.options.algorithms)
 
     @cached_property
     def stages(self) -> dict[str, Stored]:
         """Producers first."""
         algorithms = [_Remembered(algorithm.stage, algorithm) for algorithm in self.algorithms]
-        return apply_algorithms(self.inlined.stages, algorithms, self.recipe.target)
+        return apply_algorithms(self.inlined.stages, algorithms, self.options.target)
 
     @cached_property
     def positions(self) -> dict[str, int]:
@@ -196,7 +198,7 @@ class Pipeline:
 
     @cached_property
     def layouts(self) -> Layouts:
-        layouts = Layouts(self.program, self.recipe.target)
+        layouts = Layouts(self.program, self.options.target)
         for stage in self.stages.values():
             layouts.add(stage)
         return layouts
@@ -204,22 +206,22 @@ class Pipeline:
     @cached_property
     def planning(self) -> Planning:
         """The preset's plans, reasons and costs. The plain preset takes only the costs."""
-        recipe = self.recipe
-        planning = plan_stages(self.program, self.stages, recipe.target, recipe.groups_stages)
-        if recipe.preset == "ynnpack":
+        options = self.options
+        planning = plan_stages(self.program, self.stages, options.target, options.groups_stages)
+        if options.preset == "ynnpack":
             return replace(ynnpack_planning(self.layouts, self.readers), costs_ns=planning.costs_ns)
-        return replace(planning, plans=self.plans, decisions=()) if recipe.preset == "plain" else planning
+        return replace(planning, plans=self.plans, decisions=()) if options.preset == "plain" else planning
 
     @cached_property
     def plans(self) -> dict[str, Plan]:
         """What the preset gives each stage."""
-        if self.recipe.preset == "plain":
+        if self.options.preset == "plain":
             return {name: plain_plan(stage) for name, stage in self.stages.items()}
         return self.planning.plans
 
     def root_plan(self, name: str) -> Plan:
         """What the preset gives a stage that must be a kernel of its own."""
         stage = self.stages[name]
-        if self.recipe.preset == "plain":
+        if self.options.preset == "plain":
             return plain_plan(stage)
         return shared_plan(self.layouts.chosen[stage.array])

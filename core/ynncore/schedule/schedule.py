@@ -8,11 +8,12 @@ from functools import cached_property
 from typing import Any
 
 from ynncore.graph.graph import Graph
+from ynncore.graph.sizes import checked_sizes
 from ynncore.lower.group import groups_of, lower_group
 from ynncore.lower.kernel import Kernel
 from ynncore.passes.history import History
 from ynncore.schedule.algorithms import Algorithm
-from ynncore.schedule.pipeline import Pipeline, Preset, Recipe
+from ynncore.schedule.pipeline import Options, Pipeline, Preset
 from ynncore.stages.plan import Plan
 from ynncore.stages.program import Program
 from ynncore.stages.records import Decision, Directive
@@ -48,7 +49,7 @@ class Schedule:
 
     @property
     def target(self) -> Target:
-        return self.pipeline.recipe.target
+        return self.pipeline.options.target
 
     @property
     def algorithms(self) -> tuple[Algorithm, ...]:
@@ -83,7 +84,7 @@ class Schedule:
     def costs_ns(self) -> dict[str, float]:
         """Each stage's estimated time at typical sizes. Without vectors, it takes a step per lane."""
         costs = dict(self.pipeline.planning.costs_ns)
-        if self.chosen or self.pipeline.recipe.preset == "plain":
+        if self.chosen or self.pipeline.options.preset == "plain":
             for name, stage in self.stages.items():
                 layout = self.pipeline.layouts.chosen[stage.array]
                 if layout.axis is not None and self.plans[name].vector is None:
@@ -104,7 +105,7 @@ class Schedule:
         standing = (decision for decision in pipeline.planning.decisions if decision.stage not in replaced)
         asked = (
             Decision(self.stages[each.stage].nodes, each.stage, f"a directive asks for {Directive.of(each)}")
-            for each in pipeline.recipe.algorithms
+            for each in pipeline.options.algorithms
         )
         edits = (decision for name in changed for decision in self._edits(name))
         return (*pipeline.inlined.decisions, *pipeline.offered.values(), *asked, *standing, *edits)
@@ -126,11 +127,11 @@ class Schedule:
             yield Decision(nodes, name, text)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self.graph, self.pipeline.recipe, self.plans, self.chosen, self.directives)
+        return _restore, (self.graph, self.pipeline.options, self.plans, self.chosen, self.directives)
 
 
-def _restore(graph: Graph, recipe: Recipe, *rest: Any) -> Schedule:
-    return Schedule(Pipeline.of(graph, recipe), *rest)
+def _restore(graph: Graph, options: Options, *rest: Any) -> Schedule:
+    return Schedule(Pipeline.of(graph, options), *rest)
 
 
 def make_schedule(
@@ -139,6 +140,10 @@ def make_schedule(
     sparse: bool | None = None,
     target: Target | None = None,
     preset: Preset = "automatic",
+    sizes: Mapping[str, int] | None = None,
 ) -> Schedule:
-    pipeline = Pipeline.of(graph, Recipe(target or host(), fuse and preset != "root", sparse, preset))
+    planned = {} if sizes is None else checked_sizes(graph, sizes)
+    pipeline = Pipeline.of(
+        graph, Options(target or host(), fuse and preset != "root", sparse, preset, planned)
+    )
     return Schedule(pipeline, pipeline.plans)

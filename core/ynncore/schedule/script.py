@@ -22,7 +22,7 @@ _WIDTH = 100
 def structure_directives(schedule: Schedule) -> Iterator[Directive]:
     """Those that decide which stages there are."""
     pipeline, names = schedule.pipeline, schedule.graph.node_names
-    if sparse := sparse_operators(schedule.history, pipeline.recipe):
+    if sparse := sparse_operators(schedule.history, pipeline.options):
         yield Directive("sparse_rows", tuple(names[node.authored[0]] for node in sparse))
     stages = schedule.program.stages
     if inlined := tuple(stage.name for stage in stages if stage.name in pipeline.inlined.hosts):

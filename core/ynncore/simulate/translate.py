@@ -137,9 +137,9 @@ class Translation:
                 return self._assign("{1} if {0} else {2}".format(*map(self.value, expr.children)))
             case ir.Read():
                 return self._read(expr)
-            case ir.Checked(index, extent, complaint):
+            case ir.Checked(index, extent, message):
                 position, stop = self.value(index), self.value(extent)
-                self._emit(f"if not 0 <= {position} < {stop}: raise RunError({self._object(complaint)})")
+                self._emit(f"if not 0 <= {position} < {stop}: raise RunError({self._object(message)})")
                 return position
             case ir.Reduce():
                 return self._reduce(expr)

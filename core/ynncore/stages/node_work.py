@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from weakref import WeakKeyDictionary
 
-from ynncore.graph.graph import Graph
 from ynncore.graph.instantiate import instantiate
 from ynncore.graph.node import Node, Signature, Value
 from ynncore.graph.operator import Unknown
 from ynncore.ir import build
-from ynncore.ir.expr import Dim, Symbol
+from ynncore.ir.expr import Dim
 from ynncore.ir.stage import Array, Stage, stages_of
 from ynncore.stages.flops import flops
 from ynncore.stages.stored import Stored
@@ -47,18 +46,3 @@ def node_bytes(node: Node) -> Dim:
     if isinstance(work := node_flops(node), int) and not work:
         read = [build.minimum(size, written) for size in read]
     return build.dim(sum(read, written))
-
-
-def usual_sizes(graph: Graph) -> dict[str, int]:
-    """A value for each symbol: 1 on a first axis, else 224 in a rank-4 input, else 128."""
-    sizes: dict[str, int] = {}
-    for value in graph.inputs.values():
-        for axis, extent in enumerate(value.shape):
-            if isinstance(extent, Symbol):
-                sizes.setdefault(extent.name, 1 if axis == 0 else 224 if value.rank == 4 else 128)
-    for shape in dict.fromkeys(value.shape for value in graph.values):  # Unknown operators bring their own.
-        for name in sorted(
-            s.name for extent in shape for s in build.const(extent).free if isinstance(s, Symbol)
-        ):
-            sizes.setdefault(name, 1)
-    return sizes

@@ -26,7 +26,10 @@ _SMALL = 4096
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """`stages` lists producers first. Each has a distinct name: its node's, or "node.part"."""
+    """`stages` lists producers first. Each has a distinct name: its node's, or "node.part".
+
+    `sizes` has the value that each symbol is planned for.
+    """
 
     graph: Graph
     inputs: dict[str, Array]
@@ -34,6 +37,7 @@ class Program:
     stages: tuple[Stage, ...]
     owners: dict[Stage, Node]
     folded: dict[Array, Constant]
+    sizes: dict[str, int]
 
     @cached_property
     def exposed(self) -> dict[Array, str]:
@@ -49,30 +53,17 @@ class Program:
                 reasons[stage] = f"'{stage.name}' is computed by a Python function"
         return reasons | {stage: f"'{stage.name}' is also an output" for stage in self.outputs.values()}
 
-    @cached_property
-    def typical_sizes(self) -> dict[str, int]:
-        """Stand-ins for the symbols, for estimating costs: batches are small and pictures are large."""
-        sizes: dict[str, int] = {}
-        for array in self.inputs.values():
-            for position, size in enumerate(array.shape):
-                if isinstance(size, Symbol):
-                    is_batch = position == 0 and (
-                        array.rank > 2 or any(isinstance(s, Expr) for s in array.shape[1:])
-                    )
-                    sizes.setdefault(size.name, 1 if is_batch else 224 if array.rank > 3 else 128)
-        return sizes
-
     def typical(self, size: Dim) -> int:
         """A size as a number of 1 or more, for estimating costs."""
         if isinstance(size, Expr) and size.reads:
             return _DATA_DEPENDENT_SIZE
         if isinstance(size, Expr):
             halfway = {v: build.const(self.typical(v.size) // 2) for v in size.free if isinstance(v, Var)}
-            size = resolve(substitute(size, halfway), self.typical_sizes)
+            size = resolve(substitute(size, halfway), self.sizes)
         return max(size, 1)
 
 
-def flatten(graph: Graph, authored_names: dict[Node, str]) -> Program:
+def flatten(graph: Graph, authored_names: dict[Node, str], sizes: dict[str, int]) -> Program:
     inputs = {name: Array(name, value.dtype, value.shape) for name, value in graph.inputs.items()}
     arrays: dict[Value, Array] = {graph.inputs[name]: array for name, array in inputs.items()}
     for value in graph.values:
@@ -106,7 +97,7 @@ def flatten(graph: Graph, authored_names: dict[Node, str]) -> Program:
         written.add(array)
         outputs[name] = array
     needed = topological(outputs.values(), lambda a: _live_sources(a, folded))
-    return Program(graph, inputs, outputs, tuple(needed), owners, folded)
+    return Program(graph, inputs, outputs, tuple(needed), owners, folded, sizes)
 
 
 def _live_sources(stage: Stage, folded: dict[Array, Constant]) -> list[Stage]:

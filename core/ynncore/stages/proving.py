@@ -12,7 +12,7 @@ from ynncore.ir.stage import Constant, Stage
 from ynncore.ir.traverse import reads_in, rewrite, substitute, walk
 
 PROVEN = ""
-"""The complaint of a check that cannot fail."""
+"""The message of a check that cannot fail."""
 _MOST_CASES = 1 << 24
 
 

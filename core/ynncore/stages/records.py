@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import astuple, dataclass
 from typing import Any, Literal
 
 from ynncore.graph.node import Node
 from ynncore.ir.expr import Expr
 from ynncore.stages.size_text import size_text
+from ynncore.text import snake_case
 
 LineKind = Literal[
     "kernel", "stage", "allocate", "serial", "parallel", "vector", "unrolled", "branch", "store", "other"
@@ -50,7 +50,7 @@ class Directive:
     @staticmethod
     def of(algorithm: Any) -> Directive:
         """An algorithm's directive has its class's name in snake case, and its fields as arguments."""
-        return Directive(snake_case(type(algorithm)), astuple(algorithm))
+        return Directive(snake_case(type(algorithm).__name__), astuple(algorithm))
 
     @property
     def texts(self) -> list[str]:
@@ -61,7 +61,3 @@ class Directive:
 
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(self.texts)})"
-
-
-def snake_case(kind: type) -> str:
-    return re.sub("(?<!^)(?=[A-Z])", "_", kind.__name__).lower()

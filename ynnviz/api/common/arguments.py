@@ -6,12 +6,13 @@ import inspect
 import math
 from collections.abc import Callable, Sequence
 from functools import wraps
-from numbers import Integral, Real
+from numbers import Real
 from reprlib import repr as brief
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
+from ynncore.counts import is_whole
 from ynncore.errors import ArgumentError, DTypeError, Error, ShapeError
 from ynncore.graph.limits import MAX_ELEMENTS as MAX_ELEMENTS
 from ynncore.ir import build
@@ -67,7 +68,7 @@ def listed(given: Any) -> tuple[Any, ...]:
 
 
 def integer(given: object, role: str, least: float = -MAX_ELEMENTS) -> int:
-    if isinstance(given, bool) or not isinstance(given, Integral):
+    if not is_whole(given):
         raise ArgumentError(f"{role} must be an integer, not {brief(given)}.")
     if not least <= int(given) <= MAX_ELEMENTS:
         bound = f"{least} or more" if int(given) < least else f"at most {MAX_ELEMENTS}"

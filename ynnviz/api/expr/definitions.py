@@ -67,7 +67,7 @@ class Definitions:
             slots[array] = Slot(array.name, array.dtype, array.shape, len(slots))
             body = replace_reads(body, lambda read: Read(slots[read.source], read.indices))
             definitions.append(Definition(slots[array], *_with_plain_names(axes, body)))
-        checks = tuple(Check(condition, complaint) for condition, complaint in self._checks.items())
+        checks = tuple(Check(condition, message) for condition, message in self._checks.items())
         known = {free for slot in operands for size in slot.shape for free in build.const(size).free}
         used = (
             e for _, _, body in self._stages for e in walk(body) if isinstance(e, Symbol) and e not in known
@@ -162,14 +162,14 @@ class Definitions:
             return build.checked(index, extent, f"an index of '{name}' is outside its axis of size {extent}.")
         condition = domain.contains(index, build.const(extent))
         if condition is not TRUE:
-            complaint = _complaint(read, place, domain)
+            message = _message(read, place, domain)
             if condition is FALSE:
-                raise ShapeError(complaint)
-            self._checks.setdefault(condition, complaint)
+                raise ShapeError(message)
+            self._checks.setdefault(condition, message)
         return index
 
 
-def _complaint(read: Read, place: int, domain: Domain) -> str:
+def _message(read: Read, place: int, domain: Domain) -> str:
     index, extent = read.indices[place], read.source.shape[place]
     low, high = domain.reach(index)
     span = "cannot be bounded" if low is None or high is None else f"runs from {low} to {high}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from ynncore.errors import ArgumentError
@@ -24,6 +25,7 @@ class Compiling(GraphBase):
         sparse: bool | None = None,
         workspace: Workspace | None = None,
         registry: Registry | None = None,
+        sizes: Mapping[str, int] | None = None,
     ) -> Runtime:
         """Machine code for this CPU, ready to run.
 
@@ -31,6 +33,7 @@ class Compiling(GraphBase):
         own, and `schedule` replaces the automatic schedule. `sparse=True` skips zero weights where that
         pays, which by default happens only for filters that the file stores as sparse. Runtimes that are
         given one `workspace` share its memory. A `registry` swaps in other implementations of operators.
+        `sizes`, such as `{"T": 16000}`, says what to plan symbolic sizes for. Any others run too.
 
         >>> x = yv.input("x", ("N", 2))
         >>> yv.Graph(y=x.sum(1)).compile(threads=1).run(x=[[1, 2], [3, 4]])
@@ -47,16 +50,21 @@ class Compiling(GraphBase):
             raise ArgumentError(f"workspace must be a yv.Workspace(), not {type(workspace).__name__}.")
         with compile_progress() as progress, building_meanwhile() as wait_for_driver:
             if schedule is None:
-                chosen = _automatic(self.engine, fuse, sparse, registry)
+                chosen = _automatic(self.engine, fuse, sparse, registry, sizes)
             else:
-                chosen = _given(self.engine, schedule, not fuse or sparse is not None or registry is not None)
+                has_options = not fuse or any(option is not None for option in (sparse, registry, sizes))
+                chosen = _given(self.engine, schedule, has_options)
             executable = Executable(chosen, progress)
             wait_for_driver(lambda: progress(len(executable.steps), len(executable.steps) + 1))
         return Runtime(runtime.Runtime(executable, count, workspace))
 
 
 def _automatic(
-    graph: engine.Graph, fuse: bool, sparse: bool | None, registry: Registry | None
+    graph: engine.Graph,
+    fuse: bool,
+    sparse: bool | None,
+    registry: Registry | None,
+    sizes: Mapping[str, int] | None,
 ) -> scheduling.Schedule:
     from ynncore.runtime.executable import require_runnable
     from ynncore.schedule.schedule import make_schedule
@@ -66,7 +74,7 @@ def _automatic(
 
         graph = with_kernels(graph, registry)
     require_runnable(graph)
-    return make_schedule(graph, fuse, sparse)
+    return make_schedule(graph, fuse, sparse, sizes=sizes)
 
 
 def _given(graph: engine.Graph, schedule: object, has_options: bool) -> scheduling.Schedule:
@@ -77,8 +85,8 @@ def _given(graph: engine.Graph, schedule: object, has_options: bool) -> scheduli
         raise ArgumentError(f"schedule must come from graph.schedule(), but is a {type(schedule).__name__}.")
     if has_options:
         raise ArgumentError(
-            "fuse, sparse and registry shape the automatic schedule, so they cannot go with schedule=. "
-            "Apply them first: graph.schedule(fuse=..., sparse=...), or registry.apply(graph).schedule()."
+            "fuse, sparse, sizes and registry shape the automatic schedule, so they cannot go with "
+            "schedule=. Give them to graph.schedule(...), or use registry.apply(graph).schedule()."
         )
     if list(chosen.graph.outputs.items()) != list(graph.outputs.items()):
         raise ArgumentError(

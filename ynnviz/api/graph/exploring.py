@@ -30,9 +30,9 @@ class Exploring(GraphBase):
         >>> explorer.selection
         ['stem']
         """
-        from ynncore.stages.node_work import usual_sizes
+        from ynncore.graph.sizes import stand_in_sizes
 
-        given, sizes = merged_feeds(feeds, named), usual_sizes(self.engine)
+        given, sizes = merged_feeds(feeds, named), stand_in_sizes(self.engine)
         inputs = (
             {name: array.copy() for name, array in as_inputs(self.engine, given).items()} if given else {}
         )
@@ -46,10 +46,10 @@ class Exploring(GraphBase):
         `sizes` gives the symbols' values, where the file does not. The result's `unmatched` lists the
         kernels that stand for no operator here.
         """
+        from ynncore.graph.sizes import checked_sizes
         from ynnviz.api.results.profile import Profile
         from ynnviz.formats.profiles import load_profile
         from ynnviz.views.profile.measurement import Measurement
-        from ynnviz.widgets.what_if import checked_sizes
 
         found = load_profile(self.engine, path, {} if sizes is None else checked_sizes(self.engine, sizes))
         return Profile.of(Measurement(found.profile, device=found.runtime, statistic=found.statistic))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, get_args
 
 from ynncore.errors import ArgumentError
@@ -14,9 +15,13 @@ if TYPE_CHECKING:
 
 class Scheduling(GraphBase):
     def schedule(
-        self, fuse: bool = True, sparse: bool | None = None, preset: Preset = "automatic"
+        self,
+        fuse: bool = True,
+        sparse: bool | None = None,
+        preset: Preset = "automatic",
+        sizes: Mapping[str, int] | None = None,
     ) -> Schedule:
-        """The automatic schedule, from which directives derive others. See `compile` for `fuse` and `sparse`.
+        """The automatic schedule, from which directives derive others. See `compile` for the other options.
 
         The other presets are for comparison. "root" runs every operator on its own, as `fuse=False` does.
         "ynnpack" follows YNNPACK's rule. "plain" stores every stage whole and gives it plain serial loops.
@@ -38,4 +43,4 @@ class Scheduling(GraphBase):
                 raise ArgumentError(
                     f"schedule: {name}={given!r} is not one of {', '.join(map(repr, allowed))}."
                 )
-        return Schedule(make_schedule(self.engine, fuse, sparse, None, preset))
+        return Schedule(make_schedule(self.engine, fuse, sparse, None, preset, sizes))

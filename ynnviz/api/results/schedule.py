@@ -105,13 +105,11 @@ class Schedule(Directives, Report):
 
         `sizes` gives the symbolic sizes, which are otherwise typical ones.
         """
+        from ynncore.graph.sizes import checked_sizes
         from ynncore.reports.recomputation import count_elements
         from ynncore.runtime.runtime import thread_count
-        from ynnviz.widgets.what_if import checked_sizes
 
-        known = self.engine.program.typical_sizes | checked_sizes(
-            self.engine.graph, {} if sizes is None else sizes
-        )
+        known = self.engine.program.sizes | checked_sizes(self.engine.graph, {} if sizes is None else sizes)
         return count_elements(self.engine, {**known, THREADS.name: thread_count(threads)})
 
     def lowering(self, stage: str | None = None) -> Lowering:

@@ -132,9 +132,9 @@ def _element(array: Array, place: Sequence[int], known: Mapping[Array, Data]) ->
                 return visit(then if verdict.value else otherwise)
             case ir.Read(source, indices):
                 return _element(source, [_number(visit(index)) for index in indices], known)
-            case ir.Checked(index, extent, complaint):
+            case ir.Checked(index, extent, message):
                 if not 0 <= _number(visit(index)) < _number(extent):
-                    raise RunError(complaint)
+                    raise RunError(message)
                 return visit(index)
             case ir.Reduce(reducer, axes, sources, component):
                 state = reducer.identities

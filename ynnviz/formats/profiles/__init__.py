@@ -9,9 +9,10 @@ from pathlib import Path
 
 from ynncore.errors import FormatError
 from ynncore.graph.graph import Graph
+from ynncore.graph.sizes import stand_in_sizes
 from ynncore.ir.traverse import resolve
 from ynncore.runtime.profiling.times import KernelTime, Profile, StageTime
-from ynncore.stages.node_work import node_bytes, node_flops, usual_sizes
+from ynncore.stages.node_work import node_bytes, node_flops
 from ynnviz.formats.profiles.litert import read_litert
 from ynnviz.formats.profiles.matching import match_kernels, sizes_seen
 from ynnviz.formats.profiles.onnxruntime import read_onnxruntime
@@ -39,7 +40,7 @@ def load_profile(graph: Graph, path: str | PathLike[str], sizes: Mapping[str, in
     except FormatError as error:
         raise FormatError(f"cannot read '{path}': {error}") from None
     matches = match_kernels(graph, recording.kernels)
-    sizes = {**usual_sizes(graph), **sizes_seen(recording.kernels, matches), **sizes}
+    sizes = {**stand_in_sizes(graph), **sizes_seen(recording.kernels, matches), **sizes}
     kernels = []
     for kernel, nodes in zip(recording.kernels, matches, strict=True):
         flops = sum(resolve(node_flops(node), sizes) for node in nodes)

@@ -12,9 +12,11 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from ynncore.analysis.loop_ranges import Box, spans_of_sizes
+from ynncore.counts import whole_number
 from ynncore.errors import ArgumentError, ShapeError, UnsupportedError
 from ynncore.graph.feeds import failed_checks
 from ynncore.graph.graph import listing
+from ynncore.graph.sizes import LARGEST_SIZE, checked_sizes
 from ynncore.ir.loop_printer import lines_of
 from ynncore.ir.stage import Array
 from ynncore.reports.frames import ThreadFrame, frames_of
@@ -42,22 +44,13 @@ _NEEDED = style.VERMILION
 
 def animate(schedule: Schedule, sizes: Mapping[str, int] | None = None, threads: int = 2) -> Animation:
     """`sizes` gives symbolic dimensions their values. Those left out get the scheduler's typical ones."""
-    typical = schedule.program.typical_sizes
-    if not isinstance(threads, Integral) or not 1 <= threads <= len(THREAD_COLOURS):
-        raise ArgumentError(f"an animation shows 1 to {len(THREAD_COLOURS)} threads, not {threads!r}.")
-    if not isinstance(sizes, Mapping | None):
-        raise ArgumentError(f"sizes must map names to numbers, as in {{'N': 4}}, not be {sizes!r}.")
-    for name, size in (sizes or {}).items():
-        if name not in typical:
-            raise ArgumentError(
-                f"there is no size named {name!r}. The sizes are: {', '.join(typical) or 'none'}."
-            )
-        if not isinstance(size, Integral) or not 1 <= size < 1 << 31:
-            raise ArgumentError(f"size {name} must be an integer from 1 to 2**31 - 1, not {size!r}.")
-    chosen = {name: int(size) for name, size in {**typical, **(sizes or {})}.items()}
+    threads = whole_number("an animation's threads", threads, 1, len(THREAD_COLOURS))
+    chosen = schedule.program.sizes | checked_sizes(schedule.graph, {} if sizes is None else sizes)
+    for name, size in chosen.items():
+        whole_number(f"an animation's size {name!r}", size, 1, LARGEST_SIZE)
     if problems := failed_checks(schedule.graph, chosen):
         raise ShapeError(listing("give sizes= that fit the graph:", problems))
-    return Animation(schedule, chosen, int(threads))
+    return Animation(schedule, chosen, threads)
 
 
 class Animation:

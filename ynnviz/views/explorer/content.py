@@ -170,7 +170,7 @@ class Content:
             for node, name in graph.node_names.items()
         ]
         checks = {
-            check.condition: style.printable(f"{graph.describe(node)}: {check.complaint}")
+            check.condition: style.printable(f"{graph.describe(node)}: {check.message}")
             for node in reversed(graph.nodes)
             for check in node.signature.checks
         }

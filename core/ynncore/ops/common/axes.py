@@ -28,22 +28,22 @@ def normalize_axes(axes: Sequence[int], rank: int) -> tuple[int, ...]:
     return positions
 
 
-def same_size(sizes: Iterable[Dim], complaint: str) -> Dim:
+def same_size(sizes: Iterable[Dim], message: str) -> Dim:
     """The size that all must equal; a known one if there is any."""
     first, *others = sorted(dict.fromkeys(sizes), key=lambda size: isinstance(size, Expr))
     for other in others:
-        require(build.equal(first, other), complaint)
+        require(build.equal(first, other), message)
     return first
 
 
 def broadcast_shape(*shapes: Sequence[Dim]) -> tuple[Dim, ...]:
     """Only a size known to be 1 broadcasts; symbolic ones must turn out equal."""
     rank = max(map(len, shapes))
-    complaint = f"shapes {' and '.join(map(show_shape, shapes))} do not broadcast."
+    message = f"shapes {' and '.join(map(show_shape, shapes))} do not broadcast."
     if any(isinstance(size, Expr) for shape in shapes for size in shape):
-        complaint += " A symbolic size is never stretched from 1, so declare it as 1 or repeat the data."
+        message += " A symbolic size is never stretched from 1, so declare it as 1 or repeat the data."
     columns = zip(*((1,) * (rank - len(shape)) + tuple(shape) for shape in shapes), strict=True)
-    return tuple(same_size([size for size in column if size != 1] or [1], complaint) for column in columns)
+    return tuple(same_size([size for size in column if size != 1] or [1], message) for column in columns)
 
 
 def trailing(array: Array, indices: Sequence[Expr]) -> Sequence[Expr]:
@@ -53,10 +53,10 @@ def trailing(array: Array, indices: Sequence[Expr]) -> Sequence[Expr]:
 
 def require_broadcasts_to(shape: Sequence[Dim], target: Sequence[Dim], role: str) -> None:
     """Insist that an operand fits `target` without enlarging it."""
-    complaint = f"{role} {show_shape(shape)} does not broadcast to {show_shape(target)}."
-    require(len(shape) <= len(target), complaint)
+    message = f"{role} {show_shape(shape)} does not broadcast to {show_shape(target)}."
+    require(len(shape) <= len(target), message)
     for size, wanted in zip(shape[::-1], target[::-1], strict=False):
-        require(size == 1 or build.equal(size, wanted), complaint)
+        require(size == 1 or build.equal(size, wanted), message)
 
 
 def flat_index(indices: Sequence[Dim], shape: Sequence[Dim]) -> Expr:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +10,7 @@ from ynncore.graph.node import Node, Value
 from ynncore.graph.operator import Composite, Operator
 from ynncore.ops.movement.indexing import Copy
 from ynncore.ordering import topological
+from ynncore.text import snake_case
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def as_one_node(kind: str, results: Mapping[str, Value], operands: Sequence[Valu
     )
     positions = {value: position for position, value in enumerate((*inputs, *made))}
     steps = tuple((node.operator, tuple(positions[value] for value in node.inputs)) for node in nodes)
-    label = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z])", "_", kind).lower()
+    label = snake_case(kind)
     return Node(
         Bundle(label, steps, tuple(positions[value] for value in outputs)), inputs, name, list(results)
     )

@@ -44,10 +44,10 @@ class Gather(Movement):
     def define(self, *inputs: Array) -> Stage:
         x, indices = inputs
         axis, batch = normalize_axis(self.axis, x.rank), self.batch_dims
-        complaint = f"{show_shape(x.shape)} and {show_shape(indices.shape)} must share {batch} batch axes."
-        require(0 <= batch <= min(axis, indices.rank), complaint)
+        message = f"{show_shape(x.shape)} and {show_shape(indices.shape)} must share {batch} batch axes."
+        require(0 <= batch <= min(axis, indices.rank), message)
         for pair in zip(x.shape[:batch], indices.shape, strict=False):
-            same_size(pair, complaint)
+            same_size(pair, message)
         unused = build.equal(build.product(indices.shape), 0)
         require(unused | (x.shape[axis] > 0), f"every index is out of range for the empty axis {axis}.")
         stop = axis + indices.rank - batch
@@ -87,8 +87,8 @@ class BorderPad(Movement):
         (x,) = inputs
         shape = padded_shape(x, self.amounts)
         for size, padded in zip(x.shape, shape, strict=True):
-            complaint = f"{show_shape(x.shape)} has an empty axis, and so no cells to pad it with."
-            require((build.const(size) > 0) | build.equal(padded, 0), complaint)
+            message = f"{show_shape(x.shape)} has an empty axis, and so no cells to pad it with."
+            require((build.const(size) > 0) | build.equal(padded, 0), message)
 
         def element(*indices: Expr) -> Expr:
             cells = zip(indices, self.amounts, x.shape, strict=True)

@@ -119,8 +119,8 @@ class Slice(Movement):
                 continue
             ends = (build.const(start), build.const(start + (size - 1) * step))
             inside = build.all_of((end >= 0) & (end < extent) for end in ends)
-            complaint = f"{size} elements from {start} in steps of {step} do not fit in {extent}."
-            require(inside | build.equal(size, 0), complaint)
+            message = f"{size} elements from {start} in steps of {step} do not fit in {extent}."
+            require(inside | build.equal(size, 0), message)
 
         def element(*indices: Expr) -> Expr:
             return x.stored(a + i * s for a, i, s in zip(self.starts, indices, self.steps, strict=True))
@@ -167,15 +167,15 @@ class Concatenate(Movement):
         shapes = ", ".join(f"{x.dtype}{show_shape(x.shape)}" for x in inputs)
         if len({x.dtype for x in inputs}) > 1:
             raise DTypeError(f"{shapes} differ in type. Convert them to one.")
-        complaint = f"{shapes} must agree on every axis but {self.axis}."
-        require(len({x.rank for x in inputs}) == 1, complaint)
+        message = f"{shapes} must agree on every axis but {self.axis}."
+        require(len({x.rank for x in inputs}) == 1, message)
         axis = normalize_axis(self.axis, inputs[0].rank)
         parts = [x for x in inputs if x.shape[axis] != 0] or [inputs[0]]
         starts: list[Dim] = [0]
         for x in parts:
             starts.append(starts[-1] + x.shape[axis])
         columns = enumerate(zip(*(x.shape for x in inputs), strict=True))
-        shape = [starts[-1] if a == axis else same_size(column, complaint) for a, column in columns]
+        shape = [starts[-1] if a == axis else same_size(column, message) for a, column in columns]
 
         def element(indices: Sequence[Expr], first: int, stop: int) -> Expr:
             if stop - first == 1:
@@ -206,8 +206,8 @@ class Stencil(Movement):
             require(min(stride, dilation) >= 1, f"stride {stride} and dilation {dilation} must be 1 or more.")
             require(window >= 1, f"a window needs at least one cell, not {window}.")
             span = (window - 1) * dilation + 1
-            complaint = f"a window spanning {span} cells does not fit in the {shape[axis]} of axis {axis}."
-            require(shape[axis] >= span, complaint + " Pad the input or use a smaller window.")
+            message = f"a window spanning {span} cells does not fit in the {shape[axis]} of axis {axis}."
+            require(shape[axis] >= span, message + " Pad the input or use a smaller window.")
             shape[axis] = (shape[axis] - span) // stride + 1
 
         def element(*indices: Expr) -> Expr:

@@ -24,10 +24,10 @@ class GatherElements(Movement):
     def define(self, *inputs: Array) -> Stage:
         x, indices = inputs
         axis = normalize_axis(self.axis, x.rank)
-        complaint = f"indices {show_shape(indices.shape)} must fit in {show_shape(x.shape)} off axis {axis}."
-        require(indices.rank == x.rank, complaint)
+        message = f"indices {show_shape(indices.shape)} must fit in {show_shape(x.shape)} off axis {axis}."
+        require(indices.rank == x.rank, message)
         for other in set(range(x.rank)) - {axis}:
-            require(indices.shape[other] <= x.shape[other], complaint)
+            require(indices.shape[other] <= x.shape[other], message)
 
         def element(*at: Expr) -> Expr:
             return Read(x, (*at[:axis], index_from_data(indices[at], x.shape[axis]), *at[axis + 1 :]))
@@ -44,14 +44,14 @@ class GatherNd(Movement):
     def define(self, *inputs: Array) -> Stage:
         x, indices = inputs
         batch, depth = self.batch_dims, indices.shape[-1] if indices.rank else None
-        complaint = (
+        message = (
             f"indices {show_shape(indices.shape)} must have {batch} batch axes of {show_shape(x.shape)} "
             "first, and a fixed number of coordinates for its next axes last."
         )
         if not (isinstance(depth, int) and 0 <= batch < indices.rank and batch + depth <= x.rank):
-            raise ShapeError(complaint)
+            raise ShapeError(message)
         for pair in zip(x.shape[:batch], indices.shape, strict=False):
-            same_size(pair, complaint)
+            same_size(pair, message)
 
         def element(*at: Expr) -> Expr:
             outer, inner = at[: indices.rank - 1], at[indices.rank - 1 :]

@@ -107,11 +107,11 @@ class Split(Composite):
     def decompose(self, *inputs: Value) -> list[Value]:
         (x,) = inputs
         whole, sizes = x.shape[normalize_axis(self.axis, x.rank)], self.pieces
-        complaint = f"the {whole} cells on axis {self.axis} of {x} do not split into {self.pieces} pieces."
+        message = f"the {whole} cells on axis {self.axis} of {x} do not split into {self.pieces} pieces."
         if isinstance(sizes, int):
-            require(sizes >= 1, complaint)
+            require(sizes >= 1, message)
             sizes = (whole // sizes,) * sizes
-        require(build.equal(sum(sizes), whole), complaint)
+        require(build.equal(sum(sizes), whole), message)
         outputs = []
         start: Dim = 0
         for size in sizes:

@@ -29,9 +29,9 @@ class Diagonal(Movement):
 
     def define(self, *inputs: Array) -> Stage:
         (x,) = inputs
-        complaint = f"axes of {show_shape(x.shape)} that share a name in {self.axes} differ in size."
+        message = f"axes of {show_shape(x.shape)} that share a name in {self.axes} differ in size."
         named = list(zip(self.axes, x.shape, strict=True))
-        shape = [same_size((size for own, size in named if own == name), complaint) for name in self.result]
+        shape = [same_size((size for own, size in named if own == name), message) for name in self.result]
         return compute("diagonal", shape, lambda *i: x.stored(i[self.result.index(a)] for a in self.axes))
 
 

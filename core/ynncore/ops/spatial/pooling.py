@@ -167,12 +167,12 @@ class Unpool(Primitive):
         numbered = on_every_axis([1] * len(self.window), [int(self.whole_tensor)] * 2)
 
         def cell_number(*at: Expr) -> Expr:
-            complaint = "a position lies outside its own window."
-            position = build.checked(build.cast(positions[at], INDEX), build.product(counted), complaint)
+            message = "a position lies outside its own window."
+            position = build.checked(build.cast(positions[at], INDEX), build.product(counted), message)
             cells = [build.const(0)] * x.rank
             for a in filter(numbered.__getitem__, range(x.rank)):
                 place = position // build.product(counted[a + 1 :]) % counted[a]
-                cells[a] = build.checked(place + before[a] - at[a] * strides[a], window[a], complaint)
+                cells[a] = build.checked(place + before[a] - at[a] * strides[a], window[a], message)
             return flat_index(cells, window)
 
         numbers = compute("window_cell", x.shape, cell_number)

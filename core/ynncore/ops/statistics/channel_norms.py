@@ -36,8 +36,8 @@ class GroupNorm(Widened):
 
     def steps(self, *inputs: Value) -> Value:
         x, *parameters = inputs
-        complaint = f"the channels of {x} do not split into {self.groups} groups."
-        require(self.groups >= 1 and build.equal(_channels(x) % self.groups, 0), complaint)
+        message = f"the channels of {x} do not split into {self.groups} groups."
+        require(self.groups >= 1 and build.equal(_channels(x) % self.groups, 0), message)
         grouped = SplitDim(1, (self.groups, x.shape[1] // self.groups))(x)
         spread = Reshape((self.groups, -1, *(1,) * (x.rank - 2)))
         y = LayerNorm(tuple(range(2, grouped.rank)), self.epsilon)(grouped, *map(spread, parameters))

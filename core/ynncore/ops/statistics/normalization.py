@@ -94,8 +94,8 @@ class BatchNorm(Widened):
         x, scale, bias, mean, variance = inputs
         axis = normalize_axis(self.axis, x.rank)
         for role, vector in zip(("scale", "bias", "mean", "variance"), inputs[1:], strict=True):
-            complaint = f"{role} {vector} must have one value for each of the {x.shape[axis]} channels."
-            require(vector.rank == 1 and build.equal(vector.shape[0], x.shape[axis]), complaint)
+            message = f"{role} {vector} must have one value for each of the {x.shape[axis]} channels."
+            require(vector.rank == 1 and build.equal(vector.shape[0], x.shape[axis]), message)
         gain = Math(Op.MUL)(scale, _inverse_root(variance, self.epsilon))
         if axis != x.rank - 1:
             column = Reshape((x.shape[axis], *(1,) * (x.rank - 1 - axis)))

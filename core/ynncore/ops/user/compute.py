@@ -59,7 +59,7 @@ class Compute(Primitive):
         wanted, given = [slot.shape for slot in self.operands], [array.shape for array in inputs]
         require(wanted == given, f"it was defined for shapes {wanted}, not {given}.")
         for check in self.checks:
-            require(check.condition, check.complaint)
+            require(check.condition, check.message)
         arrays: dict[Array, Array] = dict(zip(self.operands, inputs, strict=True))
         stages = []
         for definition in self.definitions:
@@ -87,7 +87,7 @@ class Compute(Primitive):
             body = substitute(old.body, {**sizes, **dict(zip(old.axes, axes, strict=True))})
             body = replace_reads(body, lambda read: Read(slots[read.source], read.indices))
             definitions.append(Definition(slots[old.slot], axes, body))
-        checks = tuple(Check(substitute(check.condition, sizes), check.complaint) for check in self.checks)
+        checks = tuple(Check(substitute(check.condition, sizes), check.message) for check in self.checks)
         operands = tuple(slots[slot] for slot in self.operands)
         return replace(self, operands=operands, definitions=tuple(definitions), checks=checks)
 

@@ -145,12 +145,12 @@ def _share(pool: int, job: int, step: int, first: int, stop: int) -> None:
 
 
 @_native
-def _collect_complaint(job: int) -> int:
-    plan, complaint = get(job, t.PLAN), 0
+def _collect_message(job: int) -> int:
+    plan, message = get(job, t.PLAN), 0
     for thread in range(get(plan, t.WIDTH)):
-        complaint = exchange(get(plan, t.CONTEXTS) + thread * _CONTEXT_BYTES, STATUS, 0) or complaint
-    put(job, t.COMPLAINT, complaint)
-    return complaint
+        message = exchange(get(plan, t.CONTEXTS) + thread * _CONTEXT_BYTES, STATUS, 0) or message
+    put(job, t.MESSAGE, message)
+    return message
 
 
 @_native
@@ -169,7 +169,7 @@ def _walk(job: int, has_pool: bool) -> int:
             _share(pool, job, step, first, stop)
         elif first < stop:
             _run_tiles(job, step, numba.int64(0), first, stop)
-        if get(step, t.CAN_FAIL) and _collect_complaint(job):
+        if get(step, t.CAN_FAIL) and _collect_message(job):
             return t.FAILED
         put(job, t.AT_TILE, stop if stop < tiles else 0)
         put(job, t.AT_STEP, get(job, t.AT_STEP) + (stop == tiles))

@@ -15,7 +15,7 @@ FINISHED, PAUSED, FAILED, NEEDS_PYTHON, NEEDS_WORKERS = range(5)
 """Why the driver returned."""
 
 # A call: one plan on particular arrays. `ARRAYS` onward are the addresses of NumPy's array objects.
-PLAN, POOL, WORKSPACE, RECORDS, AT_STEP, AT_TILE, COMPLAINT, ARRAYS = range(8)
+PLAN, POOL, WORKSPACE, RECORDS, AT_STEP, AT_TILE, MESSAGE, ARRAYS = range(8)
 DATA_FIELD: Final = object.__basicsize__ // WORD
 """Where a NumPy array object keeps its data's address: `PyArray_DATA`, which is part of NumPy's ABI."""
 

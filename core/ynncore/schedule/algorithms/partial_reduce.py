@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from ynncore.counts import whole_number
 from ynncore.errors import ScheduleError
 from ynncore.graph.graph import Names
 from ynncore.ir import build
@@ -30,12 +31,7 @@ class PartialReduce(Algorithm):
     parts: int
 
     def rewrite(self, stage: Stored, name: Callable[[str], str], target: Target) -> list[Stored]:
-        if (
-            isinstance(self.parts, bool)
-            or not isinstance(self.parts, int)
-            or not 2 <= self.parts <= MAX_PARTS
-        ):
-            raise ScheduleError(f"parts must be an integer from 2 to {MAX_PARTS}, not {self.parts!r}.")
+        whole_number("parts", self.parts, 2, MAX_PARTS, ScheduleError)
         names: Names[object] = Names()
         for axis in (*stage.axes, *stage.reduction_axes):
             names.assign(axis.name, axis.name)

@@ -11,16 +11,7 @@ from ynncore.schedule.automatic.tiling import Tiling
 from ynncore.stages.records import Decision
 from ynncore.stages.stored import Stored
 from ynncore.target.costs import CYCLE_NS
-
-
-def _size(count: float) -> str:
-    return (
-        f"{count / 1e6:.1f} MB"
-        if count >= 1e6
-        else f"{count / 1e3:.0f} kB"
-        if count >= 1e3
-        else f"{count:.0f} bytes"
-    )
+from ynncore.text import byte_size
 
 
 def about_tile(layout: StageLayout, tiling: Tiling, cost_ns: float) -> Decision:
@@ -50,8 +41,8 @@ def about_group(group: FusedGroup) -> Iterator[Decision]:
             cells = f"{member.band.halo} shared with the next band"
             where += f", with a ring keeping the {cells}" if group.slides else f", recomputing the {cells}"
         text = (
-            f"{where}, because the group then works in {_size(group.footprint)} and never stores these "
-            f"{_size(workload.bytes_of(workload.stage.array))}; "
+            f"{where}, because the group then works in {byte_size(group.footprint)} and never stores these "
+            f"{byte_size(workload.bytes_of(workload.stage.array))}; "
             f"it saves about {group.gain * CYCLE_NS / 1e3:,.1f} µs"
         )
         nodes = tuple(dict.fromkeys((*workload.stage.nodes, *stage.nodes)))
@@ -65,7 +56,7 @@ def about_root(
     if not readers or is_kept or not fuse:
         return
     names = " and ".join(f"'{reader.name}'" for reader in readers[:3])
-    size = _size(layout.workload.bytes_of(stage.array))
+    size = byte_size(layout.workload.bytes_of(stage.array))
     reason = f"bands of its {size} were estimated to cost more in rereading and recomputing than they save"
     yield Decision(
         stage.nodes, stage.name, f"'{stage.name}' is not computed inside {names}, because {reason}", False

@@ -10,11 +10,12 @@ from ynncore.errors import ScheduleError
 from ynncore.ir.opaque import Opaque
 from ynncore.schedule.automatic.partial_plans import automated
 from ynncore.schedule.directives.names import stored_named, text_argument
-from ynncore.schedule.legality import loops_problem, place_problem, quoted, storage_problem
-from ynncore.schedule.pipeline import Pipeline, Recipe
+from ynncore.schedule.legality import loops_problem, place_problem, storage_problem
+from ynncore.schedule.pipeline import Options, Pipeline
 from ynncore.schedule.schedule import OUTER_LOOPS, Schedule
 from ynncore.stages.plan import Level, Plan, plain_loops, root_of
 from ynncore.stages.stored import Stored
+from ynncore.text import quoted
 
 _LOOP_CHOICES = frozenset({"loops", OUTER_LOOPS})
 
@@ -106,13 +107,13 @@ class Draft:
             self.change(name, loops=alone.loops, fusions=alone.fusions)
         self.change(name, compute_at=None, store_at=None, double_buffer=False)
 
-    def restructure(self, recipe: Recipe) -> None:
+    def restructure(self, options: Options) -> None:
         """Other stages: the preset plans them afresh, and what directives chose is laid over that."""
         stored = {name: False for name in self.chosen if name in self.pipeline.inlined.stages}
-        if recipe.inlining != self.pipeline.recipe.inlining:
-            recipe = replace(recipe, inlining={**stored, **recipe.inlining})
+        if options.inlining != self.pipeline.options.inlining:
+            options = replace(options, inlining={**stored, **options.inlining})
         old_stages, old_plans, chosen = self.pipeline.stages, self.plans, self.chosen
-        self.pipeline = self.pipeline.following(recipe)
+        self.pipeline = self.pipeline.following(options)
         self._before = self.pipeline.plans
         self.plans, self.chosen, self._touched = dict(self._before), {}, set()
         for name, fields in chosen.items():
@@ -152,7 +153,7 @@ class Draft:
     def _fit(self, name: str) -> None:
         """Automatic loops for where a stage now is. One that has guests keeps the loops that they are in."""
         plan = self.plans[name]
-        if self.pipeline.recipe.preset == "plain":
+        if self.pipeline.options.preset == "plain":
             return
         if self.guests(name):
             is_shared = plan.compute_at is None

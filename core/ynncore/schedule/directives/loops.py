@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from numbers import Integral
 
+from ynncore.counts import whole_number
 from ynncore.errors import ScheduleError
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr
@@ -14,18 +14,17 @@ from ynncore.ir.types import INDEX
 from ynncore.schedule.automatic.partial_plans import automated
 from ynncore.schedule.directives.draft import Draft
 from ynncore.schedule.directives.names import text_argument
-from ynncore.schedule.legality import MOST_LANES, is_reduction, quoted, reordering_problem
+from ynncore.schedule.legality import MOST_LANES, is_reduction, reordering_problem
 from ynncore.stages.plan import THREADS, Fusion, Level, Loop, most_cells, most_trips, plain_loops
 from ynncore.stages.size_text import parse_size
+from ynncore.text import quoted
 
 MOST_STEP = 1 << 24
 _SPARE_STEP = 1024
 
 
-def whole_number(what: str, given: object, most: int) -> int:
-    if isinstance(given, bool) or not isinstance(given, Integral) or not 1 <= int(given) <= most:
-        raise ScheduleError(f"{what} must be a whole number from 1 to {most:,}, not {given!r}.")
-    return int(given)
+def count_argument(what: str, given: object, most: int) -> int:
+    return whole_number(what, given, 1, most, ScheduleError)
 
 
 def _size(draft: Draft, given: object) -> Dim:
@@ -35,7 +34,7 @@ def _size(draft: Draft, given: object) -> Dim:
             raise ScheduleError(f"`{size}` is not a size.")
         size = build.dim(size)
     if not isinstance(size, Expr):
-        return whole_number("a size", size, 1 << 48)
+        return count_argument("a size", size, 1 << 48)
     shapes = (array.shape for array in draft.pipeline.program.inputs.values())
     known = {THREADS, *(each for shape in shapes for each in shape if isinstance(each, Expr))}
     if unknown := sorted(symbol.name for symbol in size.free - known):
@@ -49,7 +48,7 @@ def _step(draft: Draft, name: str, axis: str, step: Dim) -> Dim:
     cells = most_cells(draft.pipeline.stages[name], draft.plans[name], 0, axis)
     if isinstance(step, int) and cells is not None:
         return min(step, max(cells, _SPARE_STEP))
-    return whole_number("a tile's size", step, MOST_STEP) if isinstance(step, int) else step
+    return count_argument("a tile's size", step, MOST_STEP) if isinstance(step, int) else step
 
 
 def _new_names(draft: Draft, name: str, replaced: list[Loop], axis: str, *given: object) -> list[str]:
@@ -191,7 +190,7 @@ def unroll(draft: Draft, stage: str, loop: str, factor: object = None) -> None:
     name = draft.stored(stage)
     (position,) = draft.loops_named(name, loop)
     if factor is not None:
-        count = whole_number("the factor", factor, MOST_STEP)
+        count = count_argument("the factor", factor, MOST_STEP)
         loop = _split(draft, name, position, count, loop, f"{loop}.unrolled").name
     _mark(draft, name, loop, "unrolled")
 
@@ -214,7 +213,9 @@ def vectorize(draft: Draft, stage: str, loop: str, lanes: object = None) -> None
     if lanes is None and (trips is None or trips > MOST_LANES):
         lanes = draft.pipeline.layouts.chosen[stored.array].workload.lanes
     if lanes is not None:
-        found = _split(draft, name, position, whole_number("lanes", lanes, MOST_LANES), loop, f"{loop}.lane")
+        found = _split(
+            draft, name, position, count_argument("lanes", lanes, MOST_LANES), loop, f"{loop}.lane"
+        )
     others = (each for each in draft.plans[name].loops if each != found)
     draft.choose(name, loops=(*others, replace(found, kind="vector")))
 

@@ -7,8 +7,8 @@ from ynncore.graph.node import Node
 from ynncore.hints import names_like
 from ynncore.ir.expr import Read
 from ynncore.ir.stage import Stage
-from ynncore.schedule.legality import quoted
 from ynncore.schedule.pipeline import Pipeline
+from ynncore.text import quoted
 
 
 def text_argument(what: str, given: object) -> str:
@@ -55,7 +55,7 @@ def sole_host(pipeline: Pipeline, name: str) -> str | None:
     """The stage that an automatically merged one shares its loops with. A view has no loops to share."""
     hosts, stage = pipeline.inlined.hosts[name], definition(pipeline, name)
     is_view = stage is not None and isinstance(stage.body, Read)
-    return hosts[0] if len(hosts) == 1 and not is_view and name not in pipeline.recipe.inlining else None
+    return hosts[0] if len(hosts) == 1 and not is_view and name not in pipeline.options.inlining else None
 
 
 def stored_named(pipeline: Pipeline, given: object) -> str:

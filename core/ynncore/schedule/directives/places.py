@@ -16,8 +16,8 @@ from ynncore.stages.plan import Level, Loop, is_within, root_of
 def _store(draft: Draft, name: str) -> None:
     """Give an inlined stage loops and storage of its own."""
     if name not in draft.pipeline.stages:
-        recipe = draft.pipeline.recipe
-        draft.restructure(replace(recipe, inlining={**recipe.inlining, name: False}))
+        options = draft.pipeline.options
+        draft.restructure(replace(options, inlining={**options.inlining, name: False}))
     if name not in draft.pipeline.stages:
         raise ScheduleError(f"nothing reads '{name}' once its readers are simplified.")
 
@@ -50,7 +50,7 @@ def _open_loop(draft: Draft, host: str, loop: str) -> None:
         draft.plans[host].order,
         draft.chosen.get(host, frozenset()),
     )
-    is_plain = draft.pipeline.recipe.preset == "plain" or stage.scan_axis is not None
+    is_plain = draft.pipeline.options.preset == "plain" or stage.scan_axis is not None
     if "loops" in chosen or loop not in order or is_plain:
         draft.loops_named(host, loop)
         draft.choose(host, "loops")

@@ -15,11 +15,11 @@ from ynncore.schedule.algorithms.pack_input import PackInput
 from ynncore.schedule.algorithms.partial_reduce import PartialReduce
 from ynncore.schedule.algorithms.winograd import Winograd
 from ynncore.schedule.directives.draft import Draft
-from ynncore.schedule.directives.loops import whole_number
+from ynncore.schedule.directives.loops import count_argument
 from ynncore.schedule.directives.names import authored_node, definition, stage_named, text_argument
 from ynncore.schedule.pipeline import Pipeline, sparse_operators
 from ynncore.stages.inlining import forced_storage
-from ynncore.stages.records import snake_case
+from ynncore.text import snake_case
 
 _MOST_FIELD = 1 << 16
 
@@ -31,13 +31,13 @@ def inline(draft: Draft, *stages: str) -> None:
     names = [stage_named(pipeline, stage) for stage in stages]
     for name in names:
         if (stage := definition(pipeline, name)) is None or any(
-            a.stage == name for a in pipeline.recipe.algorithms
+            a.stage == name for a in pipeline.options.algorithms
         ):
             raise ScheduleError(f"'{name}' belongs to a fast algorithm. Switch that off first with direct.")
         if reason := forced_storage(pipeline.program, stage):
             raise ScheduleError(f"{reason}, so it must be stored.")
-    recipe = pipeline.recipe
-    draft.restructure(replace(recipe, inlining={**recipe.inlining, **dict.fromkeys(names, True)}))
+    options = pipeline.options
+    draft.restructure(replace(options, inlining={**options.inlining, **dict.fromkeys(names, True)}))
     for name in names:
         if name in draft.pipeline.stages:
             raise ScheduleError(
@@ -53,7 +53,7 @@ def _optimized_node(pipeline: Pipeline, given: object) -> Node:
 
 
 def sparse_rows(draft: Draft, *operators: str) -> None:
-    graph, recipe = draft.pipeline.history.graph, draft.pipeline.recipe
+    graph, options = draft.pipeline.history.graph, draft.pipeline.options
     if not operators:
         raise ScheduleError("name the 1×1 convolutions whose zero weights are to be skipped.")
     sparsity = find_clusters(graph)
@@ -64,7 +64,7 @@ def sparse_rows(draft: Draft, *operators: str) -> None:
             reason = sparsity.unfit.get(node, "it is no 1×1 convolution")
             raise ScheduleError(f"'{operator}' cannot run on sparse rows, because {reason}.")
         names.append(graph.node_names[node])
-    draft.restructure(replace(recipe, sparse_rows={**recipe.sparse_rows, **dict.fromkeys(names, True)}))
+    draft.restructure(replace(options, sparse_rows={**options.sparse_rows, **dict.fromkeys(names, True)}))
 
 
 def direct(draft: Draft, stage: str) -> None:
@@ -72,17 +72,17 @@ def direct(draft: Draft, stage: str) -> None:
     whole = name
     while whole not in pipeline.inlined.stages:
         whole = whole.rpartition(".")[0]
-    family, recipe = _family(pipeline, whole), pipeline.recipe
+    family, options = _family(pipeline, whole), pipeline.options
     nodes, graph = set(pipeline.stages[whole].nodes), pipeline.history.graph
     sparse = (
-        node for node in sparse_operators(pipeline.history, recipe) if nodes.intersection(node.authored)
+        node for node in sparse_operators(pipeline.history, options) if nodes.intersection(node.authored)
     )
     draft.restructure(
         replace(
-            recipe,
-            sparse_rows={**recipe.sparse_rows, **{graph.node_names[node]: False for node in sparse}},
-            algorithms=tuple(algorithm for algorithm in recipe.algorithms if algorithm.stage not in family),
-            manual=recipe.manual | {whole},
+            options,
+            sparse_rows={**options.sparse_rows, **{graph.node_names[node]: False for node in sparse}},
+            algorithms=tuple(algorithm for algorithm in options.algorithms if algorithm.stage not in family),
+            manual=options.manual | {whole},
         )
     )
 
@@ -95,9 +95,9 @@ def _family(pipeline: Pipeline, whole: str) -> set[str]:
 
 def _use(kind: type[Algorithm], draft: Draft, stage: str, *arguments: object) -> None:
     """An algorithm replaces the preset's for its stage, and any that differs from it only in numbers."""
-    name, recipe = draft.stored(stage), draft.pipeline.recipe
+    name, options = draft.stored(stage), draft.pipeline.options
     checked = [
-        whole_number(field.name, given, _MOST_FIELD)
+        count_argument(field.name, given, _MOST_FIELD)
         if field.type == "int"
         else text_argument(field.name, given)
         for field, given in zip(fields(kind)[1:], arguments, strict=True)
@@ -107,10 +107,10 @@ def _use(kind: type[Algorithm], draft: Draft, stage: str, *arguments: object) ->
     def subject(each: Algorithm) -> list[object]:
         return [type(each), *(value for value in vars(each).values() if isinstance(value, str))]
 
-    others = tuple(each for each in recipe.algorithms if subject(each) != subject(algorithm))
-    draft.restructure(replace(recipe, algorithms=(*others, algorithm), manual=recipe.manual | {name}))
+    others = tuple(each for each in options.algorithms if subject(each) != subject(algorithm))
+    draft.restructure(replace(options, algorithms=(*others, algorithm), manual=options.manual | {name}))
 
 
 ALGORITHMS: dict[str, Callable[..., None]] = {
-    snake_case(kind): partial(_use, kind) for kind in (Winograd, Dot4, PackInput, PartialReduce)
+    snake_case(kind.__name__): partial(_use, kind) for kind in (Winograd, Dot4, PackInput, PartialReduce)
 }

@@ -5,9 +5,9 @@ from __future__ import annotations
 from ynncore.errors import ScheduleError
 from ynncore.lower.packing import packable_reads
 from ynncore.schedule.directives.draft import Draft
-from ynncore.schedule.directives.loops import whole_number
+from ynncore.schedule.directives.loops import count_argument
 from ynncore.schedule.directives.names import text_argument
-from ynncore.schedule.legality import quoted
+from ynncore.text import quoted
 
 _MOST_ALIGNMENT = 1024
 _MOST_DISTANCE = 1 << 16
@@ -29,7 +29,7 @@ def storage_order(draft: Draft, stage: str, *axes: str) -> None:
 
 
 def align(draft: Draft, stage: str, elements: int) -> None:
-    draft.choose(draft.stored(stage), alignment=whole_number("the alignment", elements, _MOST_ALIGNMENT))
+    draft.choose(draft.stored(stage), alignment=count_argument("the alignment", elements, _MOST_ALIGNMENT))
 
 
 def double_buffer(draft: Draft, stage: str, enabled: bool = True) -> None:
@@ -45,7 +45,7 @@ def prefetch(draft: Draft, stage: str, loop: str, distance: int = 1) -> None:
         raise ScheduleError(f"the lanes of '{loop}' run at once, so none is ahead. Choose a loop outside it.")
     is_off = distance == 0 and isinstance(distance, int)
     draft.choose(
-        name, prefetch=None if is_off else (loop, whole_number("the distance", distance, _MOST_DISTANCE))
+        name, prefetch=None if is_off else (loop, count_argument("the distance", distance, _MOST_DISTANCE))
     )
 
 

@@ -1,0 +1,65 @@
+"""The numbers that stand in for symbolic sizes, wherever something must be planned or drawn before a run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ynncore.counts import whole_number
+from ynncore.errors import ArgumentError
+from ynncore.graph.graph import Graph
+from ynncore.graph.node import Value
+from ynncore.ir import build
+from ynncore.ir.expr import Expr, Symbol
+from ynncore.text import quoted
+
+LARGEST_SIZE = 2**31 - 1
+_PICTURE_SIDE = 224
+_LENGTH = 128
+
+
+def stand_in_sizes(graph: Graph, given: object = None) -> dict[str, int]:
+    """A value for every symbol: the one `given`, else that of the inputs' example, else a guess."""
+    sizes = _guessed_sizes(graph) | example_sizes(graph)
+    return sizes if given is None else sizes | checked_sizes(graph, given)
+
+
+def example_sizes(graph: Graph) -> dict[str, int]:
+    """The symbols' values in the example that the graph was traced with, if it has one."""
+    return {
+        size.name: extent
+        for value in graph.inputs.values()
+        for size, extent in zip(value.shape, value.example_shape or (), strict=False)
+        if isinstance(size, Symbol)
+    }
+
+
+def checked_sizes(graph: Graph, given: object) -> dict[str, int]:
+    """The values that a user gave for some of the graph's symbols."""
+    known = _guessed_sizes(graph)
+    if not isinstance(given, Mapping):
+        raise ArgumentError(f"sizes must be a dict such as {known or {'N': 4}}, not {given!r}.")
+    for name in given:
+        if name not in known:
+            raise ArgumentError(f"the model has no symbolic size {name!r}. It has: {quoted(known)}.")
+    return {name: whole_number(f"size {name!r}", size, 0, LARGEST_SIZE) for name, size in given.items()}
+
+
+def _guessed_sizes(graph: Graph) -> dict[str, int]:
+    sizes: dict[str, int] = {}
+    for value in graph.inputs.values():
+        for axis, size in enumerate(value.shape):
+            if isinstance(size, Symbol):
+                sizes.setdefault(size.name, _guess(value, axis))
+    for shape in dict.fromkeys(value.shape for value in graph.values):  # Unknown operators bring their own.
+        symbols = {each.name for size in shape for each in build.const(size).free if isinstance(each, Symbol)}
+        for name in sorted(symbols):
+            sizes.setdefault(name, 1)
+    return sizes
+
+
+def _guess(value: Value, axis: int) -> int:
+    """A batch is one item. The first axis of a vector, or of a table with fixed columns, counts rows."""
+    is_table = value.rank <= 2 and not any(isinstance(size, Expr) for size in value.shape[1:])
+    if axis == 0 and not is_table:
+        return 1
+    return _PICTURE_SIDE if value.rank == 4 else _LENGTH
