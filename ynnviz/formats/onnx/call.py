@@ -33,9 +33,13 @@ class Schema:
 
 
 @cache
-def schema_of(kind: str, opset: int) -> Schema:
+def schema_of(kind: str, opset: int, domain: str = "") -> Schema:
     """An operator used before its first opset, as some optimizers write it, has its newest meaning."""
-    found = defs.get_schema(kind, opset) if defs.has(kind, opset) else defs.get_schema(kind)
+    found = (
+        defs.get_schema(kind, opset, domain)
+        if defs.has(kind, opset, domain)
+        else defs.get_schema(kind, domain)
+    )
     attributes = found.attributes.items()
     return Schema(
         tuple(operand.name for operand in found.inputs),
@@ -59,7 +63,7 @@ class NodeArguments:
         self.kind, self.opset, self.output_count = step.kind, step.opset, len(step.outputs)
         self.inputs = [value for value in operands if value is not None]
         self._step, self._folder, self._model_path = step, folder, model_path
-        self._schema = schema = schema_of(step.kind, min(step.opset, defs.onnx_opset_version()))
+        self._schema = schema = schema_of(step.kind, min(step.opset, defs.onnx_opset_version()), step.domain)
         self._operands = dict(zip(schema.operands, operands, strict=False))
         least, most = schema.required_operands, schema.most_operands
         if not least <= len(operands) <= most or None in operands[:least]:

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
-from onnx import ModelProto, SparseTensorProto, TensorProto, TypeProto, ValueInfoProto
+from onnx import ModelProto, SparseTensorProto, TensorProto, TypeProto, ValueInfoProto, defs
 
 from ynncore.errors import DTypeError, Error, FormatError, UnsupportedError
 from ynncore.graph.graph import Graph
@@ -20,8 +20,9 @@ from ynncore.ops.common.bundle import as_one_node
 from ynncore.ops.user.registry import Implementation
 from ynnviz.formats.onnx.call import NodeArguments
 from ynnviz.formats.onnx.converters import CONVERTERS
+from ynnviz.formats.onnx.definitions import defining_function
 from ynnviz.formats.onnx.folding import Folder
-from ynnviz.formats.onnx.steps import FlatNode, inline_functions, needed_steps
+from ynnviz.formats.onnx.steps import FlatNode, function_steps, inline_functions, needed_steps
 from ynnviz.formats.onnx.tensors import element_type, read_tensor
 from ynnviz.formats.onnx.unknown import declared_shape, guess_output_types, stand_in, supplied
 
@@ -56,6 +57,11 @@ def import_onnx(
         return graph
     # Only the type of some node that cannot run was used, so the graph would run on a guess.
     return _OnnxImporter(model, path, kernels or {}, trust_guesses=False).graph()
+
+
+def _unsupported(step: FlatNode) -> UnsupportedError:
+    domain = f" of domain '{step.domain}'" if step.domain else ""
+    return UnsupportedError(f"the ONNX operator {step.kind}{domain} is not supported.")
 
 
 class _OnnxImporter:
@@ -115,9 +121,6 @@ class _OnnxImporter:
             if not guessed:
                 raise
             return self._unknown(step, f"it follows a node that cannot run, and {error}")
-        if step.domain or step.kind not in CONVERTERS:
-            domain = f" of domain '{step.domain}'" if step.domain else ""
-            return self._unknown(step, f"the ONNX operator {step.kind}{domain} is not supported.")
         if guessed and not self.trust_guesses and step.kind in ("Shape", "Size", "CastLike"):
             return self._unknown(step, "it needs the type of a node that cannot run.")
         try:
@@ -135,8 +138,13 @@ class _OnnxImporter:
 
     def _convert(self, step: FlatNode) -> Sequence[Value]:
         operands = [self.values[name] if name else None for name in step.inputs]
+        if not defs.has(step.kind, step.domain):
+            raise _unsupported(step)
+        convert = CONVERTERS.get(step.kind) if not step.domain else None
+        if convert is None and step.captured:
+            raise _unsupported(step)
         call = NodeArguments(step, operands, self.folder, self.path)
-        made = CONVERTERS[step.kind](call)
+        made = convert(call) if convert else self._expand(step, operands)
         results = [made] if isinstance(made, Value) else made
         if any(step.outputs[len(results) :]):
             raise UnsupportedError(f"only {len(results)} of its {len(step.outputs)} outputs are supported.")
@@ -146,6 +154,23 @@ class _OnnxImporter:
         node = as_one_node(step.kind, named, call.inputs, step.name or None)
         folded = {value.name: value for value in self.folder.fold(node, call.inputs)}
         return [folded[name] for name in named]
+
+    def _expand(self, step: FlatNode, operands: Sequence[Value | None]) -> list[Value]:
+        """The results of the function by which ONNX defines the operator."""
+        if (function := defining_function(step, operands)) is None:
+            raise _unsupported(step)
+        inner = _OnnxImporter(self.model, self.path, {}, self.trust_guesses)
+        inner.folder = self.folder
+        inner.values = {name: value for name, value in zip(function.input, operands, strict=False) if value}
+        outputs = list(function.output)[: len(step.outputs)]
+        wanted = [own for own, name in zip(outputs, step.outputs, strict=False) if name]
+        for part in needed_steps(function_steps(function, step), inner.values.keys(), wanted):
+            try:
+                inner.values.update(zip(filter(None, part.outputs), inner._convert(part), strict=True))
+            except UnsupportedError as error:
+                raise UnsupportedError(f"ONNX defines it with {part.kind}, and {error}") from None
+        # The caller drops whatever stands in the place of an output that has no name.
+        return [inner.values[own if own in wanted else wanted[0]] for own in outputs]
 
     def _unknown(self, step: FlatNode, reason: str) -> Sequence[Value]:
         names = [name for name in step.outputs if name]

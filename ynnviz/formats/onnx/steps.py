@@ -33,6 +33,13 @@ class FlatNode:
     def __str__(self) -> str:
         return f"{self.kind} '{self.name or next(iter(self.outputs), '')}'"
 
+    def as_proto(self) -> NodeProto:
+        node = NodeProto(op_type=self.kind, domain=self.domain, input=self.inputs, output=self.outputs)
+        for name, attribute in self.attributes.items():
+            node.attribute.append(attribute)
+            node.attribute[-1].name = name
+        return node
+
 
 @dataclass(frozen=True)
 class _Scope:
@@ -89,6 +96,14 @@ def _captured(node: NodeProto, depth: int = 0) -> Iterator[str]:
         own |= {value.name for value in graph.input} | {tensor.name for tensor in graph.initializer}
         read = [name for inner in graph.node for name in (*inner.input, *_captured(inner, depth + 1))]
         yield from (name for name in (*read, *(v.name for v in graph.output)) if name and name not in own)
+
+
+def function_steps(function: FunctionProto, call: FlatNode) -> list[FlatNode]:
+    """The function's nodes under its own names, without the operands that `call` omits."""
+    given = {own for own, name in zip(function.input, call.inputs, strict=False) if name}
+    omitted = dict.fromkeys(set(function.input) - given, "")
+    scope = _Scope({call.domain: call.opset, **_opsets(function.opset_import)}, arguments=omitted)
+    return [scope.step(node) for node in function.node]
 
 
 def inline_functions(model: ModelProto) -> list[FlatNode]:

@@ -6,10 +6,11 @@ import math
 from pathlib import Path
 
 import numpy as np
-from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
+from onnx import SparseTensorProto, TensorProto, TypeProto, helper, numpy_helper
 
 from ynncore.errors import DTypeError, FormatError, UnsupportedError
 from ynncore.graph.limits import MAX_FILE_BYTES, MAX_SPARSE_ELEMENTS, check_shape
+from ynncore.graph.node import TensorType
 from ynncore.ir.types import Data, DType
 
 
@@ -19,6 +20,12 @@ def element_type(code: int) -> DType:
     except (KeyError, DTypeError):
         name = TensorProto.DataType.Name(code) if code in TensorProto.DataType.values() else code
         raise UnsupportedError(f"tensors of type {name} are not supported.") from None
+
+
+def type_proto(type_: TensorType) -> TypeProto:
+    """A size that is not fixed is named by its text."""
+    shape = [size if isinstance(size, int) else str(size) for size in type_.shape]
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(type_.dtype.numpy), shape)
 
 
 def read_tensor(tensor: TensorProto | SparseTensorProto, model_path: Path | None) -> Data:

@@ -26,7 +26,7 @@ from ynncore.ir.types import DType
 from ynncore.ops.user.registry import Implementation
 from ynnviz.formats.onnx.folding import MAX_ELEMENTS
 from ynnviz.formats.onnx.steps import FlatNode, require_text
-from ynnviz.formats.onnx.tensors import element_type, read_tensor
+from ynnviz.formats.onnx.tensors import element_type, read_tensor, type_proto
 
 _ANONYMOUS = ("", "?", "None", "-1")
 
@@ -115,17 +115,8 @@ def _infer(step: FlatNode, inputs: Mapping[str, Value]) -> dict[str, TypeProto]:
     opset = min(step.opset, defs.onnx_opset_version())
     if step.captured or not defs.has(step.kind, opset, step.domain):
         return {}
-    node = helper.make_node(step.kind, step.inputs, step.outputs, domain=step.domain)
-    for name, attribute in step.attributes.items():
-        node.attribute.append(attribute)
-        node.attribute[-1].name = name
-    types = {
-        name: helper.make_tensor_type_proto(
-            helper.np_dtype_to_tensor_dtype(value.dtype.numpy),
-            [size if isinstance(size, int) else str(size) for size in value.shape],
-        )
-        for name, value in inputs.items()
-    }
+    node = step.as_proto()
+    types = {name: type_proto(value.type) for name, value in inputs.items()}
     small = {
         name: numpy_helper.from_array(value.data, name)
         for name, value in inputs.items()
