@@ -13,8 +13,9 @@ from ynncore.passes.driver import optimize
 from ynnviz.api.common.arguments import number
 from ynnviz.api.common.feeding import merged_feeds
 from ynnviz.api.graph.graph import Graph
-from ynnviz.debug.compare.comparison import Comparison, sides_of
-from ynnviz.debug.compare.conventions import Detection, detect
+from ynnviz.api.results.comparisons import Comparison, Detection
+from ynnviz.debug.compare.comparison import sides_of
+from ynnviz.debug.compare.conventions import try_conventions
 from ynnviz.debug.compare.dumps import read_dump
 from ynnviz.debug.run.run import Run, tensors_by_name, value_named
 
@@ -70,7 +71,9 @@ def detect_conventions(graph: Graph, feeds: Arrays, observed: Any) -> Detection:
     part = engine.Graph({name: value_named(known, name) for name in arrays}, tuple(source.inputs.values()))
     if any(isinstance(node.operator, QuantizeLinear) for node in part.nodes):
         part = optimize(part).graph  # Runtimes run a QDQ pattern as one integer operator.
-    return detect(Run(part, merged_feeds(feeds, {})), {part.outputs[name]: arrays[name] for name in arrays})
+    tensors = {part.outputs[name]: data for name, data in arrays.items()}
+    candidates = try_conventions(Run(part, merged_feeds(feeds, {})), tensors)
+    return Detection(candidates, sum(data.size for data in tensors.values()))
 
 
 def _engine_of(graph: object, caller: str) -> engine.Graph:

@@ -15,10 +15,9 @@ from ynnviz.api.graph.compiling import Compiling
 from ynnviz.api.graph.compressing import narrower
 
 if TYPE_CHECKING:
-    from ynnviz.api.results.inspecting import Explanation, Inspection
-    from ynnviz.debug.compare.keep_in_float import FloatSearch
+    from ynnviz.api.results.comparisons import FloatSearch
+    from ynnviz.api.results.inspecting import Explanation, Inspection, Stepper
     from ynnviz.debug.run.run import Run
-    from ynnviz.debug.run.stepping import Stepper
 
 Feeds: TypeAlias = Mapping[str, Any]
 Mode: TypeAlias = Literal["int8", "dynamic", "int4", "fp16"]
@@ -75,8 +74,8 @@ class Debugging(GraphBase):
         >>> run.finish()
         {'y': array([11., 21.], dtype=float32)}
         """
+        from ynnviz.api.results.inspecting import Stepper
         from ynnviz.debug.run.run import Run
-        from ynnviz.debug.run.stepping import Stepper
 
         return Stepper(Run(self.engine, merged_feeds(feeds, named)))
 
@@ -92,8 +91,9 @@ class Debugging(GraphBase):
         >>> g.keep_in_float([{"x": np.linspace(-1, 1, 64).reshape(4, 16)}], 0.1, timed=False).keep
         ()
         """
+        from ynnviz.api.results.comparisons import FloatSearch
         from ynnviz.debug.compare.comparison import checked_samples
-        from ynnviz.debug.compare.keep_in_float import FloatSearch, search
+        from ynnviz.debug.compare.keep_in_float import search
 
         mode, budget = choice(mode, "keep_in_float: mode", _MODES), number(budget, "keep_in_float: budget", 0)
         batches = checked_samples(self.engine, samples)

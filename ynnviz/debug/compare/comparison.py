@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
+from typing import Any, Generic, TypeVar
 
 from ynncore.errors import ArgumentError, Error
 from ynncore.graph.feeds import as_inputs, bind_sizes
@@ -17,12 +17,6 @@ from ynnviz.debug.compare.dumps import against_dumps
 from ynnviz.debug.compare.findings import PairFinding, findings_of
 from ynnviz.debug.compare.pairs import Sides
 from ynnviz.debug.run.run import UnknownName, tensors_by_name, value_named
-from ynnviz.views import style
-from ynnviz.views.report import Report
-
-if TYPE_CHECKING:
-    from ynnviz.views.page import Page
-    from ynnviz.views.picture import Picture
 
 G = TypeVar("G")
 
@@ -55,7 +49,7 @@ def sides_of(first: Graph, second: Any, samples: Any) -> Sides:
     return against_dumps(first, second, checked)
 
 
-class Comparison(Report, Generic[G]):
+class Comparison(Generic[G]):
     """`layers` are the paired tensors in the first graph's order. `comparison[name]` is one of them."""
 
     def __init__(self, sides: Sides, tolerance: float | None, facade: Callable[[Graph], G]) -> None:
@@ -103,28 +97,3 @@ class Comparison(Report, Generic[G]):
             if exact or value.producer in finding.nodes:
                 return finding
         raise UnknownName(f"'{name}' has no counterpart on the second side.")
-
-    def draw(self) -> Page:
-        from ynnviz.views.debug.comparison import draw_comparison
-
-        return draw_comparison(self)
-
-    def draw_graph(self, colour: Literal["own", "accumulated"] = "own") -> Picture:
-        """The first graph, coloured by one kind of error."""
-        from ynnviz.views.debug.comparison import draw_errors
-
-        if colour not in ("own", "accumulated"):
-            raise ArgumentError(f"colour must be 'own' or 'accumulated', not {colour!r}.")
-        return draw_errors(self, colour)
-
-    def draw_channels(self, name: str) -> Picture:
-        """One tensor's errors, channel by channel."""
-        from ynnviz.views.debug.comparison import draw_channels
-
-        return draw_channels(self[name])
-
-    def __repr__(self) -> str:
-        verdict = "no culprit" if self.culprit is None else f"culprit '{style.printable(self.culprit)}'"
-        return (
-            f"<Comparison of {style.plural(len(self.layers), 'tensor')}: error {self.error:.3g}, {verdict}>"
-        )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -23,10 +23,6 @@ from ynncore.ops.spatial.resize import Resize
 from ynnviz.debug.compare.rounding import ROUNDINGS, Requantization
 from ynnviz.debug.run.run import Run, nodes_between, run_node
 from ynnviz.debug.run.storage import core_operator
-from ynnviz.views.report import Report
-
-if TYPE_CHECKING:
-    from ynnviz.views.picture import Picture
 
 _PADDING = {"odd padding last": "same", "odd padding first": "same_lower"}
 _DIVISOR = {"divisor leaves out padding": False, "divisor counts padding": True}
@@ -48,7 +44,7 @@ class Candidate:
         return "; ".join(self.choices.values())
 
 
-class Detection(Report):
+class Detection:
     """`candidates` are all that were tried, best first. `matches` name those that are exact."""
 
     def __init__(self, candidates: list[Candidate], elements: int) -> None:
@@ -82,16 +78,11 @@ class Detection(Report):
                 sentences.append(f"The data cannot tell {listed} apart for {kind}: each reproduces it.")
         return " ".join(sentences)
 
-    def draw(self) -> Picture:
-        from ynnviz.views.debug.results import draw_detection
-
-        return draw_detection(self)
-
     def __repr__(self) -> str:
         return self.verdict
 
 
-def detect(run: Run, observed: Mapping[Value, Data]) -> Detection:
+def try_conventions(run: Run, observed: Mapping[Value, Data]) -> list[Candidate]:
     """Each convention applies to every operator that leads to the observed tensors."""
     graph, nodes = run.graph, nodes_between((), observed)
     for value, data in observed.items():
@@ -115,7 +106,7 @@ def detect(run: Run, observed: Mapping[Value, Data]) -> Detection:
         trials = (_evaluate(run, nodes, choices, variant) for variant in range(1 + ("rounding" in kinds)))
         wrong = min(sum(_wrong(live[v], data, v.dtype) for v, data in observed.items()) for live in trials)
         candidates.append(Candidate(choices, wrong))
-    return Detection(candidates, sum(data.size for data in observed.values()))
+    return candidates
 
 
 def _open_questions(node: Node) -> Iterator[tuple[str, tuple[str, ...]]]:

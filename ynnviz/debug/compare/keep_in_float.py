@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from ynncore.evaluate.graphs import evaluate
 from ynncore.graph.graph import Graph
@@ -16,10 +16,6 @@ from ynnviz.debug.compare.findings import findings_of
 from ynnviz.debug.compare.measure import Pass
 from ynnviz.debug.compare.pairs import Sides
 from ynnviz.debug.run.storage import Encoding
-from ynnviz.views.report import Report
-
-if TYPE_CHECKING:
-    from ynnviz.views.picture import Picture
 
 G = TypeVar("G")
 _RANKING_SAMPLES = 2
@@ -38,7 +34,7 @@ class FloatTrial:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FloatSearch(Report, Generic[G]):
+class FloatSearch(Generic[G]):
     """`graph` meets the `budget` with `keep` in float. `trials` are all that were tried, then all float."""
 
     graph: G
@@ -46,11 +42,6 @@ class FloatSearch(Report, Generic[G]):
     error: float
     budget: float
     trials: tuple[FloatTrial, ...]
-
-    def draw(self) -> Picture:
-        from ynnviz.views.debug.results import draw_search
-
-        return draw_search(self)
 
     def __repr__(self) -> str:
         return f"<Search: error {self.error:.3g} within {self.budget:g}, keeping {list(self.keep)} in float>"

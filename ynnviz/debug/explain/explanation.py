@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,13 +19,9 @@ from ynnviz.debug.explain.derivation import Derivation, DerivationStep, cell_tex
 from ynnviz.debug.explain.probe import Probe
 from ynnviz.debug.run.run import Run
 from ynnviz.debug.run.storage import Encoding
-from ynnviz.views.report import Report
-
-if TYPE_CHECKING:
-    from ynnviz.views.page import Page
 
 
-class Explanation(Report):
+class Explanation:
     """`value` is the element as stored, and `steps` lead to it from the cells in `operands`."""
 
     def __init__(self, run: Run, tensor: Value, index: Any) -> None:
@@ -123,11 +119,6 @@ class Explanation(Report):
                 )
                 found[name] = float(scale), int(zero)
         return found
-
-    def draw(self) -> Page:
-        from ynnviz.views.debug.explanation import draw_explanation
-
-        return draw_explanation(self)
 
     def __repr__(self) -> str:
         lines = [f"{cell_text(self.name, self.index)} = {number_text(self.value)}", *map(repr, self.steps)]

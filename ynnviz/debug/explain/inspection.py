@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -14,24 +14,24 @@ from ynncore.passes.stored_weights import static_values
 from ynnviz.debug.explain.explanation import Explanation
 from ynnviz.debug.run.run import Run, value_named
 from ynnviz.debug.run.snapshot import Snapshot
-from ynnviz.views.report import Report
 
-if TYPE_CHECKING:
-    from ynnviz.views.page import Page
+S = TypeVar("S", bound=Snapshot)
+E = TypeVar("E", bound=Explanation)
 
 
-class Inspection(Report, Mapping[str, Snapshot]):
+class Inspection(Mapping[str, S], Generic[S, E]):
     """Inputs and operators' results in order. Constants, outputs and operators can be named too."""
 
     __eq__, __hash__ = object.__eq__, object.__hash__
-    explanation_type: type[Explanation] = Explanation
+    snapshot_type: type[S]
+    explanation_type: type[E]
 
     def __init__(self, run: Run) -> None:
         self.run = run
 
-    def __getitem__(self, name: str) -> Snapshot:
+    def __getitem__(self, name: str) -> S:
         value = value_named(self.run.names, name)
-        return Snapshot.of(self.run.graph, value, self.run[value])
+        return self.snapshot_type.of(self.run.graph, value, self.run[value])
 
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and name in self.run.names
@@ -60,21 +60,15 @@ class Inspection(Report, Mapping[str, Snapshot]):
         value = self._first_nonfinite
         return None if value is None else self.run.graph.value_names[value]
 
-    def explain_nonfinite(self) -> Explanation | None:
+    def explain_nonfinite(self) -> E | None:
         """The derivation of the first NaN or infinity, with the operands that made it."""
         if (value := self._first_nonfinite) is None:
             return None
         finite = np.isfinite(self.run[value])
         return self.explanation_type(self.run, value, np.unravel_index(finite.argmin(), finite.shape))
 
-    def explain(self, name: str, index: int | Sequence[int]) -> Explanation:
+    def explain(self, name: str, index: int | Sequence[int]) -> E:
         return self.explanation_type(self.run, value_named(self.run.names, name), index)
-
-    def draw(self) -> Page:
-        """Each tensor's range and shares, after the first NaN or infinity if there is one."""
-        from ynnviz.views.debug.inspection import draw_inspection
-
-        return draw_inspection(self.run, self.explain_nonfinite())
 
     def __repr__(self) -> str:
         return f"<Inspection of {len(self)} tensors>"

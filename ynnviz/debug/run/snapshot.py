@@ -1,9 +1,9 @@
-"""A tensor's contents, as a NumPy array that draws itself."""
+"""A tensor's contents, as a NumPy array that knows how it is stored."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import ml_dtypes
 import numpy as np
@@ -13,9 +13,6 @@ from ynncore.graph.node import Value
 from ynncore.ir.types import Data, DType
 from ynnviz.debug.run.run import read_only
 from ynnviz.debug.run.storage import Encoding, channel_axis
-
-if TYPE_CHECKING:
-    from ynnviz.views.picture import Picture
 
 
 @dataclass(frozen=True)
@@ -51,9 +48,9 @@ class Snapshot(np.ndarray[Any, Any]):
     storage: Encoding | None = None
     channel_axis = 0
 
-    @staticmethod
-    def of(graph: Graph, value: Value, data: Data) -> Snapshot:
-        snapshot = read_only(data).view(Snapshot)
+    @classmethod
+    def of(cls, graph: Graph, value: Value, data: Data) -> Self:
+        snapshot = read_only(data).view(cls)
         snapshot.name, snapshot.storage = graph.value_names[value], Encoding.of(graph, value)
         snapshot.channel_axis = channel_axis(graph, value)
         return snapshot
@@ -67,23 +64,14 @@ class Snapshot(np.ndarray[Any, Any]):
     def __repr__(self) -> str:
         return repr(np.asarray(self))
 
-    def _storage(self) -> Encoding:
+    @property
+    def encoding(self) -> Encoding:
         return self.storage or Encoding(DType.of(self.dtype))
 
     def dequantized(self) -> Data:
         """The real numbers that the elements stand for."""
-        return self._storage().real(np.asarray(self))
+        return self.encoding.real(np.asarray(self))
 
     @property
     def shares(self) -> Shares:
-        return shares_of(np.asarray(self), self._storage())
-
-    def draw(self) -> Picture:
-        """The channels as images, and the histogram with the quantization range over it."""
-        from ynnviz.views.debug.tensor import draw_contents
-
-        axis = self.channel_axis if self.storage else max(self.ndim - 1, 0)
-        return draw_contents(self.name or "Tensor", np.asarray(self), self._storage(), axis)
-
-    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
-        return (self.draw()._repr_mimebundle_() if self.storage else {}) | {"text/plain": repr(self)}
+        return shares_of(np.asarray(self), self.encoding)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -13,50 +13,50 @@ from ynncore.graph.node import Node, Value
 from ynncore.ir.types import Data
 from ynnviz.debug.run.run import Run, run_node, value_named
 from ynnviz.debug.run.snapshot import Snapshot
-from ynnviz.views.report import Report
 
-if TYPE_CHECKING:
-    from ynnviz.views.picture import Picture
+S = TypeVar("S", bound=Snapshot)
 
 
-class Stepper(Report):
+class Stepper(Generic[S]):
     """It pauses just after an operator has run.
 
     The live tensors are that operator's operands and results, the outputs so far, and whatever a later
     operator reads.
     """
 
+    snapshot_type: type[S]
+
     def __init__(self, run: Run) -> None:
-        self._run, self._graph = run, run.graph
+        self._run, self.graph = run, run.graph
         self._live = dict(run.given)
         self._places = {node: place for place, node in enumerate(run.graph.nodes)}
         self._count = 0
 
     @property
     def _last(self) -> Node | None:
-        return self._graph.nodes[self._count - 1] if self._count else None
+        return self.graph.nodes[self._count - 1] if self._count else None
 
     @property
     def at(self) -> str | None:
         """The name of the operator that ran last."""
-        return None if self._last is None else self._graph.node_names[self._last]
+        return None if self._last is None else self.graph.node_names[self._last]
 
     @property
     def done(self) -> bool:
-        return self._count == len(self._graph.nodes)
+        return self._count == len(self.graph.nodes)
 
     @property
-    def live(self) -> dict[str, Snapshot]:
+    def live(self) -> dict[str, S]:
         """The live tensors, without the constants."""
-        names = [self._graph.value_names[value] for value in self._live if value.data is None]
+        names = [self.graph.value_names[value] for value in self._live if value.data is None]
         return {name: self[name] for name in names}
 
     def step(self) -> Self:
         """Run the next operator."""
         if self.done:
             raise ArgumentError("every operator has run. Call finish() for the outputs.")
-        node = self._graph.nodes[self._count]
-        results = run_node(self._graph, node, [self._live[value] for value in node.inputs], self._run.sizes)
+        node = self.graph.nodes[self._count]
+        results = run_node(self.graph, node, [self._live[value] for value in node.inputs], self._run.sizes)
         for value in {*self._last.inputs, *self._last.outputs} if self._last else ():
             if not self._is_needed(value) and value.data is None:
                 del self._live[value]
@@ -75,13 +75,13 @@ class Stepper(Report):
             self.step()
         return self
 
-    def run_until(self, condition: Callable[[str, Snapshot], Any]) -> str | None:
+    def run_until(self, condition: Callable[[str, S], Any]) -> str | None:
         """Run until `condition(name, array)` holds for a result. Gives its name, or None at the end."""
         if not callable(condition):
             raise ArgumentError("run_until takes a function, such as lambda name, array: array.max() > 6.")
         while not self.done:
-            for value in self._graph.nodes[self.step()._count - 1].outputs:
-                name = self._graph.value_names[value]
+            for value in self.graph.nodes[self.step()._count - 1].outputs:
+                name = self.graph.value_names[value]
                 if np.any(condition(name, self[name])):
                     return name
         return None
@@ -90,11 +90,11 @@ class Stepper(Report):
         """Run the rest, and give the outputs."""
         while not self.done:
             self.step()
-        return {name: np.array(self._live[value], order="C") for name, value in self._graph.outputs.items()}
+        return {name: np.array(self._live[value], order="C") for name, value in self.graph.outputs.items()}
 
-    def __getitem__(self, name: str) -> Snapshot:
+    def __getitem__(self, name: str) -> S:
         value = self._live_value(name)
-        return Snapshot.of(self._graph, value, self._live[value])
+        return self.snapshot_type.of(self.graph, value, self._live[value])
 
     def __setitem__(self, name: str, contents: Any) -> None:
         """Have later operators read `contents`, which broadcast to the tensor's shape."""
@@ -108,8 +108,8 @@ class Stepper(Report):
             raise ShapeError(f"'{name}' has shape {shape}, but its replacement has {data.shape}.") from None
 
     def _is_needed(self, value: Value) -> bool:
-        readers = self._graph.consumers[value]
-        return value in self._graph.outputs.values() or any(self._places[n] >= self._count for n in readers)
+        readers = self.graph.consumers[value]
+        return value in self.graph.outputs.values() or any(self._places[n] >= self._count for n in readers)
 
     def _live_value(self, name: str) -> Value:
         value = value_named(self._run.names, name)
@@ -119,22 +119,18 @@ class Stepper(Report):
             raise ArgumentError(f"'{name}' is not computed yet. Call run_to({name!r}) first.")
         raise ArgumentError(f"'{name}' is no longer live. Live now: {', '.join(map(repr, self.live))}.")
 
-    def draw(self) -> Picture:
-        """The graph, with what has run and what is live."""
-        from ynnviz.views import style
-        from ynnviz.views.graph.drawing import draw_graph
+    @property
+    def finished(self) -> tuple[Node, ...]:
+        """The operators that have run, in order."""
+        return self.graph.nodes[: self._count]
 
-        legend = [("has run", style.tint(style.GREEN)), ("result is live", style.tint(style.SKY, 0.5))]
-        legend.append(("ran last", style.ORANGE))
-        fills = {
-            node: legend[2 if node is self._last else any(v in self._live for v in node.outputs)][1]
-            for node in self._graph.nodes[: self._count]
-        }
-        return draw_graph(self._graph, fills=fills, legend=legend, title="Paused run", caption=self._place())
+    def is_live(self, value: Value) -> bool:
+        return value in self._live
 
-    def _place(self) -> str:
+    @property
+    def place(self) -> str:
         where = f"after '{self.at}'" if self._count else "at the start"
-        return f"{where}, {self._count} of {len(self._graph.nodes)} operators run"
+        return f"{where}, {self._count} of {len(self.graph.nodes)} operators run"
 
     def __repr__(self) -> str:
-        return f"<Stepper {self._place()}>"
+        return f"<Stepper {self.place}>"

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import textwrap
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
+from ynnviz.debug.compare.comparison import Comparison
 from ynnviz.debug.compare.findings import PairFinding
 from ynnviz.views import style
 from ynnviz.views.debug.tensor import log_scale
@@ -18,9 +19,6 @@ from ynnviz.views.markup import NodeIds
 from ynnviz.views.page import Page
 from ynnviz.views.picture import Picture
 from ynnviz.views.table import Row, draw_table
-
-if TYPE_CHECKING:
-    from ynnviz.debug.compare.comparison import Comparison
 
 _FLOOR, _CEILING = 1e-8, 1e3
 _CAPPED = f"larger and infinite errors are drawn at {_CEILING:g}"

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ynnviz.debug.compare.conventions import Detection
+from ynnviz.debug.compare.keep_in_float import FloatSearch
 from ynnviz.views import style
 from ynnviz.views.figures import Tag, new_figure
 from ynnviz.views.graph import describe
 from ynnviz.views.picture import Picture
 from ynnviz.views.table import Row, draw_table
-
-if TYPE_CHECKING:
-    from ynnviz.debug.compare.conventions import Detection
-    from ynnviz.debug.compare.keep_in_float import FloatSearch
 
 _MOST_CANDIDATES = 20
 
