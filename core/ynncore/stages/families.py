@@ -13,8 +13,8 @@ from ynncore.ir.stage import Stage
 from ynncore.ir.traverse import walk
 from ynncore.stages.node_work import node_stages
 
-MOVEMENT = "data movement"
-FAMILIES = ("weighted sum", "reduction", "elementwise", MOVEMENT, "Python function", "cannot run")
+WEIGHTED_SUM, REDUCTION, MOVEMENT = "weighted sum", "reduction", "data movement"
+FAMILIES = (WEIGHTED_SUM, REDUCTION, "elementwise", MOVEMENT, "Python function", "cannot run")
 """A composite is of the first kind that any of its parts is."""
 
 _families: WeakKeyDictionary[Signature, str] = WeakKeyDictionary()
@@ -42,7 +42,7 @@ def stage_family(stage: Stage) -> str:
     parts = list(walk(body))
     if any(isinstance(part, Reduce | Previous) for part in parts):
         products = any(isinstance(part, Apply) and part.op is Op.MUL for part in parts)
-        return "weighted sum" if products and len(stage.sources) > 1 else "reduction"
+        return WEIGHTED_SUM if products and len(stage.sources) > 1 else REDUCTION
     while isinstance(body, Guard):
         body = body.then
     return MOVEMENT if isinstance(body, Read) else "elementwise"
