@@ -42,7 +42,7 @@ def parse_type(text):
     label, sizes = text.rstrip("]").split("[")
     shape = tuple(int(size) if size.isdigit() else Symbol(size) for size in sizes.split(",") if size)
     return TensorType(
-        DType.of(label.removeprefix("q")), shape, Quantization(0.5, 0) if label[0] == "q" else None
+        DType[label.removeprefix("q").upper()], shape, Quantization(0.5, 0) if label[0] == "q" else None
     )
 
 

@@ -20,8 +20,8 @@ from ynncore.ir.types import DType
 from ynnviz.api.tensor import tensor
 
 FLOATS = ("f32", "f64", "f16", "bf16")
-INTEGERS = ("i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64")
-ALL_TYPES = (*FLOATS, *INTEGERS, "bool", "f8e4m3", "f8e5m2", "i4", "u4", "i2", "u2", "quantized")
+INTEGERS = ("int8", "uint8", "i16", "u16", "i32", "u32", "i64", "u64")
+ALL_TYPES = (*FLOATS, *INTEGERS, "bool", "f8e4m3", "f8e5m2", "int4", "uint4", "int2", "uint2", "quantized")
 
 _SIZES = (1, 2, 3, 5, 7, 9, 11, 13)
 _CHANNELS = (1, 3, 4, 5, 8, 12, 17, 19, 35)

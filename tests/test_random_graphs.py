@@ -6,6 +6,7 @@ import pytest
 import ynnviz as yv
 from tests.operator_examples import FAMILIES
 from tests.random_graphs import ALL_TYPES, assert_close, larger_feeds, random_engine_graph, random_graph
+from ynncore.ir.types import DType
 
 
 @pytest.mark.parametrize("types", [("f32",), ALL_TYPES], ids=["f32", "all"])
@@ -37,8 +38,8 @@ def test_a_new_size_needs_no_new_kernel(monkeypatch):
 
 def test_the_graphs_draw_on_every_type_and_on_the_builder_s_operators():
     graphs = [random_engine_graph(seed)[0] for seed in range(200)]
-    types = {str(value.dtype) for graph in graphs for value in graph.values}
-    assert types == set(ALL_TYPES) - {"quantized"}
+    types = {value.dtype for graph in graphs for value in graph.values}
+    assert types == {DType.of(label) for label in ALL_TYPES if label != "quantized"}
     drawn = {type(node.operator).__name__ for graph in graphs for node in graph.nodes}
     families = [examples for name, examples in FAMILIES.items() if name not in ("Quantization", "From files")]
     listed = {type(operator).__name__ for examples in families for operator, _ in examples}

@@ -41,7 +41,9 @@ from ynncore.passes.catalogue import GIVEN_BY_CODE_GENERATION, LEFT_OUT, RULES
 from ynncore.passes.driver import optimize
 from ynncore.passes.duplicates import Duplicates
 
-F16, BF16, F32, I8, U8, I16, I32 = (DType.of(n) for n in ("f16", "bf16", "f32", "i8", "u8", "i16", "i32"))
+F16, BF16, F32, I8, U8, I16, I32 = (
+    DType.of(n) for n in ("f16", "bf16", "f32", "int8", "uint8", "i16", "i32")
+)
 add, sub, mul, div, power = map(Math, (Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.POW))
 neg, exp, sqrt, sigmoid, least, most = map(Math, (Op.NEG, Op.EXP, Op.SQRT, Op.SIGMOID, Op.MIN, Op.MAX))
 relu, real = Clamp(0), Dequantize()

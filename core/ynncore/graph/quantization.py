@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from ynncore.ir.types import Data
+from ynncore.ir.types import Data, DType
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,54 @@ class Quantization:
         scale.flags.writeable = zero_point.flags.writeable = False
         contents = (scale.shape, scale.tobytes(), zero_point.tobytes())
         vars(self).update(scale=scale, zero_point=zero_point, _contents=contents)
+
+    @staticmethod
+    def of_operands(
+        scale: Data, zero_point: Data, rank: int, axis: int | None, block: int | None = None
+    ) -> Quantization | None:
+        """The parameters that an operator reads as tensors, if they are scalars or lie along one axis."""
+        if scale.size == 1 and zero_point.size == 1:
+            return Quantization(scale.reshape(()), zero_point.reshape(()))
+        if axis is None or zero_point.shape not in ((), scale.shape):
+            return None
+        return Quantization(scale, zero_point, axis % rank, block)
+
+    def broadcast(self, shape: Sequence[int]) -> tuple[Data, Data]:
+        """The scale and the zero point, shaped to broadcast against a tensor of this shape."""
+        if self.axis is None:
+            return self.scale, self.zero_point
+        if self.block is not None:
+            blocks = np.arange(shape[self.axis]) // self.block
+            return self.scale.take(blocks, self.axis), self.zero_point.take(blocks, self.axis)
+        later_axes = len(shape) - 1 - self.axis % len(shape)
+        lined_up = (-1,) + (1,) * later_axes
+        return self.scale.reshape(lined_up), self.zero_point.reshape(lined_up)
+
+    def quantize(self, real: Data, dtype: DType) -> Data:
+        """Each real number as its nearest level. Ties go to even, and NaN gives the zero point."""
+        scale, zero = self.broadcast(real.shape)
+        with np.errstate(all="ignore"):
+            steps = np.nan_to_num(real.astype(np.float64) / scale)
+        levels = np.clip(np.rint(steps) + zero, *dtype.limits)
+        return np.asarray(levels).astype(dtype.arithmetic.numpy).astype(dtype.numpy, copy=False)
+
+    def dequantize(self, levels: Data) -> Data:
+        """The real numbers that the levels stand for, as float64."""
+        scale, zero = self.broadcast(levels.shape)
+        widened = levels.astype(DType.of(levels.dtype).arithmetic.numpy, copy=False)
+        return np.asarray((widened.astype(np.float64) - zero) * scale)
+
+    def level(self, real: float, dtype: DType) -> int:
+        """The level of a bound or a fill, under one scale. It is computed in float32, as in XNNPACK."""
+        with np.errstate(over="ignore"):
+            level = np.float32(real) / self.scale + self.zero_point.astype(np.float32)
+        return int(np.rint(np.clip(np.nan_to_num(float(level)), *dtype.limits)))
+
+    def range(self, dtype: DType) -> tuple[float, float]:
+        """The least and the greatest real number that any level stands for."""
+        zero = self.zero_point.astype(np.float64)
+        least, most = dtype.limits
+        return float(((least - zero) * self.scale).min()), float(((most - zero) * self.scale).max())
 
     def __str__(self) -> str:
         if self.axis is None:

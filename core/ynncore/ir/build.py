@@ -186,6 +186,9 @@ def cast(value: Operand, dtype: DType) -> Expr:
                 return const(scalars.convert(np.array(number, source.numpy), source, dtype).item(), dtype)
         case Cast(inner, wide) if wide is inner.dtype.arithmetic and dtype is inner.dtype:
             return inner
+    if value.dtype.is_float and dtype.is_integer and dtype.bits < 8:
+        # Floats saturate, and the step from a byte to the packed type alone would wrap.
+        value = clamp(cast(value, dtype.arithmetic), *dtype.limits)
     # Storage types convert only to and from the type that they are computed in.
     for step in (value.dtype.arithmetic, dtype.arithmetic):
         if step not in (value.dtype, dtype):

@@ -76,9 +76,18 @@ class DType(Enum):
 
     @staticmethod
     def of(description: Any) -> DType:
-        """The type for a label such as "f32", or for anything that `numpy.dtype` takes."""
+        """The type for a label such as "f32", or for anything that `numpy.dtype` takes.
+
+        Labels count bits and NumPy's codes count bytes, so those that could be either are refused.
+        """
         if isinstance(description, DType):
             return description
+        if isinstance(description, str) and description in _AMBIGUOUS:
+            as_bits, as_bytes = _BY_LABEL[description].numpy, np.dtype(description)
+            raise DTypeError(
+                f"{description!r} is ambiguous: NumPy reads it as {as_bytes}, and ynnviz prints it for "
+                f"{as_bits}. Write '{as_bytes}' or '{as_bits}'."
+            )
         if isinstance(description, str) and description in _BY_LABEL:
             return _BY_LABEL[description]
         try:
@@ -89,5 +98,6 @@ class DType(Enum):
 
 
 _BY_LABEL = {dtype.label: dtype for dtype in DType if dtype is not DType.INDEX}
+_AMBIGUOUS = ("i2", "i4", "i8", "u2", "u4", "u8")
 _BY_NUMPY = {dtype.numpy: dtype for dtype in _BY_LABEL.values()}
 INDEX = DType.INDEX

@@ -126,7 +126,7 @@ ON_FLOATS = {Op.ATAN2, Op.COPYSIGN, Op.FMA, *UNARY[UNARY.index(Op.SQRT) : UNARY.
 ON_INTEGERS = {Op.AND, Op.OR, Op.XOR, Op.NOT, Op.SHL, Op.SHR, Op.LEADING_ZEROS, Op.POPCOUNT}
 
 
-@pytest.mark.parametrize("label", ["f32", "f64", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64"])
+@pytest.mark.parametrize("label", ["f32", "f64", "int8", "uint8", "i16", "u16", "i32", "u32", "i64", "u64"])
 @pytest.mark.parametrize("op", Op)
 def test_every_primitive_on_corner_values(op, label):
     dtype = DType.of(label)
@@ -140,7 +140,9 @@ def test_every_primitive_on_corner_values(op, label):
     compare_each(evaluate(load(model), feeds), evaluate(graph, feeds))
 
 
-@pytest.mark.parametrize("label", ["bool", "i4", "u2", "i8", "u8", "i16", "i32", "u32", "i64", "u64", "f16"])
+@pytest.mark.parametrize(
+    "label", ["bool", "int4", "uint2", "int8", "uint8", "i16", "i32", "u32", "i64", "u64", "f16"]
+)
 def test_conversions_saturate(label):
     numbers = np.concatenate([corner_values(DType.F32), np.float32([127.9, -128.9, 2**31, 2**63, 2**64])])
     check_export(Graph({"y": Convert(DType.of(label))(given("x", numbers.size))}), {"x": numbers})
@@ -173,7 +175,7 @@ def test_names_order_and_symbols_survive():
     assert {"stem", "filter3", "filter4"} <= set(loaded.value_names.values())
 
 
-@pytest.mark.parametrize("label", ["i8", "u8", "i4", "u4", "i2"])
+@pytest.mark.parametrize("label", ["int8", "uint8", "int4", "uint4", "int2"])
 @pytest.mark.parametrize("mode", ["static", "dynamic", "weights only"])
 @pytest.mark.parametrize("layer", ["conv", "deconv", "dense", "blocks"])
 def test_quantized_products(layer, mode, label):

@@ -21,7 +21,7 @@ def test_quantize_rounds_half_to_even_and_saturates(result):
     assert result(y, x).tolist() == [-128, -128, 1, 1, 3, 3, 5, 5, 127, 127, 3]
 
 
-@pytest.mark.parametrize("dtype", ["i2", "u2", "i4", "u4", "i8", "u8", "i16", "u16"])
+@pytest.mark.parametrize("dtype", ["int2", "uint2", "int4", "uint4", "int8", "uint8", "i16", "u16"])
 @pytest.mark.parametrize(("axis", "block", "shape"), [(None, None, ()), (0, None, (3,)), (-1, 4, (3, 3))])
 def test_quantize_and_dequantize_follow_their_formulas(result, dtype, axis, block, shape):
     x = random.normal(0, 40, (3, 10)).astype(np.float32)

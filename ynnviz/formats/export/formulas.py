@@ -198,7 +198,7 @@ def _divide(op: Op, a: Expr, b: Expr) -> Expr:
 
 
 def _unsigned(x: Expr) -> Expr:
-    return build.cast(x, DType.of(f"u{x.dtype.bits}"))
+    return build.cast(x, DType.of(f"uint{x.dtype.bits}"))
 
 
 def _shift(op: Op, x: Expr, count: Expr) -> Expr:

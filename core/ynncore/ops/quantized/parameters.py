@@ -50,13 +50,6 @@ def check_quantization(type_: TensorType) -> None:
         raise ArgumentError(f"zero point {wrong[0]} is outside the range of {type_.dtype}, {low} to {high}.")
 
 
-def quantized_level(real: float, quantization: Quantization, dtype: DType) -> int:
-    """The integer nearest to one real number, under per-tensor parameters."""
-    with np.errstate(over="ignore"):
-        level = np.float32(real) / quantization.scale + quantization.zero_point.astype(np.float32)
-    return int(np.rint(np.clip(np.nan_to_num(float(level)), *dtype.limits)))
-
-
 def choose_quantization(
     low: ArrayLike,
     high: ArrayLike,
@@ -81,20 +74,6 @@ def choose_quantization(
     return Quantization(scale, np.asarray(zero), axis, block)
 
 
-def quantize_array(data: Data, quantization: Quantization, dtype: DType) -> Data:
-    """Each real number as its nearest level."""
-    check_quantization(TensorType(dtype, data.shape, quantization))
-    scale, zero, axis = quantization.scale, quantization.zero_point, quantization.axis
-    if axis is not None and quantization.block is not None:
-        blocks = np.arange(data.shape[axis]) // quantization.block
-        scale, zero = scale.take(blocks, axis), zero.take(blocks, axis)
-    elif axis is not None:
-        shape = (-1,) + (1,) * (data.ndim - 1 - axis % data.ndim)
-        scale, zero = scale.reshape(shape), zero.reshape(shape)
-    levels = np.clip(np.rint(data.astype(np.float64) / scale) + zero, *dtype.limits)
-    return np.asarray(levels).astype(dtype.arithmetic.numpy).astype(dtype.numpy, copy=False)
-
-
 def quantize_constant(
     data: Data,
     dtype: DType = DType.I8,
@@ -114,4 +93,4 @@ def quantize_constant(
         others = tuple(other for other in range(real.ndim) if other != axis)
         low, high = real.min(others, initial=0), real.max(others, initial=0)
     quantization = choose_quantization(low, high, dtype, symmetric, axis, block)
-    return constant(quantize_array(real, quantization, dtype), name, quantization)
+    return constant(quantization.quantize(real, dtype), name, quantization)

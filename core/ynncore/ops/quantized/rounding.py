@@ -19,7 +19,7 @@ from ynncore.ops.common.axes import normalize_axis, show_shape
 from ynncore.ops.common.precision import converted
 from ynncore.ops.movement.layout import Movement, Reshape
 from ynncore.ops.pointwise.elementwise import Elementwise, Math
-from ynncore.ops.quantized.parameters import check_quantization, parameter_shape, quantized_level
+from ynncore.ops.quantized.parameters import check_quantization, parameter_shape
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ def levels(quantization: Quantization, dtype: DType, low: float, high: float) ->
         return low, high
     if quantization.axis is not None:
         raise DTypeError(f"a clamp needs one scale for the whole result, not scales {quantization}.")
-    least, most = (quantized_level(bound, quantization, dtype) for bound in (low, high))
+    least, most = (quantization.level(bound, dtype) for bound in (low, high))
     return -math.inf if least == dtype.limits[0] else least, math.inf if most == dtype.limits[1] else most
 
 

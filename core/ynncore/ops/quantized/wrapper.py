@@ -23,7 +23,6 @@ from ynncore.ops.products.convolution import Conv
 from ynncore.ops.products.linear import Matmul
 from ynncore.ops.quantized.convert import Dequantize, Quantize, Requantize, quantization_of
 from ynncore.ops.quantized.dynamic import DynamicQuantize
-from ynncore.ops.quantized.parameters import quantized_level
 from ynncore.ops.quantized.products import (
     Product,
     Zero,
@@ -88,7 +87,7 @@ class Quantized(Composite):
         """Requantizing keeps order, so it may come before an operator that only selects elements."""
         operator = self.operator
         if isinstance(operator, Pad):
-            operator = replace(operator, value=quantized_level(operator.value, output, self.dtype))
+            operator = replace(operator, value=output.level(operator.value, self.dtype))
         requantize = Requantize(output, self.dtype)
         operands = [x if x.type.quantization is None else relabel(requantize(x)) for x in inputs]
         finish = replace(requantize, low=self.low, high=self.high)

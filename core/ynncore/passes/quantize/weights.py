@@ -12,7 +12,7 @@ from ynncore.ir.types import Data, DType
 from ynncore.ops.products.convolution import Conv
 from ynncore.ops.products.deconvolution import Deconv
 from ynncore.ops.products.linear import Matmul
-from ynncore.ops.quantized.parameters import choose_quantization, quantize_array, quantize_constant
+from ynncore.ops.quantized.parameters import choose_quantization, quantize_constant
 from ynncore.ops.quantized.products import output_axis
 from ynncore.passes.stored_weights import contents, unpacking
 
@@ -68,9 +68,7 @@ class WeightQuantizer:
         return [self._made[weights, axis]]
 
     def _stored(self, value: Value, real: Data, quantization: Quantization, dtype: DType) -> Value:
-        return constant(
-            quantize_array(real, quantization, dtype), self._graph.value_names[value], quantization
-        )
+        return constant(quantization.quantize(real, dtype), self._graph.value_names[value], quantization)
 
     def _real(self, node: Node, position: int) -> Data:
         real = contents(node.inputs[position]).astype(np.float32, copy=False)

@@ -41,11 +41,10 @@ def _parameters(node: Node, axis: int | None, block: int | None) -> Quantization
         return Obstacle(node, "given a quantized type", "its scale or zero point is not a constant")
     if scale.dtype is not DType.F32 or not DType.of(zero.dtype).is_integer:
         return Obstacle(node, "given a quantized type", "that needs a float32 scale and integer levels")
-    if scale.data.size == 1 and zero.size == 1:
-        return Quantization(scale.data.reshape(()), zero.reshape(()))
-    if axis is None or zero.shape not in ((), scale.shape):
-        return Obstacle(node, "given a quantized type", "its parameters do not lie along one axis")
-    return Quantization(scale.data, zero, axis % x.rank, block)
+    quantization = Quantization.of_operands(scale.data, zero, x.rank, axis, block)
+    return quantization or Obstacle(
+        node, "given a quantized type", "its parameters do not lie along one axis"
+    )
 
 
 @rule(DequantizeLinear)

@@ -15,7 +15,6 @@ from ynncore.ops.products.convolution import Conv
 from ynncore.ops.products.linear import Matmul
 from ynncore.ops.quantized.convert import Dequantize
 from ynncore.ops.quantized.dynamic import DequantizeLinear
-from ynncore.ops.quantized.parameters import quantize_array
 from ynncore.ops.quantized.rounding import aligned
 from ynncore.ops.quantized.wrapper import Quantized
 from ynncore.passes.rebuild import Rebuilder, derive
@@ -77,7 +76,7 @@ def _real_and_zero(stored: Value, path: list[Node]) -> tuple[Data, Data]:
     """The numbers that a constant stands for, and how it stores a zero."""
     if (quantization := stored.type.quantization) is not None:
         real = contents(Dequantize()(stored))
-        return real, quantize_array(np.zeros_like(real), quantization, stored.dtype)
+        return real, quantization.quantize(np.zeros_like(real), stored.dtype)
     zero = np.zeros((), stored.dtype.numpy)
     if not path or not isinstance(reading := path[0].operator, DequantizeLinear):
         return contents(stored), zero

@@ -148,4 +148,6 @@ def cast(call: NodeArguments) -> Value:
     if dtype.is_float and dtype.bits == 8 and call.attribute("saturate", 1):
         most = float(ml_dtypes.finfo(dtype.numpy).max)  # type: ignore[no-untyped-call]
         x = Clamp(-most, most)(converted(x, DType.F32))
+    if x.dtype.is_float and dtype.is_integer and dtype.bits < 8:
+        x = Convert(DType.I32)(x)  # ONNX keeps the low bits of a float that does not fit, where ours saturate
     return Convert(dtype)(x)
