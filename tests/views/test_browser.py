@@ -11,8 +11,8 @@ from tests.views import exploring
 from tests.views.drawings import MARKUP_NAMES, ODD_NAMES, chain, made_up_profile
 from tests.views.exploring import box
 from ynncore.ir.traverse import resolve
+from ynncore.performance.measurement import Measurement
 from ynncore.stages.node_work import node_bytes, node_flops
-from ynnviz.views.profile.measurement import Measurement
 from ynnviz.views.profile.pictures import draw_profile
 
 

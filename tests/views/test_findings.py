@@ -7,12 +7,12 @@ import pytest
 
 import ynnviz as yv
 from tests.views.drawings import chain, groups, made_up_profile, texts
+from ynncore.performance.measurement import Measurement, operator_times
 from ynncore.runtime.profiling.times import KernelTime, Spread, StageTime, TimeSlice
 from ynncore.tuning import machine
 from ynnviz.views import style
 from ynnviz.views.profile.difference import draw_time_difference, graph_changes
 from ynnviz.views.profile.findings import find
-from ynnviz.views.profile.measurement import Measurement, operator_times
 
 
 @pytest.fixture(autouse=True)

@@ -24,9 +24,9 @@ from ynncore.ir.expr import Op, Symbol
 from ynncore.ir.types import DType
 from ynncore.ops.pointwise.elementwise import Math
 from ynncore.ops.products.convolution import Conv
+from ynncore.stages.families import family_of
 from ynnviz.formats.load import load
 from ynnviz.views import style
-from ynnviz.views.graph.describe import family_of
 from ynnviz.views.graph.drawing import draw_graph
 from ynnviz.views.graph.layout import lay_out
 

@@ -10,10 +10,10 @@ import pytest
 
 from tests.views.drawings import MARKUP_NAMES, chain, groups, made_up_profile, source, texts
 from ynncore.graph.node import constant
+from ynncore.performance.measurement import Measurement
 from ynncore.stages.records import Decision, Line
 from ynnviz.views import progress, style
 from ynnviz.views.graph.tensor import draw_tensor
-from ynnviz.views.profile.measurement import Measurement
 from ynnviz.views.profile.pictures import draw_profile, profile_text
 from ynnviz.views.schedule.loops import draw_outline
 

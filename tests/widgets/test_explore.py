@@ -10,7 +10,7 @@ import pytest
 
 import ynnviz as yv
 from tests.views.drawings import MARKUP_NAMES, offline_state, texts
-from ynnviz.widgets.what_if import resized
+from ynncore.performance.feeds import resized
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +36,7 @@ def test_a_profile_prints_draws_and_pickles(profile):
     bundle = profile._repr_mimebundle_()
     assert bundle["text/html"].count("<svg") == 3
     assert "<script" not in bundle["text/html"]
-    assert "dense 'head'" in bundle["text/plain"]
+    assert "head + relu" in bundle["text/plain"]
     assert pickle.loads(pickle.dumps(profile)).records() == profile.records()
 
 
@@ -69,7 +69,7 @@ def test_exports_keep_odd_names_as_text(tmp_path):
     events = [e for e in json.loads((tmp_path / "p.json").read_text())["traceEvents"] if e["ph"] == "X"]
     assert {name for event in events for name in event["args"]["operators"]} == set(names)
     assert [event["ts"] * 1e3 for event in events] == pytest.approx([s.start_ns for s in profile.timeline])
-    assert "dense '$\\frac$'" in texts((tmp_path / "p.svg").read_text(encoding="utf-8"))
+    assert "$\\frac$" in texts((tmp_path / "p.svg").read_text(encoding="utf-8"))
 
 
 def test_controls_run_nothing_until_asked_and_runs_stay(profile):

@@ -43,9 +43,9 @@ def _size(text: str) -> tuple[str, int]:
 
 def run(options: argparse.Namespace) -> int:
     from ynncore.graph.sizes import checked_sizes, stand_in_sizes
+    from ynncore.performance.feeds import made_up_feeds
     from ynnviz.views.explorer.content import Content
     from ynnviz.views.explorer.page import explorer_document
-    from ynnviz.widgets.what_if import made_up_feeds
 
     output, title = output_path(options), Path(options.model).name
     graph = _model(options.model)

@@ -14,6 +14,8 @@ import ipywidgets
 from ynncore.errors import ArgumentError, Error
 from ynncore.graph.node import Node
 from ynncore.graph.sizes import checked_sizes
+from ynncore.performance.measurement import Measurement
+from ynncore.performance.what_if import AS_WRITTEN, PRECISIONS, Bench, Progress, Settings
 from ynncore.runtime.runtime import thread_count
 from ynncore.target.cpu import usable_cores
 from ynnviz.views import style
@@ -23,9 +25,7 @@ from ynnviz.views.explorer.forms import FORMS
 from ynnviz.views.explorer.page import explorer_document, first_state
 from ynnviz.views.markup import NodeIds
 from ynnviz.views.picture import save_as
-from ynnviz.views.profile.measurement import Measurement
 from ynnviz.widgets.surface import Stopped, Surface, Worker
-from ynnviz.widgets.what_if import AS_WRITTEN, PRECISIONS, Bench, Progress, Settings
 
 _SAVED = ("sizes", "selected", "form", "colour", "run", "baseline")
 

@@ -15,9 +15,9 @@ from ynnviz.api.common.feeding import merged_feeds
 from ynnviz.api.common.naming import nodes_named
 
 if TYPE_CHECKING:
+    from ynncore.performance.measurement import Measurement
     from ynnviz.api.results.profile import Profile
     from ynnviz.views.picture import Picture
-    from ynnviz.views.profile.measurement import Measurement
     from ynnviz.widgets.explorer import Explorer
 
 
@@ -47,9 +47,9 @@ class Exploring(GraphBase):
         kernels that stand for no operator here.
         """
         from ynncore.graph.sizes import checked_sizes
+        from ynncore.performance.measurement import Measurement
         from ynnviz.api.results.profile import Profile
         from ynnviz.formats.profiles import load_profile
-        from ynnviz.views.profile.measurement import Measurement
 
         found = load_profile(self.engine, path, {} if sizes is None else checked_sizes(self.engine, sizes))
         return Profile.of(Measurement(found.profile, device=found.runtime, statistic=found.statistic))
@@ -72,10 +72,10 @@ def open_explorer(
     graph: Graph, feeds: Mapping[str, Data], sizes: Mapping[str, int], measurements: Sequence[Measurement]
 ) -> Explorer:
     """The last measurement, if any, is of `graph` itself."""
+    from ynncore.performance.what_if import Bench
     from ynnviz.api.results.profile import Profile
     from ynnviz.views.explorer.content import Content
     from ynnviz.widgets.explorer import Explorer
-    from ynnviz.widgets.what_if import Bench
 
     bench = Bench(graph, feeds, measurements[-1].runtime if measurements else None)
     content = Content(graph, sizes, measurements)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ynncore.errors import ArgumentError, UnsupportedError
 from ynncore.graph.feeds import as_inputs
+from ynncore.performance.measurement import Measurement
 from ynncore.runtime.profiling import times as engine
 from ynncore.runtime.profiling.times import KernelTime, Spread, TimeSlice
 from ynnviz.api.graph.exploring import open_explorer
@@ -20,7 +21,7 @@ from ynnviz.views.profile import pictures as views
 from ynnviz.views.profile.difference import draw_time_difference
 from ynnviz.views.profile.findings import Finding, find
 from ynnviz.views.profile.functions import FunctionTimes
-from ynnviz.views.profile.measurement import Measurement
+from ynnviz.views.profile.words import settings_text
 from ynnviz.views.report import Report
 
 if TYPE_CHECKING:
@@ -136,7 +137,7 @@ class Profile(Report):
             "timeline": lambda: views.draw_timeline(self._timed().profile),
             "graph": lambda: views.draw_times(data),
             "types": lambda: charts.draw_types(measurement),
-            "spread": lambda: charts.draw_spread([(measurement.label, data)]),
+            "spread": lambda: charts.draw_spread([(settings_text(measurement), data)]),
             "roofline": lambda: charts.draw_roofline(data, measurement.limits),
         }
         if not isinstance(name, str) or name not in makers:

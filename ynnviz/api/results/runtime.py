@@ -101,7 +101,7 @@ class Runtime:
 
     def explore(self, feeds: Mapping[str, Any] | None = None, /, **named: Any) -> Explorer:
         """The live explorer, on the given inputs, else those that `setup` bound, else made-up ones."""
-        from ynnviz.widgets.what_if import made_up_feeds
+        from ynncore.performance.feeds import made_up_feeds
 
         given = merged_feeds(feeds, named) or self.inputs or made_up_feeds(self.engine.graph, self.sizes)
         return self.profile(given).explore()

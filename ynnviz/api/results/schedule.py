@@ -18,17 +18,18 @@ from ynncore.stages.records import Decision, Directive, Line
 from ynnviz.api.common.answer import Answer
 from ynnviz.api.common.feeding import merged_feeds
 from ynnviz.api.results.directives import Directives
+from ynnviz.api.results.lowering import Lowering
 from ynnviz.views import markup, style
 from ynnviz.views.picture import Picture
 from ynnviz.views.report import Report
 from ynnviz.views.schedule.loops import draw_schedule
+from ynnviz.views.schedule.lowering import MACHINE_STEPS
 
 if TYPE_CHECKING:
     from ynncore.reports.recomputation import Elements
     from ynncore.reports.tracing import Trace
     from ynncore.tuning.search import Search
     from ynnviz.views.animation.player import Animation
-    from ynnviz.views.schedule.lowering import Lowering
 
 
 class Schedule(Directives, Report):
@@ -118,7 +119,6 @@ class Schedule(Directives, Report):
         from ynncore.codegen.interface import interface_of
         from ynncore.codegen.native import assembly
         from ynncore.reports.lowering_steps import LoweringStep, lowering_steps
-        from ynnviz.views.schedule.lowering import MACHINE_STEPS, Lowering
 
         engine = self.engine
         name = stored_named(engine.pipeline, self.stages[-1] if stage is None else stage)

@@ -13,8 +13,8 @@ from ynncore.ops.movement.layout import Transpose
 from ynncore.ops.products.convolution import Conv
 from ynncore.ops.products.linear import Matmul
 from ynncore.passes.stored_weights import static_values
+from ynncore.stages.families import family_of
 from ynnviz.debug.run.storage import Encoding, changes_storage, core_operator
-from ynnviz.views.graph.describe import family_of
 
 INPUT, WEIGHTED, MOVEMENT = "input", ("convolution", "matrix product"), "data movement"
 

@@ -15,9 +15,10 @@ import numpy as np
 
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
+from ynncore.stages.families import family_of
 from ynnviz.views import style
 from ynnviz.views.explorer.details import sample
-from ynnviz.views.graph.describe import FAMILIES, family_of
+from ynnviz.views.graph.describe import FAMILY_COLOURS
 
 Colouring = dict[str, Any]
 
@@ -37,8 +38,8 @@ def by_number(graph: Graph, numbers: Mapping[Node, float], unit: str = "") -> Co
 
 
 def by_family(graph: Graph) -> Colouring:
-    order = sorted(FAMILIES, key=lambda family: family != "cannot run")
-    colours = {family: style.tint(FAMILIES[family], 0.25) for family in order}
+    order = sorted(FAMILY_COLOURS, key=lambda family: family != "cannot run")
+    colours = {family: style.tint(FAMILY_COLOURS[family], 0.25) for family in order}
     return by_class(graph, {node: family_of(node) for node in graph.nodes}, colours)
 
 

@@ -12,6 +12,7 @@ from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
 from ynncore.passes.driver import optimize
 from ynncore.passes.history import History
+from ynncore.performance.measurement import Measurement
 from ynncore.stages.node_work import node_bytes, node_flops
 from ynnviz.views import style
 from ynnviz.views.explorer import colourings, forms
@@ -23,7 +24,6 @@ from ynnviz.views.graph.drawing import summary
 from ynnviz.views.markup import NodeIds
 from ynnviz.views.profile.charts import draw_roofline, draw_spread
 from ynnviz.views.profile.findings import find
-from ynnviz.views.profile.measurement import Measurement
 from ynnviz.views.schedule.loops import draw_schedule
 from ynnviz.views.schedule.memory import draw_memory
 

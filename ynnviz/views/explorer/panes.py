@@ -8,11 +8,7 @@ from typing import Any
 
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
-from ynnviz.views import style
-from ynnviz.views.graph.describe import work_label
-from ynnviz.views.markup import NodeIds, escape, node_attribute
-from ynnviz.views.profile.findings import Finding
-from ynnviz.views.profile.measurement import (
+from ynncore.performance.measurement import (
     Measurement,
     counterparts,
     kernel_total,
@@ -20,7 +16,12 @@ from ynnviz.views.profile.measurement import (
     stages_in,
     times_on,
 )
+from ynnviz.views import style
+from ynnviz.views.graph.describe import work_label
+from ynnviz.views.markup import NodeIds, escape, node_attribute
+from ynnviz.views.profile.findings import Finding
 from ynnviz.views.profile.pictures import headlines
+from ynnviz.views.profile.words import settings_text
 
 _MOST_FINDINGS = 40
 
@@ -47,7 +48,7 @@ class Panes:
         measurement, times = self._measurement, times_on(self._graph, self._measurement)
         shared = [ids for stage in stages_in(self._profile) if len(ids := self.ids(stage.nodes)) > 1]
         return {
-            "label": measurement.label,
+            "label": settings_text(measurement),
             "facts": headlines(measurement),
             "sizes": self._profile.sizes,
             "total": list(vars(self._profile.total).values()),
@@ -63,10 +64,10 @@ class Panes:
         fills = [style.heat(kernel.time.median_ns / longest) for kernel in profile.kernels]
         kernels = [
             {
-                "name": style.printable(kernel.name),
+                "name": style.printable(kernel.label or kernel.name),
                 "label": work_label(profile.graph, nodes_in(kernel))
-                if nodes_in(kernel)
-                else style.printable(kernel.name),
+                if nodes_in(kernel) and not kernel.label
+                else style.printable(kernel.label or kernel.name),
                 "ids": self.ids(nodes_in(kernel)),
                 "fill": fill,
                 "ink": style.ink_on(fill),

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import zip_longest
 
 from ynnviz.views import style
-from ynnviz.views.graph.describe import FAMILIES
+from ynnviz.views.graph.describe import FAMILY_COLOURS
 from ynnviz.views.graph.diagram import Box
 from ynnviz.views.scene import Point, Rectangle, Shape, Text, text_width
 
@@ -24,7 +24,7 @@ def plain_fill(box: Box) -> str:
     """The colour of a box that stands for no number."""
     if box.role in ("input", "output"):
         return style.PAPER
-    return style.tint(FAMILIES[box.family]) if box.family else style.NEUTRAL
+    return style.tint(FAMILY_COLOURS[box.family]) if box.family else style.NEUTRAL
 
 
 def _heading_width(box: Box) -> float:

@@ -5,55 +5,22 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from enum import Enum
-from weakref import WeakKeyDictionary
 
 from ynncore.graph.graph import Graph
-from ynncore.graph.node import Node, Signature, Value
+from ynncore.graph.node import Node, Value
 from ynncore.graph.operator import Unknown
 from ynncore.graph.quantization import Quantization
-from ynncore.ir.expr import Apply, Guard, Op, Previous, Read, Reduce
-from ynncore.ir.opaque import Opaque
-from ynncore.ir.stage import Stage
-from ynncore.ir.traverse import walk
-from ynncore.stages.node_work import node_stages
+from ynncore.stages.families import FAMILIES, family_of
 from ynnviz.views import style
 
-FAMILIES = {
-    "weighted sum": style.BLUE,
-    "reduction": style.GREEN,
-    "elementwise": style.ORANGE,
-    "data movement": style.PURPLE,
-    "Python function": style.YELLOW,
-    "cannot run": style.VERMILION,
-}
-"""Kinds of operator and their colours. A composite is of the first kind that any of its parts is."""
-
+FAMILY_COLOURS = dict(
+    zip(
+        FAMILIES,
+        (style.BLUE, style.GREEN, style.ORANGE, style.PURPLE, style.YELLOW, style.VERMILION),
+        strict=True,
+    )
+)
 _LONGEST_NAME = 36
-_families: WeakKeyDictionary[Signature, str] = WeakKeyDictionary()
-
-
-def family_of(node: Node) -> str:
-    """A key of `FAMILIES`, read from the operator's definition, so that a user's own operator has one."""
-    if isinstance(node.operator, Unknown):
-        return "cannot run"
-    if node.signature not in _families:
-        parts = node.signature.decomposition
-        found = set(map(family_of, parts.nodes)) if parts else set(map(_stage_family, node_stages(node)))
-        _families[node.signature] = next((name for name in FAMILIES if name in found), "data movement")
-    return _families[node.signature]
-
-
-def _stage_family(stage: Stage) -> str:
-    if isinstance(stage, Opaque):
-        return "Python function"
-    body = stage.body
-    parts = list(walk(body))
-    if any(isinstance(part, Reduce | Previous) for part in parts):
-        products = any(isinstance(part, Apply) and part.op is Op.MUL for part in parts)
-        return "weighted sum" if products and len(stage.sources) > 1 else "reduction"
-    while isinstance(body, Guard):
-        body = body.then
-    return "data movement" if isinstance(body, Read) else "elementwise"
 
 
 def short_name(name: str, limit: int = _LONGEST_NAME) -> str:
@@ -131,6 +98,6 @@ def operator_list(graph: Graph, nodes: Sequence[Node], limit: int = 4) -> str:
 
 def work_label(graph: Graph, nodes: Sequence[Node]) -> str:
     """The operator that does the most work by its kind, and the kinds of those that run with it."""
-    main, *others = sorted(nodes, key=lambda node: list(FAMILIES).index(family_of(node)))
+    main, *others = sorted(nodes, key=lambda node: FAMILIES.index(family_of(node)))
     inlined = [node.operator.label for node in others] if len(others) < 3 else [f"{len(others)} more"]
     return " + ".join((operator_list(graph, [main]), *inlined))

@@ -10,6 +10,7 @@ from typing import Literal
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value
 from ynncore.graph.operator import Unknown
+from ynncore.stages.families import family_of
 from ynnviz.views import style
 from ynnviz.views.graph import describe
 from ynnviz.views.graph.repeats import NodeRun
@@ -87,7 +88,7 @@ class Boxes:
             tuple(style.shorten(text, 72) for text in _at_most(results, 4)),
             (owner,),
             describe.node_details(self._graph, owner),
-            describe.family_of(node),
+            family_of(node),
             frame,
         )
 

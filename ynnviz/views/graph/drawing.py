@@ -11,7 +11,7 @@ from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
 from ynnviz.views import style
 from ynnviz.views.graph.cards import SMALL, card_shapes, card_size, plain_fill
-from ynnviz.views.graph.describe import FAMILIES
+from ynnviz.views.graph.describe import FAMILY_COLOURS
 from ynnviz.views.graph.diagram import Box, Diagram
 from ynnviz.views.graph.layout import ARROWHEAD, LayoutProblem, lay_out
 from ynnviz.views.graph.repeats import collapsed_runs
@@ -73,7 +73,9 @@ def draw_graph(
         )
     if fills is None:
         families = {box.family for box in diagram.boxes}
-        legend = [(name, style.tint(colour, 0.6)) for name, colour in FAMILIES.items() if name in families]
+        legend = [
+            (name, style.tint(colour, 0.6)) for name, colour in FAMILY_COLOURS.items() if name in families
+        ]
     return Picture.of_scene(
         Scene(layout.width, layout.height, groups),
         title,

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ynncore.performance.measurement import Measurement, kernel_total, nodes_in
 from ynncore.runtime.profiling.times import Profile
 from ynnviz.views import style
 from ynnviz.views.figures import Tag, new_figure
 from ynnviz.views.graph.describe import operator_list
 from ynnviz.views.markup import NodeIds
 from ynnviz.views.picture import Picture
-from ynnviz.views.profile.measurement import Measurement, kernel_total, nodes_in
 
 if TYPE_CHECKING:
     from ynncore.tuning.machine import Limits
@@ -50,7 +50,7 @@ def draw_roofline(profile: Profile, limits: Limits) -> Picture:
             axes.plot(intensity, speed, "o", ms=size, mfc=colour, mec=style.MUTED, mew=0.7, gid=gid)
             words = f"{style.duration(time)} · {speed:.3g} GFLOP/s · {intensity:.3g} FLOP/byte"
             operators = operator_list(profile.graph, nodes_in(kernel), 12)
-            tags[gid] = Tag(ids(nodes_in(kernel)), f"{kernel.name}\n{operators}\n{words}")
+            tags[gid] = Tag(ids(nodes_in(kernel)), f"{kernel.label or kernel.name}\n{operators}\n{words}")
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter("{x:g}")
             axis.set_minor_formatter("")

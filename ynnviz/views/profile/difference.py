@@ -8,12 +8,13 @@ import numpy as np
 
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value
+from ynncore.performance.measurement import Measurement, times_on
 from ynncore.runtime.profiling.times import Spread
 from ynnviz.views import style
 from ynnviz.views.graph.describe import operator_list
 from ynnviz.views.graph.drawing import draw_graph
 from ynnviz.views.picture import Picture
-from ynnviz.views.profile.measurement import Measurement, times_on
+from ynnviz.views.profile.words import settings_text
 
 CHANGES = {
     "added": style.tint(style.GREEN, 0.45),
@@ -63,8 +64,8 @@ def draw_time_difference(measurement: Measurement, baseline: Measurement) -> Pic
         fills={node: style.diverging(change / most) for node, change in changes.items()},
         notes={node: "≈ " * (node in apportioned) + change_text(*pair) for node, pair in pairs.items()},
         title="Change in time",
-        caption=f"{style.duration(total.median_ns)} ({measurement.label}) against "
-        f"{style.duration(before.median_ns)} ({baseline.label}): {change_text(total, before)}",
+        caption=f"{style.duration(total.median_ns)} ({settings_text(measurement)}) against "
+        f"{style.duration(before.median_ns)} ({settings_text(baseline)}): {change_text(total, before)}",
         legend=legend,
     )
 

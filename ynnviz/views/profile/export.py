@@ -10,10 +10,11 @@ from typing import Any
 
 from ynncore.errors import ArgumentError
 from ynncore.ir.traverse import resolve
+from ynncore.performance.measurement import Measurement, OperatorTime, nodes_in
 from ynncore.runtime.profiling.times import Spread
 from ynncore.stages.node_work import node_bytes, node_flops
 from ynnviz.views import style
-from ynnviz.views.profile.measurement import Measurement, OperatorTime, nodes_in
+from ynnviz.views.profile.words import settings_text
 
 Record = dict[str, Any]
 _SUMMED = ("median_ns", "low_ns", "high_ns", "flops", "bytes")
@@ -32,6 +33,7 @@ def _stages(measurement: Measurement) -> list[Record]:
         {
             "kernel": kernel.name,
             "stage": stage.name,
+            "label": stage.label or stage.name,
             "operators": [names[node] for node in stage.nodes],
             **vars(stage.time),
             "flops": stage.flops,
@@ -91,7 +93,7 @@ def chrome_trace(measurement: Measurement) -> str:
     names = profile.graph.node_names
     operators = [[names[node] for node in nodes_in(kernel)] for kernel in profile.kernels]
     events: list[Record] = [
-        {"ph": "M", "pid": 1, "name": "process_name", "args": {"name": measurement.label}}
+        {"ph": "M", "pid": 1, "name": "process_name", "args": {"name": settings_text(measurement)}}
     ]
     events += [
         {"ph": "M", "pid": 1, "tid": thread + 1, "name": "thread_name", "args": {"name": f"thread {thread}"}}
@@ -103,7 +105,7 @@ def chrome_trace(measurement: Measurement) -> str:
             "pid": 1,
             "tid": piece.thread + 1,
             "cat": "kernel",
-            "name": profile.kernels[piece.kernel].name,
+            "name": profile.kernels[piece.kernel].label or profile.kernels[piece.kernel].name,
             "ts": piece.start_ns / 1e3,
             "dur": (piece.end_ns - piece.start_ns) / 1e3,
             "args": {"operators": operators[piece.kernel], "tiles": piece.tiles},

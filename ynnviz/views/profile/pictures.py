@@ -7,6 +7,14 @@ from collections.abc import Sequence
 
 from ynncore.graph.node import Node
 from ynncore.ops.user.calls import FunctionCall
+from ynncore.performance.measurement import (
+    Measurement,
+    kernel_total,
+    nodes_in,
+    operator_times,
+    stage_work,
+    stages_in,
+)
 from ynncore.runtime.profiling.times import Profile, Spread, StageTime
 from ynnviz.views import style
 from ynnviz.views.figures import Tag, new_figure
@@ -16,14 +24,6 @@ from ynnviz.views.markup import NodeIds
 from ynnviz.views.page import Page
 from ynnviz.views.picture import Picture
 from ynnviz.views.profile.functions import draw_functions
-from ynnviz.views.profile.measurement import (
-    Measurement,
-    kernel_total,
-    nodes_in,
-    operator_times,
-    stage_work,
-    stages_in,
-)
 
 _MOST_BARS = 12
 _WIDTH = 10
@@ -107,7 +107,7 @@ def draw_ranking(profile: Profile, statistic: str = "median") -> Picture:
             axes.text((time.high_ns + reach / 70) / scale, row, words, va="center", size=8)
             sharing = f"\nThese {_SHARING}." * (len(stage.nodes) > 1)
             operators = operator_list(profile.graph, stage.nodes, 12)
-            tooltip = f"{stage.name}\n{operators}\n{words}\nmiddle half {_quartiles(time)}{sharing}"
+            tooltip = f"{labels[stage]}\n{operators}\n{words}\nmiddle half {_quartiles(time)}{sharing}"
             tags[f"bar{row}"] = Tag(ids(stage.nodes), tooltip)
         axes.set_yticks(range(len(shown)), [style.shorten(labels[stage], 68) for stage in shown])
         axes.tick_params(axis="y", length=0)
@@ -142,7 +142,7 @@ def draw_timeline(profile: Profile) -> Picture:
             axes.add_collection(PolyCollection(corners, fc=colour, ec=style.MUTED, lw=0.5, gid=gid))
             operators = operator_list(profile.graph, nodes_in(kernel), 12)
             cost = f"{style.duration(kernel.time.median_ns)}, moving {style.byte_size(kernel.bytes_moved)}"
-            tags[gid] = Tag(ids(nodes_in(kernel)), f"{kernel.name}\n{operators}\n{cost}")
+            tags[gid] = Tag(ids(nodes_in(kernel)), f"{kernel.label or kernel.name}\n{operators}\n{cost}")
         labels = [f"thread {thread} · {time / end:.0%} busy" for thread, time in enumerate(busy)]
         axes.set_yticks(range(profile.threads), labels)
         axes.tick_params(axis="y", length=0)
@@ -176,7 +176,9 @@ def _ranked(profile: Profile) -> list[StageTime]:
 
 
 def _labels(profile: Profile) -> dict[StageTime, str]:
-    """A stage goes by the operators that do most of their work in it, or with none by its own name."""
+    """Another runtime's stage goes by the operators that do most of their work in it, or by its own name."""
+    if all(stage.label for stage in stages_in(profile)):
+        return {stage: style.printable(stage.label) for stage in stages_in(profile)}
     work = dict(zip(stages_in(profile), stage_work(profile), strict=True))
     homes: dict[Node, StageTime] = {}
     for stage, amounts in work.items():

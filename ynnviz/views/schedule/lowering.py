@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Iterator, Sequence
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ynncore.errors import ArgumentError
 from ynncore.reports.lowering_steps import LoweringStep
@@ -13,15 +13,12 @@ from ynnviz.views import markup, style
 from ynnviz.views.markup import escape
 from ynnviz.views.picture import save_as
 
-if TYPE_CHECKING:
-    from ipywidgets import VBox
-
 MACHINE_STEPS = ("LLVM IR", "assembly")
 _MOST_LINES = 1500
 
 
-class Lowering:
-    """The steps of one kernel, by position or name. It draws itself, and `explore` gives a slider."""
+class LoweringView:
+    """The steps of one kernel, by position or name. It draws itself."""
 
     def __init__(self, kernel: str, steps: Sequence[LoweringStep]) -> None:
         self.kernel, self.steps = kernel, tuple(steps)
@@ -79,21 +76,9 @@ class Lowering:
     def html(self) -> str:
         return self._html("".join(self._section(position, position == 0) for position in range(len(self))))
 
-    def explore(self) -> VBox:
-        """A widget whose slider goes through the steps."""
-        from ipywidgets import HTML, SelectionSlider, VBox
-
-        slider, view = (
-            SelectionSlider(options=self.names, description="step", layout={"width": "520px"}),
-            HTML(),
-        )
-
-        def show(change: object = None) -> None:
-            view.value = markup.styled(self._html(self._section(slider.index, True)))
-
-        slider.observe(show, "index")
-        show()
-        return VBox([slider, view])
+    def step_html(self, position: int) -> str:
+        """One step alone, unfolded."""
+        return self._html(self._section(position, True))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write every step as .html or .txt."""

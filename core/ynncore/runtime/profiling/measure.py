@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from time import perf_counter_ns
 
 import numpy as np
 
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data
+from ynncore.reports.labels import Label, kernel_label, stage_labels
 from ynncore.runtime.binding import Binding
 from ynncore.runtime.launch_plan import LaunchPlan
 from ynncore.runtime.memory.allocation import address_of, allocate
@@ -34,10 +36,10 @@ def measure(binding: Binding, threads: int, runs: int | None) -> Profile:
     spans = np.array([_timed(binding, address) for address in list(map(address_of, words))])
     totals = spans[:, 1] - spans[:, 0]
     typical = int(np.argmin(abs(totals - np.median(totals))))
-    kernels, timeline = [], []
+    kernels, timeline, labels = [], [], stage_labels(layout.executable.schedule.pipeline)
     for number, (step, records) in enumerate(zip(layout.executable.steps, layout.records, strict=True)):
         stamps = words[:, records.first : records.log].reshape(runs, records.threads, records.words)
-        kernels.append(_kernel_time(layout, step, stamps))
+        kernels.append(_kernel_time(layout, step, stamps, labels))
         timeline += _slices(number, records, words[typical], int(spans[typical, 0]))
     graph = layout.executable.graph
     return Profile(
@@ -49,7 +51,7 @@ def measure(binding: Binding, threads: int, runs: int | None) -> Profile:
         tuple(kernels),
         tuple(timeline),
         tuple(map(float, totals)),
-        tuple(name for name, array in binding.inputs.items() if _has_subnormals(array)),
+        tuple(name for name, array in binding.inputs.items() if count_subnormals(array)),
     )
 
 
@@ -68,10 +70,11 @@ def _slices(kernel: int, records: Records, words: Data, origin: int) -> list[Tim
     ]
 
 
-def _has_subnormals(array: Data) -> bool:
+def count_subnormals(array: Data) -> int:
+    """Narrower floats have none that matter, since arithmetic widens them."""
     if array.dtype not in (np.float32, np.float64):
-        return False
-    return bool(((array != 0) & (abs(array) < np.finfo(array.dtype).smallest_normal)).any())
+        return 0
+    return int(np.count_nonzero((array != 0) & (abs(array) < np.finfo(array.dtype).smallest_normal)))
 
 
 def _timed(binding: Binding, records: int) -> tuple[int, int]:
@@ -91,15 +94,22 @@ def _warm_up(binding: Binding) -> int:
     return max(min(times), 1)
 
 
-def _kernel_time(layout: LaunchPlan, step: Launch, stamps: Data) -> KernelTime:
+def _kernel_time(layout: LaunchPlan, step: Launch, stamps: Data, labels: Mapping[str, Label]) -> KernelTime:
     """`stamps` is indexed by run, thread and word."""
     ends = stamps[:, :, t.LAST_NS].max(1, keepdims=True)
     starts = np.where(stamps[:, :, t.TILES_RUN] > 0, stamps[:, :, t.FIRST_NS], ends).min(1, keepdims=True)
     busy = stamps[:, :, t.STAGE_NS : t.STAGE_NS + len(step.stages)].sum(1)
     shares = (ends - starts) * (busy / np.maximum(busy.sum(1, keepdims=True), 1))
     stages = [
-        StageTime(stage.name, stage.nodes, Spread.of(shares[:, number]), resolve(flops(stage), layout.sizes))
+        StageTime(
+            stage.name,
+            stage.nodes,
+            Spread.of(shares[:, number]),
+            resolve(flops(stage), layout.sizes),
+            labels[stage.name].text,
+        )
         for number, stage in enumerate(step.stages)
     ]
     moved = sum(layout.values[size] for size in step.sizes.values())
-    return KernelTime(step.name, Spread.of(ends - starts), tuple(reversed(stages)), moved)
+    label = kernel_label(labels[stage.name] for stage in reversed(step.stages))
+    return KernelTime(step.name, Spread.of(ends - starts), tuple(reversed(stages)), moved, label)

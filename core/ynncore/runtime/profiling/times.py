@@ -33,6 +33,8 @@ class StageTime:
     nodes: tuple[Node, ...]
     time: Spread
     flops: int
+    label: str = ""
+    """The work that it does, such as "stem + relu". Another runtime's stages have none."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class KernelTime:
     time: Spread
     stages: tuple[StageTime, ...]
     bytes_moved: int
+    label: str = ""
 
 
 @dataclass(frozen=True)

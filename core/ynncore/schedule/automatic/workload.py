@@ -43,6 +43,12 @@ class Stream:
     is_packable: bool
 
 
+def vector_lanes(stage: Stored, target: Target) -> int:
+    """How many of the widest values that a stage computes with fit in one register."""
+    values = (node for node in stage.parts if node.dtype is not INDEX and not isinstance(node, Const))
+    return target.vector_bytes // max((node.dtype.bytes for node in values), default=4)
+
+
 class Workload:
     def __init__(
         self, stage: Stored, arrangements: Mapping[Array, Arrangement], typical: Typical, target: Target
@@ -51,8 +57,7 @@ class Workload:
         self.extents = {axis: typical(size) for axis, size in stage.interior.items()}
         self.extents |= {axis: typical(axis.size) for axis in stage.reduction_axes}
         self.cases = stage.cases
-        values = (node for node in stage.parts if node.dtype is not INDEX and not isinstance(node, Const))
-        self.lanes = target.vector_bytes // max((node.dtype.bytes for node in values), default=4)
+        self.lanes = vector_lanes(stage, target)
         packable = set(packable_reads(stage))
         self.streams = [
             self._stream(access, arrangements, access.read in packable) for access in stage.accesses

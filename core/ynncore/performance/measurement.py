@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,13 +14,10 @@ from ynncore.graph.node import Node
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data
 from ynncore.runtime.profiling.times import KernelTime, Profile, Spread, StageTime
+from ynncore.runtime.runtime import Runtime
+from ynncore.schedule.schedule import Schedule
 from ynncore.stages.node_work import node_flops
-from ynnviz.views import style
-
-if TYPE_CHECKING:
-    from ynncore.runtime.runtime import Runtime
-    from ynncore.schedule.schedule import Schedule
-    from ynncore.tuning.machine import Limits
+from ynncore.tuning import machine
 
 _TURNS = 300
 
@@ -49,29 +45,18 @@ class Measurement:
     def schedule(self) -> Schedule | None:
         return self.runtime.schedule if self.runtime else None
 
-    @property
-    def label(self) -> str:
-        """The settings, such as "N = 4, 2 threads, unfused"."""
-        words = [f"{name} = {size}" for name, size in self.profile.sizes.items()]
-        words.append(self.device or style.plural(self.profile.threads, "thread"))
-        words += [self.precision] if self.precision else []
-        words += ["unfused"] if self.schedule and not self.schedule.history.fuse else []
-        return style.printable(", ".join(words))
-
     @cached_property
     def operators(self) -> dict[Node, OperatorTime]:
         return operator_times(self.profile)
 
     @property
-    def limits(self) -> Limits:
+    def limits(self) -> machine.Limits:
         """This machine's peak and bandwidth on as many threads, measured when first asked for."""
-        from ynncore.tuning.machine import measure
-
         if self.device:
             raise UnsupportedError(
                 f"{self.device} wrote this profile, maybe on another machine, so it has no roofline."
             )
-        return measure(self.profile.threads)
+        return machine.measure(self.profile.threads)
 
     @property
     def unmatched(self) -> list[KernelTime]:

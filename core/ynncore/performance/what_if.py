@@ -5,21 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
-from ynncore.errors import ArgumentError
-from ynncore.graph.feeds import bind_sizes
 from ynncore.graph.graph import Graph
-from ynncore.graph.sizes import stand_in_sizes
-from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data
 from ynncore.passes.half import to_fp16
 from ynncore.passes.quantize.rewrite import quantize_static, quantize_weights
+from ynncore.performance.feeds import input_shapes, made_up_feeds, resized
+from ynncore.performance.measurement import Measurement
 from ynncore.runtime.executable import Executable
 from ynncore.runtime.native.driver_build import building_meanwhile
 from ynncore.runtime.runtime import Runtime
 from ynncore.schedule.schedule import make_schedule
-from ynnviz.views.profile.measurement import Measurement
 
 AS_WRITTEN = "as written"
 PRECISIONS: dict[str, Callable[[Graph, Mapping[str, Data]], Graph]] = {
@@ -53,7 +48,8 @@ class Bench:
         if not self._feeds:
             return made_up_feeds(self._graph, sizes)
         return {
-            name: resized(self._feeds[name], shape) for name, shape in _shapes(self._graph, sizes).items()
+            name: resized(self._feeds[name], shape)
+            for name, shape in input_shapes(self._graph, sizes).items()
         }
 
     def measure(self, settings: Settings, progress: Progress) -> Measurement:
@@ -75,34 +71,3 @@ class Bench:
         # Nor does it hold inputs, unless a finding needs them.
         kept = feeds if profile.subnormal_inputs else {}
         return Measurement(profile, runtime.with_threads(settings.threads), kept, precision=precision)
-
-
-def _shapes(graph: Graph, sizes: Mapping[str, int]) -> dict[str, list[int]]:
-    shapes = {name: [resolve(size, sizes) for size in value.shape] for name, value in graph.inputs.items()}
-    bind_sizes(graph, shapes)
-    return shapes
-
-
-def resized(array: Data, shape: list[int]) -> Data:
-    """The array cropped or tiled to `shape`, so that it holds only values that the user gave."""
-    if not array.size:
-        return np.zeros(shape, array.dtype)
-    for axis in sorted(range(array.ndim), key=lambda axis: shape[axis] / array.shape[axis]):
-        if shape[axis] != array.shape[axis]:
-            array = array.take(np.arange(shape[axis]) % array.shape[axis], axis)
-    return array
-
-
-def made_up_feeds(graph: Graph, given: Mapping[str, int]) -> dict[str, Data]:
-    """Seeded noise, but ones for wide integers and bools, which are usually indices and masks."""
-    random, feeds = np.random.default_rng(0), {}
-    for name, shape in _shapes(graph, stand_in_sizes(graph, given)).items():
-        dtype = graph.inputs[name].dtype
-        low, high = (0, 1) if dtype.is_float else dtype.limits
-        if not dtype.is_float and not (dtype.is_integer and dtype.bits <= 8):
-            low = high = 1
-        try:
-            feeds[name] = random.uniform(low, high, shape).astype(dtype.numpy)
-        except (MemoryError, ValueError):
-            raise ArgumentError(f"input '{name}' of shape {shape} does not fit in memory.") from None
-    return feeds
