@@ -1,5 +1,6 @@
 """One use of each operator, with its inputs' types, for the operator reference."""
 
+from ynncore.graph.node import Body, TensorType, Value
 from ynncore.graph.quantization import Quantization
 from ynncore.ir.expr import Op, Symbol
 from ynncore.ir.types import DType
@@ -28,6 +29,7 @@ N, H, W = map(Symbol, "NHW")
 VECTOR, MATRIX, PICTURES = "f32[N]", "f32[N,C]", "f32[N,H,W,8]"
 STEPS = ((2, 2), (1, 1))
 SCALES = Quantization(0.25, 3)
+ROWS = Value(TensorType(DType.F32, (N, Symbol("C"))), "rows")
 SPARSE_ROWS = "f32[20] i32[20] i32[4] i32[4]"
 
 _PRIMITIVES = list(Op)
@@ -157,7 +159,7 @@ FAMILIES = {
         (rounding.Lookup(), "i8[N] f32[256]"),
     ],
     "From files": [
-        (Bundle("bundle", ((Math(Op.ABS), (0,)), (Reduction(Op.ADD, (1,)), (1,))), (2,)), MATRIX),
+        (Bundle("bundle", Body.of([ROWS], [Reduction(Op.ADD, (1,))(Math(Op.ABS)(ROWS))])), MATRIX),
         (Densify(), "f32[4,8]"),
     ],
 }

@@ -13,7 +13,7 @@ from ynncore.errors import ArgumentError, FormatError
 from ynncore.graph.graph import Graph
 from ynncore.graph.limits import within_memory
 from ynncore.ops.user.registry import Implementation, kernels_of
-from ynncore.passes.functions import swap_kernels
+from ynncore.passes.kernels import swap_kernels
 from ynnviz.formats.files import read_model
 
 if TYPE_CHECKING:

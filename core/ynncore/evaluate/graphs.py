@@ -11,16 +11,15 @@ from ynncore.errors import RunError
 from ynncore.evaluate.arrays import evaluate_arrays
 from ynncore.graph.feeds import as_inputs, bind_sizes
 from ynncore.graph.graph import Graph
-from ynncore.graph.instantiate import instantiate
+from ynncore.graph.instantiate import arrays_for, instantiate
 from ynncore.graph.limits import within_memory
 from ynncore.graph.node import Node, Value
-from ynncore.ir.stage import Array
 from ynncore.ir.types import Data
 
 
 def evaluate_node(node: Node, inputs: Sequence[Data], sizes: Mapping[str, int]) -> list[Data]:
     """The node's outputs, which may be read-only views of its inputs."""
-    arrays = [Array(f"input{i}", value.dtype, value.shape) for i, value in enumerate(node.inputs)]
+    arrays = arrays_for(node)
     return evaluate_arrays(instantiate(node, arrays), dict(zip(arrays, inputs, strict=True)), sizes)
 
 

@@ -5,25 +5,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ynncore.graph.node import Node, Value
-from ynncore.graph.operator import Primitive
+from ynncore.graph.operator import Primitive, placeholder_arrays
 from ynncore.ir.stage import Array, Constant
 
 
-def instantiate(node: Node, inputs: Sequence[Array]) -> tuple[Array, ...]:
+def arrays_for(node: Node) -> list[Array]:
+    """An array to stand for each of the node's inputs."""
+    return placeholder_arrays(value.type for value in node.inputs)
+
+
+def instantiate(node: Node, inputs: Sequence[Array] | None = None) -> tuple[Array, ...]:
     """The node's outputs as stages that read `inputs`. An output may be one of the inputs itself."""
-    parts = node.signature.decomposition
-    if parts is None:
-        assert isinstance(node.operator, Primitive)
-        arrays = node.operator.define(*inputs)
-        return (arrays,) if isinstance(arrays, Array) else tuple(arrays)
-    known = dict(zip(parts.inputs, inputs, strict=True))
+    inputs = arrays_for(node) if inputs is None else inputs
+    if (body := node.signature.decomposition) is not None:
+        return tuple(body.replay(inputs, instantiate, _constant_array))
+    assert isinstance(node.operator, Primitive)
+    arrays = node.operator.define(*inputs)
+    return (arrays,) if isinstance(arrays, Array) else tuple(arrays)
 
-    def array_of(value: Value) -> Array:
-        if value not in known:
-            assert value.data is not None
-            known[value] = Constant.of(value.name or "constant", value.data)
-        return known[value]
 
-    for part in parts.nodes:
-        known.update(zip(part.outputs, instantiate(part, list(map(array_of, part.inputs))), strict=True))
-    return tuple(map(array_of, parts.outputs))
+def _constant_array(value: Value) -> Array:
+    assert value.data is not None
+    return Constant.of(value.name or "constant", value.data)

@@ -7,36 +7,27 @@ on its inputs' types, never on their contents, so one definition serves every no
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
-from ynncore.ir.stage import Array
-from ynncore.text import snake_case
+from ynncore.graph.checks import collecting, require
+from ynncore.graph.limits import check_shape
+from ynncore.graph.node import Body, Operator, Signature, TensorType, Value
+from ynncore.graph.quantization import Quantization
+from ynncore.ir.expr import Symbol
+from ynncore.ir.opaque import Opaque
+from ynncore.ir.stage import Array, stages_of
 
-if TYPE_CHECKING:
-    from ynncore.graph.node import TensorType, Value
-    from ynncore.graph.quantization import Quantization
+__all__ = ["Composite", "Operator", "Primitive", "Unknown", "placeholder_arrays", "placeholders"]
 
 
-@dataclass(frozen=True)
-class Operator:
-    @property
-    def label(self) -> str:
-        """The name that users see, such as "max_pool"."""
-        return snake_case(type(self).__name__)
+def placeholders(types: Iterable[TensorType]) -> tuple[Value, ...]:
+    return tuple(Value(type_, f"input{position}") for position, type_ in enumerate(types))
 
-    @property
-    def attributes(self) -> dict[str, Any]:
-        """The attributes worth showing: those that differ from their defaults."""
-        values = ((each, getattr(self, each.name)) for each in fields(self) if each.repr)
-        return {each.name: value for each, value in values if value != each.default}
 
-    def __call__(self, *inputs: Value, name: str | None = None) -> Value:
-        """The first output of a new node."""
-        from ynncore.graph.node import Node
-
-        return Node(self, inputs, name).outputs[0]
+def placeholder_arrays(types: Iterable[TensorType]) -> list[Array]:
+    return [Array(f"input{position}", type_.dtype, type_.shape) for position, type_ in enumerate(types)]
 
 
 @dataclass(frozen=True)
@@ -51,6 +42,34 @@ class Primitive(Operator, ABC):
         """What an output's integers stand for."""
         return None
 
+    def infer(self, inputs: tuple[TensorType, ...]) -> Signature:
+        with collecting() as checks:
+            defined = self.define(*placeholder_arrays(inputs))
+            arrays = (defined,) if isinstance(defined, Array) else tuple(defined)
+            outputs = tuple(
+                TensorType(array.dtype, array.shape, self.output_quantization(inputs, position))
+                for position, array in enumerate(arrays)
+            )
+            for output in outputs:
+                _check_shape(output)
+        stages = stages_of(arrays)
+        calls = {stage.call for stage in stages if isinstance(stage, Opaque)}
+        numbers = {free for stage in stages for free in stage.body.free if isinstance(free, Symbol)}
+        return Signature(
+            outputs,
+            tuple(dict.fromkeys(checks)),
+            numbers=frozenset(numbers.union(*(call.needs for call in calls))),
+            binds=frozenset(symbol.name for call in calls for symbol in call.binds),
+            is_foldable=all(call.is_foldable for call in calls),
+        )
+
+
+def _check_shape(output: TensorType) -> None:
+    check_shape("the result", output.shape)
+    for extent in output.shape:
+        if not isinstance(extent, int) or extent < 0:
+            require(extent >= 0, f"the result would be {output}, with a negative size.")
+
 
 @dataclass(frozen=True)
 class Composite(Operator, ABC):
@@ -59,6 +78,20 @@ class Composite(Operator, ABC):
     @abstractmethod
     def decompose(self, *inputs: Value) -> Value | Sequence[Value]:
         """The outputs, built on placeholders that have the inputs' types."""
+
+    def infer(self, inputs: tuple[TensorType, ...]) -> Signature:
+        with collecting() as checks:
+            operands = placeholders(inputs)
+            results = self.decompose(*operands)
+            body = Body.of(operands, (results,) if isinstance(results, Value) else results)
+        checks += (check for node in body.nodes for check in node.signature.checks)
+        return Signature(
+            tuple(value.type for value in body.outputs),
+            tuple(dict.fromkeys(checks)),
+            body,
+            binds=body.binds,
+            is_foldable=all(node.signature.is_foldable for node in body.nodes),
+        )
 
 
 @dataclass(frozen=True)
@@ -74,6 +107,9 @@ class Unknown(Operator):
     reason: str
     settings: Mapping[str, Any] | None = field(default=None, compare=False)
     present: tuple[bool, ...] = ()
+
+    def infer(self, inputs: tuple[TensorType, ...]) -> Signature:
+        return Signature(self.output_types)
 
     @property
     def label(self) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from ynncore.errors import RunError
 from ynncore.ir import build
-from ynncore.ir.expr import Dim, Read
+from ynncore.ir.expr import Dim, Read, Symbol
 from ynncore.ir.stage import Array, Stage
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data, DType
@@ -18,12 +18,16 @@ from ynncore.ir.types import Data, DType
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PythonCall:
-    """One call of `function`, on the contents of `arguments`, which gives the contents of `results`."""
+    """One call of `function`, on the contents of `arguments`, which gives the contents of `results`.
+
+    A call that `binds` symbols has a function that also returns their values, as a last result.
+    """
 
     name: str
     function: Callable[..., Any]
     arguments: tuple[Array, ...]
     types: tuple[tuple[DType, tuple[Dim, ...]], ...]
+    binds: tuple[Symbol, ...] = ()
     results: tuple[Opaque, ...] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -34,15 +38,29 @@ class PythonCall:
             results.append(Opaque(self.name, dtype, shape, axes, body, self, position))
         vars(self)["results"] = tuple(results)
 
-    def run(self, arguments: Sequence[Data], sizes: Mapping[str, int]) -> list[Data]:
+    @property
+    def needs(self) -> frozenset[Symbol]:
+        """The symbols that it reads, apart from those in shapes."""
+        return frozenset()
+
+    @property
+    def is_foldable(self) -> bool:
+        return not self.binds
+
+    def run(self, arguments: Sequence[Data], sizes: MutableMapping[str, int]) -> list[Data]:
         """The results, checked against their types. The function gets copies, which it may change or keep.
 
-        Whatever the function raises becomes the `__cause__` of a `RunError`.
+        Whatever the function raises becomes the `__cause__` of a `RunError`. The sizes that it binds
+        are added to `sizes`.
         """
         try:
             returned = self.function(*(np.array(argument, order="C") for argument in arguments))
         except Exception as error:
             raise RunError(f"its function raised {type(error).__name__}: {error}") from error
+        if self.binds:
+            *results, values = returned
+            sizes.update(zip((symbol.name for symbol in self.binds), map(int, values), strict=True))
+            returned = tuple(results)
         several = isinstance(returned, tuple) or (isinstance(returned, list) and len(self.results) > 1)
         items = list(returned) if several else [returned]
         if len(items) != len(self.results):

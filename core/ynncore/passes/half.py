@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ynncore.errors import Error, UnsupportedError
+from ynncore.graph.body import changed
 from ynncore.graph.graph import Graph, listing
 from ynncore.graph.node import Node, Value, constant
-from ynncore.graph.operator import Composite, Operator, Primitive
+from ynncore.graph.operator import Composite, Operator, Primitive, placeholders
 from ynncore.ir.types import Data, DType
 from ynncore.ops.common.bundle import Bundle
 from ynncore.ops.common.precision import converted
@@ -82,7 +83,7 @@ class _Narrowing:
     def narrow(self, node: Node) -> None:
         _check(node)
         inputs = [self.stored_as(_narrow(value.dtype), value) for value in node.inputs]
-        operator = _narrowed(node.operator)
+        operator = _narrowed(node.operator, inputs)
         if isinstance(operator, Convert) and inputs[0].dtype is operator.dtype:
             self.rebuilder.replace(node, inputs[0])
             return
@@ -109,10 +110,14 @@ def _check(node: Node) -> None:
         raise UnsupportedError("it computes on quantized integers, not in fp32.")
 
 
-def _narrowed(operator: Operator) -> Operator:
+def _narrowed(operator: Operator, inputs: Sequence[Value]) -> Operator:
     """The operator, giving fp16 where one of its attributes asked for fp32."""
     if isinstance(operator, Bundle):
-        return replace(operator, steps=tuple((_narrowed(step), reads) for step, reads in operator.steps))
+
+        def narrow(node: Node, operands: tuple[Value, ...]) -> Sequence[Value]:
+            return Node(_narrowed(node.operator, operands), operands, node.name, node.output_names).outputs
+
+        return replace(operator, body=changed(operator.body, placeholders(x.type for x in inputs), narrow))
     changes = {name: F16 for name, value in vars(operator).items() if value is F32}
     return replace(operator, **changes) if changes else operator
 

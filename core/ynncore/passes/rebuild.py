@@ -6,9 +6,8 @@ from collections.abc import Container, Sequence
 from dataclasses import replace
 
 from ynncore.graph.graph import Graph
-from ynncore.graph.node import Node, Value
+from ynncore.graph.node import Node, Value, nodes_of
 from ynncore.graph.operator import Operator
-from ynncore.ordering import topological
 
 
 def derive(node: Node, inputs: Sequence[Value], operator: Operator | None = None) -> Node:
@@ -50,12 +49,9 @@ def adopt(
     by `derive` keeps its own name and origins.
     """
 
-    def producers(values: Sequence[Value]) -> list[Node]:
-        return [value.producer for value in values if value.producer and value not in known]
-
     names = {new: old.name for old, new in zip(original.outputs, results, strict=True) if new not in known}
     labelled = {value: replace(value, name=name) for value, name in names.items() if value.data is not None}
-    fresh = topological(producers(results), lambda node: producers(node.inputs))
+    fresh = nodes_of(results, stop=known)
     name_is_free = all(node.name != original.name for node in fresh)
     nodes = []
     for node in fresh:

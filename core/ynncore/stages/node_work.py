@@ -9,7 +9,7 @@ from ynncore.graph.node import Node, Signature, Value
 from ynncore.graph.operator import Unknown
 from ynncore.ir import build
 from ynncore.ir.expr import Dim
-from ynncore.ir.stage import Array, Stage, stages_of
+from ynncore.ir.stage import Stage, stages_of
 from ynncore.stages.flops import flops
 from ynncore.stages.stored import Stored
 
@@ -17,8 +17,7 @@ _flops: WeakKeyDictionary[Signature, Dim] = WeakKeyDictionary()
 
 
 def node_stages(node: Node) -> list[Stage]:
-    inputs = [Array(f"input{i}", value.dtype, value.shape) for i, value in enumerate(node.inputs)]
-    return stages_of(instantiate(node, inputs))
+    return stages_of(instantiate(node))
 
 
 def node_flops(node: Node) -> Dim:

@@ -36,9 +36,10 @@ class Function:
         try:
             values = self._arguments(given, named)
             sizes = self._sizes(values)
+            call = with_sizes(self._call, sizes) if sizes else self._call
         except Error as error:
-            raise type(error)(f"{self.name} '{name}': {error}" if name else f"{self.name}: {error}") from None
-        call = with_sizes(self._call, sizes) if sizes else self._call
+            title = f"{self.name} '{name}'" if name else self.name
+            raise type(error)(f"{title}: {getattr(error, 'cause', error)}") from None
         node = Node(call, (*values, *self._sources[len(values) :]), arguments.optional_name(name))
         results = dict(zip(self._graph.outputs, map(Tensor, node.outputs), strict=True))
         return results if len(results) > 1 else Tensor(node.outputs[0])

@@ -17,7 +17,7 @@ from ynncore.graph.node import TensorType, Value
 from ynncore.ir.types import DType
 from ynncore.ops.user import registry as kernels
 from ynncore.ops.user.python import PythonFunction
-from ynncore.passes.functions import swap_kernels
+from ynncore.passes.kernels import swap_kernels
 from ynnviz.api.common import arguments
 from ynnviz.api.graph.graph import Graph
 from ynnviz.api.tensor.operands import TensorBase, apply, as_value, real_type

@@ -216,9 +216,9 @@ def _as_layer(result: Value, operands: list[Value]) -> tuple[Node, Clamp]:
         clamp, (result,) = result.producer.operator, result.producer.inputs
     node = as_one_node("Function", {"": result}, operands, result.producer.name if result.producer else None)
     if isinstance(node.operator, Bundle) and any(
-        isinstance(s, Conv | Matmul | Quantized) for s, _ in node.operator.steps
+        isinstance(part.operator, Conv | Matmul | Quantized) for part in node.operator.body.nodes
     ):
-        steps = ", ".join(step.label for step, _ in node.operator.steps)
+        steps = ", ".join(part.operator.label for part in node.operator.body.nodes)
         raise ArgumentError(
             f"only a clamp fuses with an integer product, but the layer has {steps}. "
             "Call in_integers once for each step."

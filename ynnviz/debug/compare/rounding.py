@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ynncore.evaluate.arrays import evaluate_arrays
-from ynncore.graph.instantiate import instantiate
+from ynncore.graph.instantiate import arrays_for, instantiate
 from ynncore.graph.node import Node
 from ynncore.ir import expr as ir
 from ynncore.ir.expr import Op
@@ -62,7 +62,7 @@ class Requantization:
     def of(node: Node) -> Requantization | None:
         if not node.outputs[0].dtype.is_integer:
             return None
-        inputs = [Array(f"input{i}", value.dtype, value.shape) for i, value in enumerate(node.inputs)]
+        inputs = arrays_for(node)
         outputs = instantiate(node, inputs)
         rounders = [
             stage

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ynncore.graph.node import Decomposition, Node, TensorType, Value, nodes_of
+from ynncore.graph.node import Body, Node, TensorType, Value
 from ynncore.ir import build
 from ynncore.ir.types import DType
 from ynncore.ops.products.convolution import Conv
@@ -126,7 +126,7 @@ def _scaled_product(operator: ScaledProduct, node: Node, *inputs: Wire) -> Wire 
     return in_own_layout(shapes.with_bytes(y, y_zero.dtype), first)
 
 
-def qdq_form(node: Node) -> Decomposition | None:
+def qdq_form(node: Node) -> Body | None:
     """An 8-bit operator as other tools expect it: dequantize, the float operator, quantize."""
     operator = node.operator
     if not isinstance(operator, Quantized) or operator.dynamic:
@@ -139,4 +139,4 @@ def qdq_form(node: Node) -> Decomposition | None:
         return None
     inputs = tuple(Value(x.type) for x in node.inputs)
     outputs = operator.on_real_numbers(*inputs)
-    return Decomposition(inputs, tuple(outputs), tuple(nodes_of(outputs)))
+    return Body.of(inputs, outputs)

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 from ynncore.errors import UnsupportedError
 from ynncore.graph.graph import Graph
-from ynncore.graph.instantiate import instantiate
+from ynncore.graph.instantiate import arrays_for, instantiate
 from ynncore.graph.node import Node, Value
-from ynncore.ir.stage import Array
 from ynncore.ordering import topological
 from ynnviz.formats.export import arithmetic, layers, movement, quantized, shapes  # noqa: F401 (rules)
 from ynnviz.formats.export.rules import RULES
@@ -53,13 +52,11 @@ def _translate(node: Node, inputs: Sequence[Wire]) -> list[Wire]:
     if rule and not any(0 in x.shape for x in inputs) and (result := rule(node.operator, node, *inputs)):
         return [result]
     if (parts := quantized.qdq_form(node) or node.signature.decomposition) is None:
-        arrays = [Array(f"input{i}", value.dtype, value.shape) for i, value in enumerate(node.inputs)]
+        arrays = arrays_for(node)
         return translate_arrays(instantiate(node, arrays), dict(zip(arrays, inputs, strict=True)))
-    known = dict(zip(parts.inputs, inputs, strict=True))
+    return parts.replay(inputs, _translate, _constant_wire)
 
-    def wire_of(value: Value) -> Wire:
-        return known[value] if value.data is None else constant(value.data, value.dtype)
 
-    for part in parts.nodes:
-        known.update(zip(part.outputs, _translate(part, list(map(wire_of, part.inputs))), strict=True))
-    return list(map(wire_of, parts.outputs))
+def _constant_wire(value: Value) -> Wire:
+    assert value.data is not None
+    return constant(value.data, value.dtype)

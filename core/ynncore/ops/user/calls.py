@@ -6,8 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, Self
 
+from ynncore.graph.body import changed, close, expand, own_names
 from ynncore.graph.graph import Graph
-from ynncore.graph.node import Node, Value
+from ynncore.graph.node import Body, Node, Value
+from ynncore.graph.operator import placeholders
 from ynncore.ir import build
 from ynncore.ir.expr import Expr, Symbol
 from ynncore.ir.traverse import substitute
@@ -15,17 +17,12 @@ from ynncore.ir.types import INDEX
 from ynncore.ops.common.bundle import Bundle
 from ynncore.ops.movement.indexing import Copy
 from ynncore.ops.user.compute import Compute
-from ynncore.ordering import topological
-
-Labels = tuple[str | None, tuple[str | None, ...]]
-"""A node's name, and its outputs' names."""
+from ynncore.text import plural
 
 
 @dataclass(frozen=True)
 class Subgraph(Bundle):
-    """A bundle of a user's operators, whose steps keep their names."""
-
-    labels: tuple[Labels, ...]
+    """A bundle of a user's operators, which keep their names."""
 
     @classmethod
     def between(
@@ -40,39 +37,20 @@ class Subgraph(Bundle):
         given = set(operands)
         outputs = [Copy()(value) if value in given or value.producer is None else value for value in results]
 
-        def producers(values: Sequence[Value]) -> list[Node]:
-            return [value.producer for value in values if value not in given and value.producer is not None]
-
-        def labels(node: Node) -> Labels:
+        def labels(node: Node) -> tuple[str | None, Sequence[str | None]]:
             if names is None or node not in names.node_names:
-                return node.name, tuple(node.output_names)
+                return own_names(node)
             return names.node_names[node], tuple(names.value_names[value] for value in node.outputs)
 
-        nodes = topological(producers(outputs), lambda node: producers(node.inputs))
-        read = dict.fromkeys(value for node in nodes for value in node.inputs)
-        inputs = (*operands, *(value for value in read if value not in given and value.producer is None))
-        made = (value for node in nodes for value in node.outputs)
-        positions = {value: position for position, value in enumerate((*inputs, *made))}
-        positions |= {value: position for position, value in enumerate(operands)}
-        steps = tuple((node.operator, tuple(positions[value] for value in node.inputs)) for node in nodes)
-        places = tuple(positions[value] for value in outputs)
-        return cls(kind, steps, places, tuple(map(labels, nodes)), **extra), inputs
+        body, inputs = close(operands, outputs, labels)
+        return cls(kind, body, **extra), inputs
 
     def decompose(self, *inputs: Value) -> list[Value]:
-        # A name that only repeats its operator's label would be drawn twice.
-        steps = zip(self.steps, self.labels, strict=True)
-        labels = tuple((None if name == step[0].label else name, outputs) for step, (name, outputs) in steps)
-        return replace(self, labels=labels).expand(inputs, "")
+        def labels(node: Node) -> tuple[str | None, Sequence[str | None]]:
+            # A name that only repeats its operator's label would be drawn twice.
+            return None if node.name == node.operator.label else node.name, node.output_names
 
-    def expand(self, inputs: Sequence[Value], prefix: str) -> list[Value]:
-        """The results of the steps on `inputs`, as nodes whose names begin with `prefix`."""
-        values = list(inputs)
-        for (operator, operands), (name, outputs) in zip(self.steps, self.labels, strict=True):
-            read = tuple(values[position] for position in operands)
-            values += Node(
-                operator, read, name and prefix + name, [n and prefix + n for n in outputs]
-            ).outputs
-        return [values[position] for position in self.results]
+        return expand(self.body, inputs, labels)
 
 
 @dataclass(frozen=True)
@@ -81,16 +59,18 @@ class FunctionCall(Subgraph):
 
     @property
     def attributes(self) -> dict[str, Any]:
-        return {"function of": f"{len(self.steps)} operator{'s' * (len(self.steps) != 1)}"}
+        return {"function of": plural(len(self.body.nodes), "operator")}
 
 
 def with_sizes(item: Any, sizes: Mapping[Symbol, Expr]) -> Any:
     """An operator, or a part of one, with other sizes in place of its symbols. If it has none, itself."""
     if isinstance(item, Expr):
-        changed = substitute(item, sizes)
-        return build.dim(changed) if changed is not item and changed.dtype is INDEX else changed
+        new_size = substitute(item, sizes)
+        return build.dim(new_size) if new_size is not item and new_size.dtype is INDEX else new_size
     if isinstance(item, Compute):
         return item.with_sizes(sizes)
+    if isinstance(item, Body):
+        return _body_with_sizes(item, sizes)
     if isinstance(item, tuple):
         parts = tuple(with_sizes(part, sizes) for part in item)
         return item if all(new is old for new, old in zip(parts, item, strict=True)) else parts
@@ -99,3 +79,10 @@ def with_sizes(item: Any, sizes: Mapping[Symbol, Expr]) -> Any:
         new = {name: with_sizes(value, sizes) for name, value in old.items()}
         return item if all(new[name] is old[name] for name in old) else replace(item, **new)
     return item
+
+
+def _body_with_sizes(body: Body, sizes: Mapping[Symbol, Expr]) -> Body:
+    def resized(node: Node, inputs: tuple[Value, ...]) -> Sequence[Value]:
+        return Node(with_sizes(node.operator, sizes), inputs, node.name, node.output_names).outputs
+
+    return changed(body, placeholders(with_sizes(value.type, sizes) for value in body.inputs), resized)
