@@ -5,7 +5,7 @@ from ynncore.graph.quantization import Quantization
 from ynncore.ir.expr import Op, Symbol
 from ynncore.ir.types import DType
 from ynncore.ops.common.bundle import Bundle
-from ynncore.ops.movement import indexing, layout, selection, shaping
+from ynncore.ops.movement import indexing, layout, scatter, selection, shaping
 from ynncore.ops.movement.densify import Densify
 from ynncore.ops.movement.sources import Iota, Sizes
 from ynncore.ops.pointwise import activations
@@ -139,8 +139,16 @@ FAMILIES = {
         (indexing.Gather(), "f32[100,C] i64[N]"),
         (selection.GatherElements(1), "f32[N,100] i64[N,K]"),
         (selection.GatherNd(), "f32[5,7,C] i64[N,2]"),
+        (scatter.DynamicSlice((3,)), "f32[100] i64[1]"),
         (Iota((N, 3)), ""),
         (Sizes((N, 3)), ""),
+    ],
+    "Writing into tensors": [
+        (scatter.ScatterElements(1), "f32[N,100] i64[N,K] f32[N,K]"),
+        (scatter.ScatterNd("add"), "f32[100,C] i64[N,1] f32[N,C]"),
+        (scatter.TensorScatter(), "f32[N,100,C] f32[N,2,C] i64[N]"),
+        (scatter.UpdateSlice((1,), (2,)), "f32[8] f32[3]"),
+        (scatter.DynamicUpdateSlice(), "f32[100] f32[3] i64[1]"),
     ],
     "Quantization": [
         (convert.Quantize(SCALES), VECTOR),

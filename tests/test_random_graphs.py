@@ -44,4 +44,6 @@ def test_the_graphs_draw_on_every_type_and_on_the_builder_s_operators():
     families = [examples for name, examples in FAMILIES.items() if name not in ("Quantization", "From files")]
     listed = {type(operator).__name__ for examples in families for operator, _ in examples}
     only_inside_others = {"Dot", "Resample", "SparseDot", "SparseConv", "Diagonal"}
+    only_inside_others |= {"ScatterElements", "ScatterNd", "TensorScatter", "UpdateSlice"}
+    only_inside_others |= {"DynamicSlice", "DynamicUpdateSlice"}
     assert listed - drawn - only_inside_others == set()

@@ -23,6 +23,7 @@ from ynncore.ir.types import DType
 from ynncore.ops.movement.densify import Densify
 from ynncore.ops.movement.indexing import Copy, Gather
 from ynncore.ops.movement.layout import Broadcast, Concatenate, Pad, Reshape, Slice, Transpose
+from ynncore.ops.movement.scatter import ScatterNd
 from ynncore.ops.movement.shaping import ExpandDims, Squeeze
 from ynncore.ops.movement.sources import Iota
 from ynncore.ops.pointwise.elementwise import Clamp, Convert, Math
@@ -120,6 +121,9 @@ FIRES = {
         (Reshape((N, 1, 1, 3))(Mean((1, 2))(image)), "mean"),
     ],
     "drop_broadcast": [(add(x, Broadcast((4, 6))(row)), "add")],
+    "scatter_to_slice": [
+        (ScatterNd()(x, constant(np.int64([2])), given(6, name="u")), "reshape update_slice")
+    ],
     "drop_convert": [(exp(Convert(F32)(x)), "exp")],
     "merge_converts": [
         (Convert(F16)(Convert(F32)(half)), ""),
@@ -276,6 +280,7 @@ HOLDS = {
         (also(Mean((1,))(x, name="m"), ExpandDims((1,))), "'m' is also an output"),
     ],
     "drop_broadcast": [(add(row, Broadcast((4, 6))(row)), None)],
+    "scatter_to_slice": [(ScatterNd("add")(x, constant(np.int64([2])), given(6, name="u")), None)],
     "drop_convert": [(Convert(F16)(x), None), (Convert(I8)(q), None)],
     "merge_converts": [
         (Convert(F32)(Convert(F16)(x)), "f16 does not hold every f32"),

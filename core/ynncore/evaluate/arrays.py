@@ -22,6 +22,7 @@ from ynncore.ir.opaque import Opaque, PythonCall
 from ynncore.ir.stage import Array, Constant, Stage, stages_of
 from ynncore.ir.traverse import resolve, rewrite, substitute, walk
 from ynncore.ir.types import Data, DType
+from ynncore.ir.write import Write
 
 _CHUNK = 1 << 24
 """The most elements that a reduction's source is expanded to at once."""
@@ -43,6 +44,8 @@ def evaluate_arrays(
 def evaluate_stage(stage: Stage, contents: Mapping[Array, Data], sizes: Mapping[str, int]) -> Data:
     if isinstance(stage, Opaque):
         return _call(stage.call, contents, sizes)[stage.position]
+    if isinstance(stage, Write):
+        return _write(stage, contents, sizes)
     shape = tuple(resolve(extent, sizes) for extent in stage.shape)
     if 0 in shape:
         return np.empty(shape, stage.dtype.numpy)
@@ -66,6 +69,23 @@ def evaluate_expression(expr: Expr, values: Mapping[Var, Data]) -> Data:
 
 def _call(call: PythonCall, contents: Mapping[Array, Data], sizes: Mapping[str, int]) -> list[Data]:
     return call.run([a.data if isinstance(a, Constant) else contents[a] for a in call.arguments], sizes)
+
+
+def _write(stage: Write, contents: Mapping[Array, Data], sizes: Mapping[str, int]) -> Data:
+    def at_each_point(expr: Expr) -> Data:
+        part = Stage(stage.name, expr.dtype, tuple(axis.size for axis in stage.over), stage.over, expr)
+        return evaluate_stage(part, contents, sizes).ravel()
+
+    result = np.array(contents[stage.base], order="C")
+    places, values = tuple(map(at_each_point, stage.places)), at_each_point(stage.value)
+    if stage.op is None:
+        result[places] = values
+    else:
+        combine = scalars.FUNCTIONS[stage.op]
+        assert isinstance(combine, np.ufunc)
+        with np.errstate(all="ignore"):
+            combine.at(result, places, values)
+    return result
 
 
 def _scan(grid: Grid, stage: Stage, along: Var) -> Data:

@@ -372,6 +372,17 @@ class Previous(Expr):
         vars(self)["reads"] = True
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Assign(Expr):
+    """`value`, which replaces `element`. It stands only at the top of a write's loops (see `ir.write`)."""
+
+    element: Read
+    value: Expr
+
+    def __post_init__(self) -> None:
+        self._describe(self.value.dtype, self.element, self.value)
+
+
 @dataclass(frozen=True)
 class Reducer:
     """A commutative, associative way to combine tuples: `results` in terms of `left` and `right`."""

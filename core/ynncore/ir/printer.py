@@ -64,6 +64,8 @@ class _Printer:
                 return f"select({self._list(expr.children)})", _ATOM
             case ir.Read(source, indices):
                 return f"{self._names.get(source, source.name)}[{self._list(indices)}]", _ATOM
+            case ir.Assign(element, value):
+                return f"{self.text(element)} := {self.text(value)}", _CHOICE
             case ir.Checked() | ir.Previous():
                 return f"{type(expr).__name__.lower()}({self._list(expr.children)})", _ATOM
             case ir.Reduce(reducer, axes, sources, component):

@@ -8,6 +8,7 @@ from typing import Any
 from ynncore.ir import algebra, build
 from ynncore.ir.expr import (
     Apply,
+    Assign,
     Bitcast,
     Cast,
     Checked,
@@ -61,6 +62,9 @@ def map_children(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
             return build.select(children[0], children[1], children[2], type(expr))
         case Checked(_, _, message):
             return build.checked(children[0], children[1], message)
+        case Assign():
+            assert isinstance(children[0], Read)
+            return Assign(children[0], children[1])
         case Previous():
             axis, initial = children[:2]
             return Previous(axis, initial, children[2:]) if isinstance(axis, Var) else initial

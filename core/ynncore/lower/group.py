@@ -15,6 +15,7 @@ from ynncore.ir.stage import Array
 from ynncore.ir.symbolic_bounds import Interval, is_size
 from ynncore.ir.traverse import rewrite, substitute
 from ynncore.ir.types import INDEX
+from ynncore.ir.write import Write
 from ynncore.lower.bounds import Region, Window, infer_regions
 from ynncore.lower.kernel import Kernel
 from ynncore.lower.nest import Nest, conditional
@@ -91,6 +92,10 @@ class _Group:
             for array in (*(stage.array for stage in stages), *root.operands):
                 self.locate(Read(array, (build.const(0),) * array.rank))
             return Kernel(stages, (), self.arguments, (), {})
+        if isinstance(root.array, Write):
+            # The base stays an argument, so that it is alive until here, but its memory is the result's.
+            self.locate(Read(root.array.base, root.axes))
+            self.storage[root.array.base] = self.storage[root.array]
         body = self.produce(root, {axis: Span.of(0, axis.size) for axis in root.axes})
         return Kernel(
             stages, body, self.arguments, self._overwritable(), self.elements, self.plans[root.name].stream
@@ -260,6 +265,8 @@ class _Group:
     def _overwritable(self) -> tuple[Array, ...]:
         """Arrays that only the root reads, each element just before it writes the same one."""
         root = self.members[-1]
+        if isinstance(root.array, Write):
+            return (root.array.base,)
         here = tuple(build.const(0) if axis.size == 1 else axis for axis in root.axes)
         own = self.storage[root.array]
         others = {source for member in self.members[:-1] for source in member.sources}

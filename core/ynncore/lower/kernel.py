@@ -17,7 +17,8 @@ from ynncore.stages.stored import Stored
 class Kernel:
     """`stages` starts with the root. `arguments` maps each buffer from outside to what it holds.
 
-    The root's own buffer comes first. `overwrites` lists the arguments that may share its memory.
+    The root's own buffer comes first. `overwrites` lists the arguments that may share its memory. The
+    base of a write must.
     `elements` gives the element of an array that each access to a buffer stands for. If it
     `streams`, a large result bypasses the cache.
     """

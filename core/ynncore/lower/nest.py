@@ -8,7 +8,7 @@ from itertools import dropwhile
 
 from ynncore.graph.graph import Names
 from ynncore.ir import algebra, build
-from ynncore.ir.expr import Apply, Const, Expr, Guard, Op, Var
+from ynncore.ir.expr import Apply, Assign, Const, Expr, Guard, Op, Var
 from ynncore.ir.loops import (
     MOST_CLAMPED_ROWS,
     Accumulate,
@@ -244,6 +244,10 @@ class Nest:
             steps = (counters.get(loop.name, 0) * loop.step for loop in work.lane.loops)
             known[work.lane.place] = build.const(sum(steps))
         done = work.substituted(known)
+        if isinstance(done.values[0], Assign):
+            assignment = work.placed(done.values[0])
+            assert isinstance(assignment, Assign)
+            return (Store(assignment.element, assignment.value),)
         elements, values = tuple(map(work.locate, done.elements)), tuple(map(work.placed, done.values))
         hints = prefetches(self.plan, counters, values)
         if work.reducer is None:

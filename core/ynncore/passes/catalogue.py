@@ -12,6 +12,7 @@ from ynncore.passes.rules import (
     layout,
     padding,
     qdq,
+    scatter,
     tables,
     weights,
 )
@@ -25,6 +26,7 @@ RULES: tuple[Rule, ...] = (
     layout.merge_reshapes,
     layout.keep_reduced_axes,
     layout.drop_broadcast,
+    scatter.scatter_to_slice,
     converts.drop_convert,
     converts.merge_converts,
     arithmetic.cancel_negations,

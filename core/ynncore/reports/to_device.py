@@ -13,6 +13,7 @@ from ynncore.ir.expr import Expr, Read, Var
 from ynncore.ir.loops import Block, Buffer, statements_in
 from ynncore.ir.stage import Array
 from ynncore.ir.traverse import replace_reads, substitute
+from ynncore.ir.write import Write
 from ynncore.lower.kernel import Kernel
 from ynncore.reports.tracing import weights_of
 from ynncore.stages.plan import THREADS
@@ -37,16 +38,19 @@ def bind_loops(schedule: Schedule, levels: Mapping[str, Level]) -> DeviceProgram
     }
     body: list[AnyStatement] = [device.Assert(*check) for check in checks.items()]
     results = {name: schedule.stages[stage.name].array for name, stage in program.outputs.items()}
+    returned = {array.base if isinstance(array, Write) else array for array in results.values()}
     constants = {}
     for kernel in schedule.kernels:
         if kernel.call is not None:
             raise UnsupportedError(f"'{kernel.name}' is a Python function, which has no loops to bind.")
         for buffer, array in kernel.arguments.items():
+            if isinstance(array, Write):
+                memory[array] = memory[array.base]
             if array not in memory:
                 memory[array] = _moved(buffer, "global")
                 if (data := weights_of(array)) is not None:
                     constants[memory[array]] = data
-                elif array not in results.values():
+                elif array not in returned:
                     body.append(loops.Allocate(memory[array]))
         body += _Binder(kernel, levels, memory).block(kernel.body, ())
     outputs = {name: memory[array] for name, array in results.items()}

@@ -18,6 +18,7 @@ from ynncore.ir.opaque import Opaque
 from ynncore.ir.stage import Array, Constant
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data
+from ynncore.ir.write import Write
 from ynncore.lower.kernel import Kernel
 from ynncore.lower.packing import Packed
 from ynncore.simulate.cells import WatchedMemory
@@ -111,6 +112,8 @@ class _Run:
         for buffer, array in kernel.arguments.items():
             if array not in self.memory:
                 initial = self.given[array] if array in self.given else weights_of(array)
+                if isinstance(array, Write):
+                    initial = self.contents(array.base)
                 self.memory[array] = WatchedMemory(
                     buffer, self.shape(buffer.shape), machine.findings, None, initial
                 )

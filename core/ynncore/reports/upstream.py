@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ynncore.analysis.loop_ranges import Box, Spans, reads_within
+from ynncore.analysis.loop_ranges import Box, Spans, reads_within, span_of
+from ynncore.ir import build
 from ynncore.ir.stage import Array
+from ynncore.ir.write import Write
 from ynncore.reports.frames import boxes_of, shape_at
 from ynncore.stages.stored import Stored
 
@@ -22,6 +24,11 @@ def needed_regions(stages: Iterable[Stored], array: Array, region: Box, sizes: S
     for stage in reversed(list(stages)):
         if (box := needed.get(stage.array)) is None:
             continue
+        if isinstance(stage.array, Write):  # any of its writes may land in the region
+            needed[stage.array.base] = box
+            box = tuple(range(span_of(build.const(axis.size), sizes)[1]) for axis in stage.axes)
+            if not all(box):
+                continue
         # A scan needs all of its earlier steps.
         spans = {
             a: (0 if a is stage.scan_axis else r[0], r[-1]) for a, r in zip(stage.axes, box, strict=True)

@@ -15,6 +15,7 @@ from ynncore.ir.expr import Dim, Expr, Read, Symbol
 from ynncore.ir.formulas import Formulas
 from ynncore.ir.stage import Array, Constant
 from ynncore.ir.traverse import resolve
+from ynncore.ir.write import Write
 from ynncore.lower.packing import Packed
 from ynncore.runtime.memory.allocation import address_of
 from ynncore.runtime.steps import ENTRY, Launch, step_for
@@ -28,7 +29,10 @@ Progress = Callable[[int, int], None]
 
 
 class Executable:
-    """`external` numbers the arrays that each run brings: the inputs, then the outputs."""
+    """`external` numbers the arrays that each run brings: the inputs, then the outputs.
+
+    The base of an output that is a write has that output's number, since they are one piece of memory.
+    """
 
     def __init__(self, schedule: Schedule, progress: Progress = lambda done, total: None) -> None:
         self.schedule, self.graph, program = schedule, schedule.graph, schedule.program
@@ -38,6 +42,7 @@ class Executable:
         }
         self.outputs = {name: schedule.stages[stage.name].array for name, stage in program.outputs.items()}
         self.external = {array: i for i, array in enumerate((*self.inputs.values(), *self.outputs.values()))}
+        self.external |= {a.base: self.external[a] for a in self.outputs.values() if isinstance(a, Write)}
         target, total = _runnable(schedule.target), len(schedule.groups)
         self.views = _views(schedule)
         self.steps: list[Launch] = []

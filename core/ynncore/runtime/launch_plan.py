@@ -38,9 +38,7 @@ class LaunchPlan:
         self.memory_plan, self.offsets = plan_arena(executable, values)
         times = executable.estimates_ns(values)
         self._is_long = sum(times) >= SERIAL_PLAN_NS
-        self._tiles = [
-            max(values[s.tiles], 0) if values[s.sizes[s.stages[0].array]] > 0 else 0 for s in steps
-        ]
+        self._tiles = [max(values[step.tiles], 0) if self._has_work(step) else 0 for step in steps]
         self._widths = [
             max(min(threads, tiles), 1) if self._is_long and time >= SERIAL_STEP_NS else 1
             for tiles, time in zip(self._tiles, times, strict=True)
@@ -61,6 +59,13 @@ class LaunchPlan:
 
     def shape(self, array: Array) -> tuple[int, ...]:
         return tuple(map(self.values.__getitem__, array.shape))
+
+    def _has_work(self, step: Launch) -> bool:
+        """Not if its result is empty, or is a copy onto itself, as between two writes into one tensor."""
+        result = step.stages[0].array
+        size = step.sizes[result]
+        is_in_place = step.copied is not None and self._place(step.copied, size) == self._place(result, size)
+        return self.values[size] > 0 and not (is_in_place and step.copied not in self.executable.addresses)
 
     def _check_limit(self) -> None:
         outputs = self.executable.outputs.values()

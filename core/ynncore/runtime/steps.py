@@ -10,7 +10,7 @@ from ynncore.codegen.cache import Batch
 from ynncore.codegen.interface import interface_of
 from ynncore.graph.node import Node
 from ynncore.ir import build
-from ynncore.ir.expr import Dim, Expr
+from ynncore.ir.expr import Dim, Expr, Read
 from ynncore.ir.opaque import Opaque, PythonCall
 from ynncore.ir.stage import Array
 from ynncore.lower.kernel import Kernel
@@ -52,6 +52,12 @@ class Launch:
     def results(self) -> tuple[Stored, ...]:
         """The stages that it stores for later steps or for the caller."""
         return self.stages if self.call else self.stages[:1]
+
+    @property
+    def copied(self) -> Array | None:
+        """The array that it only copies, element for element. In that array's memory it has nothing to do."""
+        body = self.stages[0].body
+        return body.source if isinstance(body, Read) and body.source in self.overwrites else None
 
     @property
     def nodes(self) -> tuple[Node, ...]:

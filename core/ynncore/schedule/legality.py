@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
+from ynncore.ir.write import Write
 from ynncore.schedule.pipeline import Pipeline
 from ynncore.stages.plan import Level, Loop, Plan, enclosing, is_within, most_trips
 from ynncore.stages.stored import Stored
@@ -44,6 +45,8 @@ def _scan(stage: Stored, plan: Plan) -> Iterator[str]:
         return
     along, mixed = stage.scan_axis.name, {axis.name for axis in stage.mixed_axes}
     because = f"each step of '{stage.name}' along {along} reads the step before it"
+    if isinstance(stage.array, Write):
+        because = f"two steps of '{stage.name}' along {along} may write the same element"
     if any(along in plan.parts(fusion.name) for fusion in plan.fusions):
         yield f"{because}, so {along} cannot be fused. Fuse other axes."
     steps = [position for position, loop in enumerate(plan.loops) if loop.axis == along]

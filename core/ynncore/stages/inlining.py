@@ -18,6 +18,7 @@ from ynncore.ir.expr import Apply, Const, Expr, Guard, Op, Previous, Read, Reduc
 from ynncore.ir.opaque import Opaque
 from ynncore.ir.stage import Array, Constant, Stage
 from ynncore.ir.traverse import map_children, reads_in, rewrite, substitute, walk
+from ynncore.ir.write import Write, loop_form
 from ynncore.stages.program import Program, with_constants
 from ynncore.stages.records import Decision
 from ynncore.stages.stored import StageRead, Stored, accesses_in, box_of
@@ -75,7 +76,8 @@ def inline_stages(
     for stage in reversed(program.stages):
         if stage not in uses and stage not in program.exposed:
             continue
-        body, readers = with_constants(stage.body, program.folded), uses.get(stage, {})
+        own_axes, definition = loop_form(stage)
+        body, readers = with_constants(definition, program.folded), uses.get(stage, {})
         obstacle = forced_storage(program, stage) or _too_deep(readers)
         if obstacle is None and stage.name in chosen:
             obstacle = None if chosen[stage.name] else "the schedule stores it"
@@ -86,9 +88,9 @@ def inline_stages(
         if obstacle is not None:
             names: Names[object] = Names()
             axes = tuple(
-                build.axis(names.assign(a, n), a.size) for a, n in zip(stage.axes, labels[stage], strict=True)
+                build.axis(names.assign(a, n), a.size) for a, n in zip(own_axes, labels[stage], strict=True)
             )
-            body = _instantiate(body, stage.axes, axes, names)
+            body = _instantiate(body, own_axes, axes, names)
             hosts.append(_Host(stage, axes, body, names, _reduces(body)))
             note_uses(hosts[-1], body, None)
             continue
@@ -210,6 +212,8 @@ def _epilogue_obstacle(program: Program, stage: Stage, body: Expr, uses: _Uses) 
         return f"'{host.stage.name}' already holds a reduction, and each gets its own register tile"
     if any(isinstance(e, Previous) for e in walk(host.body)):
         return f"'{host.stage.name}' is a scan"
+    if isinstance(host.stage, Write):
+        return f"'{host.stage.name}' writes into part of a buffer"
     guards = [
         e for part in (host.body, *host.expansions.values()) for e in walk(part) if isinstance(e, Guard)
     ]

@@ -10,6 +10,7 @@ from ynncore.graph.operator import Unknown
 from ynncore.ir import build
 from ynncore.ir.expr import Dim
 from ynncore.ir.stage import Stage, stages_of
+from ynncore.ir.write import loop_form
 from ynncore.stages.flops import flops
 from ynncore.stages.stored import Stored
 
@@ -27,7 +28,7 @@ def node_flops(node: Node) -> Dim:
     if node.signature not in _flops:
         parts = node.signature.decomposition
         if parts is None:
-            counts = [flops(Stored(stage, stage.axes, stage.body, ())) for stage in node_stages(node)]
+            counts = [flops(Stored(stage, *loop_form(stage), ())) for stage in node_stages(node)]
         else:
             counts = list(map(node_flops, parts.nodes))
         _flops[node.signature] = build.dim(sum(counts))

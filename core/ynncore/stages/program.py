@@ -16,6 +16,7 @@ from ynncore.ir.expr import Dim, Expr, Read, Symbol, Var
 from ynncore.ir.opaque import Opaque
 from ynncore.ir.stage import Array, Constant, Stage, compute
 from ynncore.ir.traverse import reads_in, resolve, rewrite, substitute
+from ynncore.ir.write import Write
 from ynncore.ordering import topological
 from ynncore.stages.proving import prove_indices
 
@@ -51,6 +52,9 @@ class Program:
                     if isinstance(s, Stage)
                 }
                 reasons[stage] = f"'{stage.name}' is computed by a Python function"
+            if isinstance(stage, Write):
+                reasons[stage.base] = f"'{stage.base.name}' is written into"
+                reasons[stage] = f"'{stage.name}' writes into part of a buffer"
         return reasons | {stage: f"'{stage.name}' is also an output" for stage in self.outputs.values()}
 
     def typical(self, size: Dim) -> int:
@@ -87,6 +91,8 @@ def flatten(graph: Graph, authored_names: dict[Node, str], sizes: dict[str, int]
                     stage, title if stage in results else f"{title}.{stage.name}"
                 )
                 _fold(stage, folded, graph.describe(node))
+                if isinstance(stage, Write) and stage not in folded:
+                    folded.pop(stage.base, None)  # each run writes into a fresh copy
     outputs: dict[str, Stage] = {}
     written: set[Array] = set()
     for name, value in graph.outputs.items():

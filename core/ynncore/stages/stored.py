@@ -13,6 +13,7 @@ from ynncore.ir.stage import Array
 from ynncore.ir.symbolic_bounds import is_size
 from ynncore.ir.traverse import walk
 from ynncore.ir.types import INDEX
+from ynncore.ir.write import Write
 
 _MOST_CASES = 8
 
@@ -112,6 +113,9 @@ class Stored:
 
     @cached_property
     def scan_axis(self) -> Var | None:
+        """The axis whose steps must keep their order: a scan's, or the one along which writes may collide."""
+        if isinstance(self.array, Write):
+            return None if self.array.ordered is None else self.axes[self.array.ordered]
         return next((expr.axis for expr in self.parts if isinstance(expr, Previous)), None)
 
     @cached_property

@@ -17,10 +17,11 @@ from ynncore.ir.opaque import Opaque
 from ynncore.ir.stage import Array, Constant, stages_of
 from ynncore.ir.traverse import substitute, walk
 from ynncore.ir.types import DType
+from ynncore.ir.write import Write
 from ynncore.ops.common.axes import flat_index
 from ynnviz.formats.export import shapes
 from ynnviz.formats.export.formulas import Formula
-from ynnviz.formats.export.wires import Wire, cast, constant, right_aligned
+from ynnviz.formats.export.wires import Wire, apply, cast, constant, right_aligned
 
 
 def translate_arrays(outputs: Sequence[Array], known: Mapping[Array, Wire]) -> list[Wire]:
@@ -28,10 +29,33 @@ def translate_arrays(outputs: Sequence[Array], known: Mapping[Array, Wire]) -> l
     for stage in stages_of(outputs):
         if isinstance(stage, Opaque):
             raise UnsupportedError("it is a Python function. Define it with yv.compute to save it.")
-        guarded = any(isinstance(expr, ir.Guard) for expr in walk(stage.body))
-        grid = _Grid({axis: axis.size for axis in stage.axes}, wires, guarded, {})
-        wires[stage] = shapes.broadcast(grid.wire(stage.body), stage.shape)
+        wires[stage] = (
+            _write(stage, wires) if isinstance(stage, Write) else _over(stage.axes, stage.body, wires)
+        )
     return [_wire_of(array, wires) for array in outputs]
+
+
+def _over(axes: Sequence[Var], body: Expr, wires: Mapping[Array, Wire]) -> Wire:
+    guarded = any(isinstance(expr, ir.Guard) for expr in walk(body))
+    grid = _Grid({axis: axis.size for axis in axes}, wires, guarded, {})
+    return shapes.broadcast(grid.wire(body), [axis.size for axis in axes])
+
+
+def _write(stage: Write, wires: Mapping[Array, Wire]) -> Wire:
+    """One scatter into the flattened array."""
+    base, places, values = (
+        shapes.reshape(x, [build.product(x.shape)])
+        for x in (
+            wires[stage.base],
+            _over(stage.over, flat_index(stage.places, stage.shape), wires),
+            _over(stage.over, stage.value, wires),
+        )
+    )
+    if stage.dtype is DType.BOOL:
+        base, values = cast(base, DType.U8), cast(values, DType.U8)
+    reduction = {} if stage.op is None else {"reduction": stage.op.name.lower()}
+    flat = apply("ScatterElements", base, places, values, shape=base.shape, **reduction)
+    return shapes.reshape(cast(flat, stage.dtype), stage.shape)
 
 
 def _wire_of(array: Array, wires: Mapping[Array, Wire]) -> Wire:

@@ -65,3 +65,9 @@ def flat_index(indices: Sequence[Dim], shape: Sequence[Dim]) -> Expr:
     for index, extent in zip(indices, shape, strict=True):
         flat = flat * extent + index
     return flat
+
+
+def unflat_index(flat: Expr, shape: Sequence[Dim]) -> list[Expr]:
+    """The indices of the element at a row-major position."""
+    indices = [flat // build.product(shape[axis + 1 :]) for axis in range(len(shape))]
+    return [index % shape[axis] if axis else index for axis, index in enumerate(indices)]

@@ -114,18 +114,22 @@ class Slice(Movement):
 
     def define(self, *inputs: Array) -> Stage:
         (x,) = inputs
-        for start, size, step, extent in zip(self.starts, self.sizes, self.steps, x.shape, strict=True):
-            if (start, size, step) == (0, extent, 1):
-                continue
-            ends = (build.const(start), build.const(start + (size - 1) * step))
-            inside = build.all_of((end >= 0) & (end < extent) for end in ends)
-            message = f"{size} elements from {start} in steps of {step} do not fit in {extent}."
-            require(inside | build.equal(size, 0), message)
+        require_slice_fits(x, self.starts, self.sizes, self.steps)
 
         def element(*indices: Expr) -> Expr:
             return x.stored(a + i * s for a, i, s in zip(self.starts, indices, self.steps, strict=True))
 
         return compute("slice", self.sizes, element)
+
+
+def require_slice_fits(x: Array, starts: Sequence[Dim], sizes: Sequence[Dim], steps: Sequence[int]) -> None:
+    for start, size, step, extent in zip(starts, sizes, steps, x.shape, strict=True):
+        if (start, size, step) == (0, extent, 1):
+            continue
+        ends = (build.const(start), build.const(start + (size - 1) * step))
+        inside = build.all_of((end >= 0) & (end < extent) for end in ends)
+        message = f"{size} elements from {start} in steps of {step} do not fit in {extent}."
+        require(inside | build.equal(size, 0), message)
 
 
 @dataclass(frozen=True)
