@@ -7,12 +7,12 @@ from tests.published import model_files
 from tests.random_graphs import assert_close
 from tests.schedule.pipelines import blur, noise
 from tests.schedule.random_schedules import loop_ir, replayed
-from ynncore.schedule.automatic import ynnpack
+from ynncore.target import cpu
 
 
 @pytest.fixture
 def cores(monkeypatch):
-    monkeypatch.setattr(ynnpack, "usable_cores", lambda: 2)
+    monkeypatch.setattr(cpu, "usable_cores", lambda: 2)
 
 
 def places(schedule):

@@ -31,7 +31,6 @@ from ynncore.schedule.schedule import Schedule
 from ynncore.stages.plan import THREADS
 from ynncore.stages.records import Line, LineKind
 from ynncore.stages.stored import Stored
-from ynncore.target.cpu import usable_cores
 from ynncore.text import byte_size
 
 _KINDS: dict[str, LineKind] = {
@@ -58,8 +57,8 @@ def abridged(roots: list[Expr], most: int, named: Mapping[Any, str] | None = Non
 
 
 def outline(schedule: Schedule) -> list[Line]:
-    """Figures are for typical sizes and this machine's cores."""
-    writer = _Writer(schedule, {**schedule.program.sizes, THREADS.name: usable_cores()})
+    """Figures are for typical sizes and the target's cores."""
+    writer = _Writer(schedule, {**schedule.program.sizes, THREADS.name: schedule.target.cores})
     return [line for kernel in schedule.kernels for line in writer.kernel(kernel)]
 
 

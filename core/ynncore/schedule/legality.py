@@ -177,15 +177,15 @@ def _anchor(pipeline: Pipeline, plans: Mapping[str, Plan], name: str, level: Lev
     if pipeline.positions[level.stage] <= pipeline.positions[name]:
         readers = quoted(pipeline.readers[name])
         yield f"'{level.stage}' does not depend on '{name}', which is read by {readers}."
-    host, plan = pipeline.stages[level.stage], plans[level.stage]
+    consumer, plan = pipeline.stages[level.stage], plans[level.stage]
     position = plan.position(level.loop)
     for loop in plan.loops[: position + 1]:
         if loop.kind == "vector":
             yield f"'{name}' cannot be placed in the vector loop '{loop.name}'. Choose a loop outside it."
-        if is_reduction(host, plan, loop):
+        if is_reduction(consumer, plan, loop):
             yield (
-                f"'{name}' cannot be placed within the reduction loop '{loop.name}' of '{host.name}', where "
-                "totals are under way. Choose a loop outside it."
+                f"'{name}' cannot be placed within the reduction loop '{loop.name}' of '{consumer.name}', "
+                "where totals are under way. Choose a loop outside it."
             )
     for loop in reversed(plan.loops[position + 1 :]):
         if loop.kind == "parallel":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, TypeAlias
@@ -16,10 +16,12 @@ from ynncore.passes.history import History
 from ynncore.passes.sparse.rewrite import sparse_nodes, with_sparse_rows
 from ynncore.schedule.algorithms import Algorithm, apply_algorithms
 from ynncore.schedule.algorithms.winograd import Winograd
-from ynncore.schedule.automatic import Planning, choose_algorithms, plan_stages
+from ynncore.schedule.automatic.choices import choose_algorithms
 from ynncore.schedule.automatic.layouts import Layouts
 from ynncore.schedule.automatic.nesting import shared_plan
+from ynncore.schedule.automatic.planning import Planning, plan_stages
 from ynncore.schedule.automatic.ynnpack import aliased_copies, ynnpack_planning
+from ynncore.schedule.reuse import Reuse
 from ynncore.stages.inlining import inline_stages
 from ynncore.stages.plan import Plan, plain_plan
 from ynncore.stages.program import Program, flatten
@@ -62,23 +64,24 @@ class Inlined:
     target: Target
     stages: dict[str, Stored]
     decisions: tuple[Decision, ...]
+    reuse: Reuse
 
     @cached_property
     def worthwhile(self) -> dict[Algorithm, Decision]:
-        return choose_algorithms(self.program, self.stages, self.target)
+        return choose_algorithms(self.stages, Layouts(self.program, self.target, self.reuse.layouts))
 
     @cached_property
     def definitions(self) -> dict[str, Stage]:
         return {stage.name: stage for stage in self.program.stages}
 
     @cached_property
-    def hosts(self) -> dict[str, list[str]]:
+    def consumers(self) -> dict[str, list[str]]:
         """For each inlined stage, the stored ones that it is part of."""
-        hosts: dict[str, list[str]] = {}
+        consumers: dict[str, list[str]] = {}
         for name, stage in self.stages.items():
-            for guest in stage.inlined:
-                hosts.setdefault(guest, []).append(name)
-        return hosts
+            for producer in stage.inlined:
+                consumers.setdefault(producer, []).append(name)
+        return consumers
 
 
 def sparse_operators(history: History, options: Options) -> list[Node]:
@@ -93,7 +96,7 @@ def _program(history: History, options: Options) -> Program:
     return flatten(graph, history.authored.node_names, stand_in_sizes(history.authored, options.sizes))
 
 
-def _inline(program: Program, options: Options, earlier: Mapping[str, Stored]) -> Inlined:
+def _inline(program: Program, options: Options, earlier: Inlined | None = None) -> Inlined:
     """A stage that comes out as it was in `earlier` stays the same object, with all that is known of it."""
     chosen: dict[str, bool] = {}
     if options.preset == "plain":
@@ -103,33 +106,11 @@ def _inline(program: Program, options: Options, earlier: Mapping[str, Stored]) -
     stored, decisions = inline_stages(program, options.groups_stages, {**chosen, **options.inlining})
 
     def kept(new: Stored) -> Stored:
-        old = earlier.get(new.name, new)
+        old = earlier.stages.get(new.name, new) if earlier else new
         return old if (old.axes, old.body, old.inlined) == (new.axes, new.body, new.inlined) else new
 
-    return Inlined(program, options.target, {stage.name: kept(stage) for stage in stored}, tuple(decisions))
-
-
-@dataclass(frozen=True)
-class _Remembered(Algorithm):
-    """An algorithm that gives the same objects each time that it rewrites a stage."""
-
-    algorithm: Algorithm
-
-    def rewrite(self, stage: Stored, name: Callable[[str], str], target: Target) -> list[Stored]:
-        known: dict[Algorithm, tuple[list[str], list[Stored]]] = vars(stage).setdefault("rewrites", {})
-        if self.algorithm in known:
-            parts, made = known[self.algorithm]
-            for part in parts:
-                name(part)
-            return made
-        parts = []
-
-        def noting(part: str) -> str:
-            parts.append(part)
-            return name(part)
-
-        known[self.algorithm] = parts, self.algorithm.rewrite(stage, noting, target)
-        return known[self.algorithm][1]
+    stages = {stage.name: kept(stage) for stage in stored}
+    return Inlined(program, options.target, stages, tuple(decisions), earlier.reuse if earlier else Reuse())
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,15 +125,15 @@ class Pipeline:
     def of(graph: Graph, options: Options) -> Pipeline:
         graph.require_known_operators()
         history = optimize(graph, options.fuse)
-        return Pipeline(history, options, _inline(_program(history, options), options, {}))
+        return Pipeline(history, options, _inline(_program(history, options), options))
 
     def following(self, options: Options) -> Pipeline:
         """The pipeline for other choices of inlining and algorithms."""
         if options.sparse_rows != self.options.sparse_rows:
-            return Pipeline(self.history, options, _inline(_program(self.history, options), options, {}))
+            return Pipeline(self.history, options, _inline(_program(self.history, options), options))
         if options.inlining == self.options.inlining:
             return replace(self, options=options)
-        return Pipeline(self.history, options, _inline(self.program, options, self.inlined.stages))
+        return Pipeline(self.history, options, _inline(self.program, options, self.inlined))
 
     @property
     def program(self) -> Program:
@@ -176,7 +157,7 @@ class Pipeline:
     @cached_property
     def stages(self) -> dict[str, Stored]:
         """Producers first."""
-        algorithms = [_Remembered(algorithm.stage, algorithm) for algorithm in self.algorithms]
+        algorithms = map(self.inlined.reuse.remembering, self.algorithms)
         return apply_algorithms(self.inlined.stages, algorithms, self.options.target)
 
     @cached_property
@@ -198,7 +179,7 @@ class Pipeline:
 
     @cached_property
     def layouts(self) -> Layouts:
-        layouts = Layouts(self.program, self.options.target)
+        layouts = Layouts(self.program, self.options.target, self.inlined.reuse.layouts)
         for stage in self.stages.values():
             layouts.add(stage)
         return layouts
@@ -207,7 +188,7 @@ class Pipeline:
     def planning(self) -> Planning:
         """The preset's plans, reasons and costs. The plain preset takes only the costs."""
         options = self.options
-        planning = plan_stages(self.program, self.stages, options.target, options.groups_stages)
+        planning = plan_stages(self.stages, self.layouts, options.groups_stages)
         if options.preset == "ynnpack":
             return replace(ynnpack_planning(self.layouts, self.readers), costs_ns=planning.costs_ns)
         return replace(planning, plans=self.plans, decisions=()) if options.preset == "plain" else planning

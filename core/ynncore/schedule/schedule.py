@@ -22,8 +22,6 @@ from ynncore.target.cpu import Target, host
 
 OUTER_LOOPS = "outer loops"
 """Among a stage's choices: other stages were placed at its axes, and the loops inside those are automatic."""
-_KEPT_KERNELS = 4
-"""How many lowerings a root stage remembers, for the schedules that share it."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,12 +71,8 @@ class Schedule:
         plans, producers = self.plans, self.pipeline.producers
         sources = (plans[source] for member in members for source in producers[member.name])
         key = (*members, *(plans[m.name] for m in members), *((p.order, p.alignment) for p in sources))
-        known: dict[object, Kernel] = vars(members[-1]).setdefault("kernels", {})
-        kernel = known.pop(key, None)
-        known[key] = kernel = kernel or lower_group(members, self.stages, plans)
-        for stale in list(known)[:-_KEPT_KERNELS]:
-            known.pop(stale, None)
-        return kernel
+        reuse = self.pipeline.inlined.reuse
+        return reuse.kernel(members[-1], key, lambda: lower_group(members, self.stages, plans))
 
     @cached_property
     def costs_ns(self) -> dict[str, float]:
@@ -113,8 +107,8 @@ class Schedule:
     def _edits(self, name: str) -> Iterator[Decision]:
         plan, nodes, chosen = self.plans[name], self.stages[name].nodes, self.chosen.get(name, frozenset())
         if plan.compute_at is not None:
-            kept = f", and stored at {plan.store_at}" * (plan.store_at is not None)
-            asked = ", as a directive asks" * ("compute_at" in chosen)
+            kept = f", and stored at {plan.store_at}" if plan.store_at else ""
+            asked = ", as a directive asks" if "compute_at" in chosen else ""
             yield Decision(nodes, name, f"'{name}' is computed in {plan.compute_at}{kept}{asked}", True)
         elif "compute_at" in chosen:
             yield Decision(nodes, name, f"'{name}' runs at root, as a directive asks", False)

@@ -25,7 +25,7 @@ def structure_directives(schedule: Schedule) -> Iterator[Directive]:
     if sparse := sparse_operators(schedule.history, pipeline.options):
         yield Directive("sparse_rows", tuple(names[node.authored[0]] for node in sparse))
     stages = schedule.program.stages
-    if inlined := tuple(stage.name for stage in stages if stage.name in pipeline.inlined.hosts):
+    if inlined := tuple(stage.name for stage in stages if stage.name in pipeline.inlined.consumers):
         yield Directive("inline", inlined)
     yield from map(Directive.of, pipeline.algorithms)
 
@@ -100,7 +100,10 @@ def _loop_directives(stage: Stored, plan: Plan) -> Iterator[Directive]:
 def python_of(schedule: Schedule, graph: str, result: str) -> str:
     """Statements that leave the schedule in the variable `result`, given the graph in `graph`."""
     options = "" if schedule.history.fuse else ", fuse=False"
-    options += ", sparse=False" * bool(sparse_nodes(schedule.history.graph, None))
+    if sparse_nodes(schedule.history.graph, None):
+        options += ", sparse=False"
+    if sizes := schedule.pipeline.options.sizes:
+        options += f", sizes={dict(sizes)!r}"
     lines = [f'{result} = {graph}.schedule(preset="plain"{options})']
     lines += (_statement(result, each) for each in structure_directives(schedule))
     reasons: dict[str, list[str]] = {}

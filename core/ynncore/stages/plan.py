@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from ynncore.counts import ceil_div
 from ynncore.ir.expr import Dim, Symbol
 from ynncore.ir.loops import LoopKind
 from ynncore.stages.stored import Stored
@@ -110,7 +111,7 @@ def most_trips(stage: Stored, plan: Plan, position: int) -> int | None:
     """The most iterations of a loop, if a constant bounds them."""
     loop = plan.loops[position]
     cells = most_cells(stage, plan, position, loop.axis)
-    return None if cells is None or not isinstance(loop.step, int) else -(-cells // loop.step)
+    return None if cells is None or not isinstance(loop.step, int) else ceil_div(cells, loop.step)
 
 
 def enclosing(plans: Mapping[str, Plan], stage: str) -> Iterator[Level]:

@@ -46,6 +46,7 @@ def _compiler(target: Target) -> bytes:
         sorted(target.features),
         target.l1_bytes,
         target.l2_bytes,
+        target.costs,
     )
     digest = hashlib.sha256(repr(facts).encode())
     for path in sorted(_ENGINE.rglob("*.py")):

@@ -4,116 +4,124 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
+from ynncore.counts import ceil_div
 from ynncore.ir import algebra, build
 from ynncore.ir.stage import Constant
+from ynncore.ir.types import DType
 from ynncore.schedule.algorithms import Algorithm
 from ynncore.schedule.algorithms.dot4 import Dot4, byte_products, operand_type
 from ynncore.schedule.algorithms.pack_input import PackInput
 from ynncore.schedule.algorithms.partial_reduce import PartialReduce
 from ynncore.schedule.algorithms.winograd import Winograd, find_pattern, has_tame_weights
 from ynncore.schedule.automatic.layouts import Layouts, StageLayout
-from ynncore.stages.program import Program
 from ynncore.stages.records import Decision
 from ynncore.stages.stored import Stored
-from ynncore.target import costs
-from ynncore.target.cpu import Target
+from ynncore.target.costs import CostModel
 
-_LEAST_REUSE = 4
-_WORTHWHILE = 0.9
-_LONG_CYCLES = 50_000
 _PARTS = 16
-_UNSCATTERED, _COPY_ROWS = 0.7, 8
-"""A product's time on panels, as a share of that on long rows; and the copy's cost, in rows."""
-_TRANSFORM_CYCLES = {2: (45, 45), 4: (130, 150)}
-"""Per tile and vector of channels: on the way in, and on the way out."""
+_WINOGRAD_STAGES = 3
+_WIDE_PANELS = 4
+"""Rows of this many panels or more count as long."""
 
 
-def choose_algorithms(
-    program: Program, stages: Mapping[str, Stored], target: Target
-) -> dict[Algorithm, Decision]:
-    layouts = Layouts(program, target)
+class Option(NamedTuple):
+    """An algorithm, with its time as a share of the direct one's."""
+
+    share: float
+    algorithm: Algorithm
+    description: str
+
+
+def choose_algorithms(stages: Mapping[str, Stored], layouts: Layouts) -> dict[Algorithm, Decision]:
+    """The best algorithm for each stage that gains from one. `layouts` starts empty."""
+    target = layouts.target
     constants = {
         source for stage in stages.values() for source in stage.sources if isinstance(source, Constant)
     }
-    streaming = costs.cycles_per_byte(sum(constant.data.nbytes for constant in constants), target)
+    weight_byte_cycles = target.cycles_per_byte(sum(constant.data.nbytes for constant in constants))
     chosen: dict[Algorithm, Decision] = {}
     for stage in stages.values():
         plain = layouts.add(stage)
-        options = (
-            [*_winograd(plain, streaming), *_words(plain), *_partials(plain), *_packed_inputs(plain, layouts)]
-            if stage.reductions and plain.workload.streams
-            else []
-        )
-        options = [option for option in options if option[0] < _WORTHWHILE]
-        if options:
-            share, algorithm, what = min(options, key=lambda option: option[0])
-            text = f"{what}, estimated at {share:.0%} of the direct time"
-            chosen[algorithm] = Decision(stage.nodes, stage.name, text)
+        if not stage.reductions or not plain.workload.patterns:
+            continue
+        options = [
+            *_winograd(plain, weight_byte_cycles),
+            *_dot4(plain),
+            *_partials(plain),
+            *_packed_inputs(plain, layouts),
+        ]
+        best = min(options, key=lambda option: option.share, default=None)
+        if best is not None and best.share < target.costs.worthwhile_share:
+            text = f"{best.description}, estimated at {best.share:.0%} of the direct time"
+            chosen[best.algorithm] = Decision(stage.nodes, stage.name, text)
     return chosen
 
 
-Option = tuple[float, Algorithm, str]
-"""An algorithm's time as a share of the direct one's, and what it does."""
-
-
-def _winograd(layout: StageLayout, streaming: float) -> Iterator[Option]:
-    workload = layout.workload
-    if (pattern := find_pattern(workload.stage)) is None:
+def _winograd(layout: StageLayout, weight_byte_cycles: float) -> Iterator[Option]:
+    """Fewer multiplications, against two transforms and more weights to fetch."""
+    workload, costs = layout.workload, layout.workload.target.costs
+    if (window := find_pattern(workload.stage)) is None:
         return
-    sizes = [workload.typical(size) for size in pattern.x.source.shape]
-    height, width, depth = (sizes[place] for place in pattern.places)
-    batch, outputs = math.prod(sizes[place] for place in pattern.batch), workload.extents[pattern.channel]
-    columns, weights = -(-outputs // workload.lanes), 4 * depth * outputs * streaming
-    direct = _overlapped(layout.tiling.cycles, 9 * weights)
-    for tile, (inward, outward) in _TRANSFORM_CYCLES.items():
-        tiles, points = batch * -(-(height - 2) // tile) * -(-(width - 2) // tile), (tile + 2) ** 2
-        products = points * tiles * (depth + 4) * columns / costs.PIPES * 1.15
-        transforms = tiles * (inward * -(-depth // workload.lanes) + outward * columns)
-        share = (_overlapped(products, points * weights) + transforms + 3 * costs.KERNEL_START) / direct
-        if share < _WORTHWHILE and has_tame_weights(pattern):
-            yield share, Winograd(workload.stage.name, tile), f"Winograd F({tile}) saves multiplications"
+    sizes = [workload.typical(size) for size in window.x.source.shape]
+    height, width, depth = (sizes[place] for place in window.places)
+    batch, outputs = math.prod(sizes[place] for place in window.batch), workload.extents[window.channel]
+    input_vectors, output_vectors = ceil_div(depth, workload.lanes), ceil_div(outputs, workload.lanes)
+    fetching_one_tap = depth * outputs * DType.F32.bytes * weight_byte_cycles
+    direct = _overlapped(layout.tiling.cycles, 3 * 3 * fetching_one_tap, costs)
+    transform_cycles = {2: costs.winograd2_transform_cycles, 4: costs.winograd4_transform_cycles}
+    for tile, (inward, outward) in transform_cycles.items():
+        tiles = batch * ceil_div(height - 2, tile) * ceil_div(width - 2, tile)
+        points = (tile + 2) ** 2
+        steps = points * tiles * (depth + costs.winograd_product_start_steps) * output_vectors
+        products = _overlapped(
+            steps / costs.pipes * costs.winograd_product_factor, points * fetching_one_tap, costs
+        )
+        transforms = tiles * (inward * input_vectors + outward * output_vectors)
+        share = (products + transforms + _WINOGRAD_STAGES * costs.kernel_start_cycles) / direct
+        if share < costs.worthwhile_share and has_tame_weights(window):
+            algorithm = Winograd(workload.stage.name, tile)
+            yield Option(share, algorithm, f"Winograd F({tile}) saves multiplications")
 
 
-def _overlapped(arithmetic: float, streaming: float) -> float:
+def _overlapped(arithmetic: float, fetching: float, costs: CostModel) -> float:
     """Weights are prefetched while the arithmetic goes on."""
-    return max(arithmetic, streaming) + 0.3 * min(arithmetic, streaming)
+    return max(arithmetic, fetching) + costs.unhidden_prefetch_share * min(arithmetic, fetching)
 
 
-def _words(layout: StageLayout) -> Iterator[Option]:
-    workload = layout.workload
+def _dot4(layout: StageLayout) -> Iterator[Option]:
+    workload, costs = layout.workload, layout.workload.target.costs
     word = 4 // operand_type(workload.target).bytes
     for reduction, x, _ in byte_products(workload.stage):
-        stream = next(stream for stream in workload.streams if stream.source is x.source)
+        pattern = next(pattern for pattern in workload.patterns if pattern.source is x.source)
         for axis in reduction.axes:
             count = workload.extents[axis]
             fits = count % word == 0 or axis in x.indices
-            if stream.strides.get(axis) == 1 and layout.axis not in stream.strides and fits:
-                share = -(-count // word) / count / 2 + 0.2
-                yield (
-                    share,
-                    Dot4(workload.stage.name, axis.name),
-                    f"its bytes are multiplied {word} at a time",
-                )
+            if pattern.strides.get(axis) == 1 and layout.axis not in pattern.strides and fits:
+                share = ceil_div(count, word) / count * costs.dot4_step_share + costs.dot4_fixed_share
+                algorithm = Dot4(workload.stage.name, axis.name)
+                yield Option(share, algorithm, f"its bytes are multiplied {word} at a time")
 
 
 def _partials(layout: StageLayout) -> Iterator[Option]:
     """A long reduction with few results has no tiles to share. Its parts are the same on any machine."""
-    workload, stage = layout.workload, layout.workload.stage
+    workload, stage, costs = layout.workload, layout.workload.stage, layout.workload.target.costs
     results = math.prod(workload.extents[axis] for axis in stage.axes)
     if len(stage.reductions) > 1 or len(stage.reductions[0].sources) > 1 or stage.scan_axis is not None:
         return
-    if layout.tiling.cycles < _LONG_CYCLES or results > (workload.lanes if layout.axis in stage.axes else 1):
+    one_tile = workload.lanes if layout.axis in stage.axes else 1
+    if layout.tiling.cycles < costs.least_partial_cycles or results > one_tile:
         return
-    depths = {axis: max(s.depths.get(axis, 0) for s in workload.streams) for axis in stage.reduction_axes}
+    depths = {axis: max(s.depths.get(axis, 0) for s in workload.patterns) for axis in stage.reduction_axes}
     axis = max(depths, key=lambda each: (workload.extents[each] >= _PARTS, depths[each]))
     if (
         workload.extents[axis] >= _PARTS
         and not workload.lengths
-        and not any(s.is_packable for s in workload.streams)
+        and not any(s.is_packable for s in workload.patterns)
     ):
-        yield (
-            0.5,
+        yield Option(
+            costs.partial_reduce_share,
             PartialReduce(stage.name, axis.name, _PARTS),
             f"it is reduced in {_PARTS} parts that threads share",
         )
@@ -123,27 +131,30 @@ def _packed_inputs(layout: StageLayout, layouts: Layouts) -> Iterator[Option]:
     """A copy pays where many results read an operand that is scattered, along the vectors or between them."""
     workload, stage, target = layout.workload, layout.workload.stage, layout.workload.target
     last = next((axis for axis in stage.axes[::-1] if axis.size != 1 and axis not in workload.lengths), None)
-    operands = [pair for pair in zip(workload.streams, stage.accesses, strict=True) if pair[0].within]
-    moving = [pair for pair in operands if last in pair[0].strides]
-    if last is None or len(moving) != 1 or any(stream.is_packable for stream in workload.streams):
+    moving = [
+        (pattern, access)
+        for pattern, access in zip(workload.patterns, stage.accesses, strict=True)
+        if pattern.within and last in pattern.strides
+    ]
+    if last is None or len(moving) != 1 or any(pattern.is_packable for pattern in workload.patterns):
         return
-    ((stream, access),) = moving
+    ((pattern, access),) = moving
     lines = [algebra.linear_in(index, last) for index in access.read.indices if last in index.free]
-    reuse = math.prod(workload.extents[axis] for axis in stage.axes if not stream.strides.get(axis))
-    if isinstance(stream.source, Constant):
-        return
-    if reuse < _LEAST_REUSE or len(lines) != 1 or lines[0] is None or lines[0][0] is not build.const(1):
+    is_unit_step = len(lines) == 1 and lines[0] is not None and lines[0][0] is build.const(1)
+    reuse = math.prod(workload.extents[axis] for axis in stage.axes if not pattern.strides.get(axis))
+    if isinstance(pattern.source, Constant) or reuse < target.costs.least_packing_reuse or not is_unit_step:
         return
     extent, width = workload.extents[last], workload.lanes * (4 if target.registers > 16 else 2)
-    is_narrow = isinstance(last.size, int) and extent % width and extent < 4 * width
-    algorithm = PackInput(stage.name, stream.source.name, last.name, extent if is_narrow else width)
-    what = f"'{stream.source.name}' is copied into panels along {last.name}"
-    if stream.strides[last] != 1:
+    is_long = extent >= _WIDE_PANELS * width
+    is_one_panel = isinstance(last.size, int) and extent % width != 0 and not is_long
+    algorithm = PackInput(stage.name, pattern.source.name, last.name, extent if is_one_panel else width)
+    what = f"'{pattern.source.name}' is copied into panels along {last.name}"
+    if pattern.strides[last] != 1:
         cycles = sum(layouts.cycles(layouts.add(part)) for part in algorithm.rewrite(stage, str, target))
         layouts.add(stage)
-        yield (cycles + costs.KERNEL_START) / layouts.cycles(layout), algorithm, what
+        yield Option((cycles + target.costs.kernel_start_cycles) / layouts.cycles(layout), algorithm, what)
         return
     # Steps that lie far apart defeat the prefetcher, and compete for the same cache sets.
-    is_large = extent >= 4 * width and workload.steps * width * stream.source.dtype.bytes > target.l1_bytes
-    if is_large and len(stream.within) == 1 and not workload.lengths:
-        yield _UNSCATTERED + _COPY_ROWS / reuse, algorithm, what
+    outgrows_l1 = workload.steps * width * pattern.source.dtype.bytes > target.l1_bytes
+    if is_long and outgrows_l1 and len(pattern.within) == 1 and not workload.lengths:
+        yield Option(target.costs.packed_product_share + target.costs.packing_rows / reuse, algorithm, what)

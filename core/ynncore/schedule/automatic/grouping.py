@@ -3,51 +3,25 @@
 from __future__ import annotations
 
 import heapq
-import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from ynncore.ir.expr import Var
 from ynncore.ir.stage import Array
 from ynncore.lower.keys import digest, wiring
 from ynncore.schedule.automatic.bands import Band, follow
+from ynncore.schedule.automatic.group_costs import FusedGroup, GroupEstimate, Member
 from ynncore.schedule.automatic.layouts import StageLayout
 from ynncore.schedule.automatic.nesting import outer_order
 from ynncore.schedule.automatic.tiling import Tiling
-from ynncore.schedule.automatic.workload import Workload
-from ynncore.target import costs
-from ynncore.target.cpu import Target, usable_cores
+from ynncore.target.cpu import Target
 from ynncore.target.disk_cache import remembered
 
 _MOST_MEMBERS = 12
 _TALLEST_RING = 16
-_GROWTH = 2.0
-_CROWDING = 0.3
-"""Cycles that a line costs more when the second-level cache is full than when it is empty."""
-_BAND_CYCLES = 25
-"""Entering one stage's loops for one band."""
-
-
-@dataclass(frozen=True)
-class Member:
-    """A stage of a group. `fixed` are its axes that follow the root's outer ones."""
-
-    layout: StageLayout
-    band: Band
-    fixed: tuple[Band, ...]
-
-
-@dataclass(frozen=True)
-class FusedGroup:
-    """`members` starts with the root, whose band is `height` cells. `gain` is in cycles."""
-
-    members: tuple[Member, ...]
-    tilings: tuple[Tiling, ...]
-    height: int
-    slides: bool
-    footprint: int
-    gain: float
+_MOST_OUTER_AXES = 3
+_FEWEST_CORES, _MOST_CORES = 2, 8
+"""Groups are planned for cores in this range, outside which other counts choose no better."""
 
 
 class _Choice(NamedTuple):
@@ -60,22 +34,11 @@ class _Choice(NamedTuple):
     slides: bool
 
 
-def _widened_bytes(workload: Workload, array: Array) -> int:
-    """Narrow floats are grouped as float32 would be: fusing less would cost the memory that they save."""
-    return workload.bytes_of(array) // array.dtype.bytes * array.dtype.arithmetic.bytes
-
-
-def _headroom(workload: Workload, banded: Var | None = None) -> float:
-    """Symbolic sizes may be larger than is typical, and a schedule should stay in the cache then too."""
-    symbolic = [a for a in workload.stage.axes if a is not banded and not isinstance(a.size, int)]
-    return _GROWTH ** sum(workload.extents[axis] > 1 for axis in symbolic)
-
-
 class Grouping:
     def __init__(self, layouts: Mapping[Array, StageLayout], kept: Collection[Array], target: Target) -> None:
         """`layouts` lists producers first. The arrays in `kept` must be stored whole."""
         self.layouts, self.kept, self.target = layouts, kept, target
-        self.cores = min(max(usable_cores(), 2), 8)
+        self.cores = min(max(target.cores, _FEWEST_CORES), _MOST_CORES)
         self.position = {array: position for position, array in enumerate(layouts)}
         self.readers: dict[Array, list[Array]] = {array: [] for array in layouts}
         for array, layout in layouts.items():
@@ -104,9 +67,9 @@ class Grouping:
             total, best[array] = totals[-1], None
             for split, group in self._candidates(layout):
                 first = self.position[group.members[-1].layout.workload.stage.array]
-                # Stages that only lie between the members keep part of what they gained.
-                between = 1 - len(group.members) / (last - first + 1)
-                value = totals[first] + group.gain + between * 0.5 * (totals[-1] - totals[first])
+                bypassed = 1 - len(group.members) / (last - first + 1)
+                still_gained = bypassed * self.target.costs.bypassed_gain_share * (totals[-1] - totals[first])
+                value = totals[first] + group.gain + still_gained
                 if group.gain > 0 and value > total:
                     choice = _Choice(last, split, len(group.members), group.height, group.slides)
                     total, best[array] = value, (choice, group)
@@ -122,7 +85,7 @@ class Grouping:
         for split, members in enumerate(map(self._grow, self._splits(root))):
             for height in self._heights(members) if len(members) > 1 else ():
                 may_slide = height <= _TALLEST_RING and any(member.band.halo for member in members)
-                for slides in (False, True)[: 1 + may_slide]:
+                for slides in (False, True) if may_slide else (False,):
                     yield from ((split, group) for group in self._prefixes(members, height, slides))
 
     def _splits(self, root: StageLayout) -> list[Member]:
@@ -132,7 +95,11 @@ class Grouping:
             return []
         axes = [axis for side in outer_order(root, root.tiling) for axis in side if axis.size != 1]
         rows = [axis for axis in axes if axis is not root.axis]
-        splits = [(axis, rows[:count]) for count, axis in enumerate(rows[:3]) if workload.extents[axis] > 1]
+        splits = [
+            (axis, rows[:count])
+            for count, axis in enumerate(rows[:_MOST_OUTER_AXES])
+            if workload.extents[axis] > 1
+        ]
         if root.axis in axes and root.axis is not None and workload.stage.reductions:
             splits.append((root.axis, [axis for axis in rows[:1] if workload.extents[axis] == 1]))
         return [Member(root, Band(axis), tuple(map(Band, outer))) for axis, outer in splits]
@@ -173,6 +140,7 @@ class Grouping:
         return list(members.values())
 
     def _heights(self, members: Sequence[Member]) -> list[int]:
+        """The heights to try: whole vectors or register tiles, or else a few rows."""
         root = members[0]
         workload, tiling = root.layout.workload, root.layout.tiling
         extent = workload.extents[root.band.axis]
@@ -189,64 +157,20 @@ class Grouping:
     def _prefixes(self, members: Sequence[Member], height: int, slides: bool) -> Iterator[FusedGroup]:
         """The group's gain as it takes in one member after another."""
         root = members[0]
-        workload = root.layout.workload
-        extent = workload.extents[root.band.axis]
-        bands = -(-extent // height)
-        outer = math.prod(workload.extents[each.axis] for each in root.fixed)
-        blocks = min(-(-self.cores // outer), bands) if slides else bands
-        tilings: list[Tiling] = []
-        inside: set[Array] = set()
-        alone = fused = footprint = traffic = reread = 0.0
-        for count, member in enumerate(members, 1):
-            own, band = member.layout.workload, member.band
-            if band.axis is member.layout.axis and (band.slope * height % own.lanes or not band.is_aligned):
-                return  # it would split the stage's vectors
-            if band.axis is member.layout.axis and own.weights_move_with(set(own.stage.axes) - {band.axis}):
-                return  # its weights would no longer be read in order
-            tilings.append(self._tiling(member, root, height, slides))
-            cells = min(band.cells(height, slides), own.extents[band.axis])
-            computed = min(band.slope * extent, own.extents[band.axis]) + band.halo * (blocks - 1)
-            per_cell = tilings[-1].cycles / (min(band.slope * height, cells) if slides else cells)
-            fused += outer * (per_cell * computed + bands * _BAND_CYCLES)
-            alone += member.layout.tiling.cycles
-            inside.add(own.stage.array)
-            for source in {s.source for s in own.streams if band.axis not in s.strides}:
-                moves = any(
-                    each.axis in s.strides for s in own.streams if s.source is source for each in member.fixed
-                )
-                reread += _widened_bytes(own, source) / (outer if moves else 1)
-            size = _widened_bytes(own, own.stage.array)
-            footprint += size * cells / own.typical(band.axis.size) / outer * _headroom(own, band.axis)
-            if count == 1:
-                continue
-            passes = 1 + len(self.readers[own.stage.array])
-            traffic += size * passes
-            alone += costs.KERNEL_START + size * passes * self._stored_cost(size * _headroom(own))
-            if slides and not any(each.band.halo for each in members[:count]):
-                continue
-            memory = traffic * costs.cycles_per_byte(
-                footprint + min(reread, self.target.l1_bytes / 4), self.target
-            )
-            # Each thread fetches the operands that all bands read. If the cache is too small, each band does.
-            spills = reread + footprint > 0.85 * self.target.l2_bytes
-            memory += (
-                reread
-                * (bands * outer - 1 if spills else self.cores - 1)
-                * costs.cycles_per_byte(self.target.l2_bytes, self.target)
-            )
-            tiles = outer * bands
-            if reread > self.target.l1_bytes:
-                memory += reread * tiles * costs.cycles_per_byte(self.target.l1_bytes, self.target)
-            idle = (-(-tiles // self.cores) * self.cores * height / (outer * extent) - 1) / 2
-            memory += traffic * _CROWDING * min(footprint / self.target.l2_bytes, 1) / costs.LINE_BYTES
-            gain = alone - fused * (1 + idle * (fused > 20_000)) - memory
-            if gain < -0.3 * alone:
+        estimate = GroupEstimate(root, height, slides, self.cores)
+        has_halo = False
+        for member in members:
+            if _breaks_vectors(member, height):
                 return
-            yield FusedGroup(tuple(members[:count]), tuple(tilings), height, slides, int(footprint), gain)
-
-    def _stored_cost(self, size: float) -> float:
-        """Between kernels, some of an array also moves from one core's cache to another's."""
-        return costs.cycles_per_byte(2 * size, self.target) + 0.4 / costs.LINE_BYTES
+            readers = self.readers[member.layout.workload.stage.array]
+            estimate.add(member, self._tiling(member, root, height, slides), len(readers))
+            has_halo = has_halo or member.band.halo > 0
+            if member is root or (slides and not has_halo):
+                continue
+            group = estimate.group()
+            if group.gain < -self.target.costs.hopeless_loss_share * estimate.alone_cycles:
+                return
+            yield group
 
     def _tiling(self, member: Member, root: Member, height: int, slides: bool) -> Tiling:
         layout, band = member.layout, member.band
@@ -264,3 +188,12 @@ class Grouping:
         if key not in self._tilings:
             self._tilings[key] = layout.tiling_of(parts, varying)
         return self._tilings[key]
+
+
+def _breaks_vectors(member: Member, height: int) -> bool:
+    """Whether bands along its vector axis would split its vectors, or read its weights out of order."""
+    workload, band = member.layout.workload, member.band
+    if band.axis is not member.layout.axis:
+        return False
+    splits_vectors = band.slope * height % workload.lanes != 0 or not band.is_aligned
+    return splits_vectors or workload.weights_move_with(set(workload.stage.axes) - {band.axis})

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from ynncore.counts import round_up
 from ynncore.ir import build
 from ynncore.ir.expr import Var
 from ynncore.ir.stage import Array
@@ -12,10 +13,7 @@ from ynncore.schedule.automatic.tiling import Tiling, TilingProblem
 from ynncore.schedule.automatic.workload import Arrangement, Workload
 from ynncore.stages.program import Program
 from ynncore.stages.stored import Stored
-from ynncore.target import costs
 from ynncore.target.cpu import Target
-
-_MOST_PADDING = 1.34
 
 
 @dataclass(frozen=True)
@@ -34,23 +32,26 @@ class StageLayout:
         )
 
 
+KnownLayouts = dict[tuple[Stored, tuple[Arrangement | None, ...]], StageLayout]
+"""The layout that each stage was given, by how its sources lay in memory."""
+
+
 class Layouts:
     """`kept` holds the arrays that are seen from outside, which are stored whole and row-major."""
 
-    def __init__(self, program: Program, target: Target) -> None:
-        self.program, self.target = program, target
+    def __init__(self, program: Program, target: Target, known: KnownLayouts) -> None:
+        self.program, self.target, self._known = program, target, known
         self.kept: set[Array] = set(program.exposed)
         self.chosen: dict[Array, StageLayout] = {}
         self.arrangements: dict[Array, Arrangement] = {}
 
     def add(self, stage: Stored) -> StageLayout:
         """Choose the layout of a stage whose sources have theirs. A stage is analysed once per situation."""
-        situation = (self.target, *map(self.arrangements.get, stage.sources))
-        known: dict[object, StageLayout] = vars(stage).setdefault("layouts", {})
-        if situation not in known:
+        situation = stage, tuple(map(self.arrangements.get, stage.sources))
+        if situation not in self._known:
             workload = Workload(stage, self.arrangements, self.program.typical, self.target)
-            known[situation] = _choose(workload, stage.array in self.kept)
-        layout = self.chosen[stage.array] = known[situation]
+            self._known[situation] = _choose(workload, stage.array in self.kept)
+        layout = self.chosen[stage.array] = self._known[situation]
         self.arrangements[stage.array] = Arrangement(
             tuple(map(stage.axes.index, layout.order)), layout.alignment
         )
@@ -60,7 +61,7 @@ class Layouts:
         """The stage's arithmetic, and the traffic of its arrays if it runs alone."""
         workload = layout.workload
         size = sum(map(workload.bytes_of, (workload.stage.array, *workload.stage.sources)))
-        return layout.tiling.cycles + size * costs.cycles_per_byte(size, self.target)
+        return layout.tiling.cycles + size * self.target.cycles_per_byte(size)
 
 
 def _choose(workload: Workload, is_kept: bool) -> StageLayout:
@@ -78,27 +79,27 @@ def _choose(workload: Workload, is_kept: bool) -> StageLayout:
             _alignment(workload, order[-1]) if not is_kept and order and tiling.across == order[-1:] else 1
         )
         layouts.append(StageLayout(workload, axis, order, alignment, tiling))
-    # A layout that only looks a little better is not worth making later stages change theirs.
-    return min(layouts, key=lambda layout: layout.tiling.cycles * (1 if layout is layouts[0] else 1.1))
+    change = workload.target.costs.layout_change_factor
+    return min(layouts, key=lambda layout: layout.tiling.cycles * (1 if layout is layouts[0] else change))
 
 
 def _alignment(workload: Workload, axis: Var) -> int:
     """Rows that start on a vector's boundary, where that takes little room: a split load costs two."""
     size = workload.typical(axis.size)
-    for alignment in (min(workload.lanes, 1 << (size - 1).bit_length()), workload.lanes // 2):
-        if size % max(alignment, 1) == 0 and isinstance(axis.size, int):
+    for alignment in (min(workload.lanes, 1 << (size - 1).bit_length()), max(workload.lanes // 2, 1)):
+        if size % alignment == 0 and isinstance(axis.size, int):
             break
-        if size + -size % max(alignment, 1) <= _MOST_PADDING * size:
-            return max(alignment, 1)
+        if round_up(size, alignment) <= workload.target.costs.most_padding_factor * size:
+            return alignment
     return 1
 
 
 def _inherited_order(workload: Workload) -> tuple[Var, ...]:
     """The axes as the largest varying source stores them. Those that it lacks keep their places."""
     axes = workload.stage.axes
-    streams = [stream for stream in workload.streams if not stream.is_packable]
+    patterns = [pattern for pattern in workload.patterns if not pattern.is_packable]
     main = max(
-        streams, key=lambda s: (len(s.depths.keys() & axes), workload.bytes_of(s.source)), default=None
+        patterns, key=lambda s: (len(s.depths.keys() & axes), workload.bytes_of(s.source)), default=None
     )
     if main is None:
         return axes
@@ -111,7 +112,7 @@ def _vector_candidates(workload: Workload, order: Sequence[Var]) -> Iterator[Var
     taken = {stage.scan_axis, *workload.cases, *workload.lengths}
     free = [axis for axis in order[::-1] if axis.size != 1 and axis not in taken]
     dense = {
-        axis for stream in workload.streams for axis, stride in stream.strides.items() if stride in (1, 2)
+        axis for pattern in workload.patterns for axis, stride in pattern.strides.items() if stride in (1, 2)
     }
     panels = (axis for axis in free if _is_panel_axis(workload, axis))
     yield from dict.fromkeys([*panels, *free[:1], *(axis for axis in free if axis in dense)])
@@ -121,5 +122,5 @@ def _vector_candidates(workload: Workload, order: Sequence[Var]) -> Iterator[Var
 
 
 def _is_panel_axis(workload: Workload, axis: Var) -> bool:
-    moving = [stream for stream in workload.streams if stream.within and axis in stream.strides]
-    return bool(moving) and all(stream.is_packable for stream in moving)
+    moving = [pattern for pattern in workload.patterns if pattern.within and axis in pattern.strides]
+    return bool(moving) and all(pattern.is_packable for pattern in moving)

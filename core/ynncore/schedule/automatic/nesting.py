@@ -5,17 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Sequence
 
+from ynncore.counts import ceil_div
 from ynncore.ir.expr import Var
 from ynncore.ir.loops import LoopKind
 from ynncore.schedule.automatic.layouts import StageLayout
 from ynncore.schedule.automatic.tiling import Side, Tiling
-from ynncore.schedule.automatic.workload import Stream, Workload
+from ynncore.schedule.automatic.workload import AccessPattern, Workload
 from ynncore.stages.plan import Fusion, Loop, Plan
-from ynncore.target.cpu import usable_cores
 
-_LEAST_SHARED_CYCLES = 12_000
-_LEAST_TILE_CYCLES = 2_000
-_ENOUGH_TILES = 32
+_ENOUGH_PANELS = 16
+"""Each thread needs a next panel to prefetch, but this many serve any number of threads."""
 
 
 def outer_order(layout: StageLayout, tiling: Tiling) -> list[Side]:
@@ -27,7 +26,7 @@ def outer_order(layout: StageLayout, tiling: Tiling) -> list[Side]:
     sides.sort(key=lambda side: side == tiling.across)
     if innermost := {*workload.stage.mixed_axes, *workload.lengths}:
         return sorted(sides, key=lambda side: side[0] in innermost)
-    operands = [stream for stream in workload.streams if stream.within]
+    operands = [pattern for pattern in workload.patterns if pattern.within]
     rows = [s for s in operands if layout.axis not in s.strides and s.strides.keys() & set(layout.order)]
     columns = [
         s
@@ -44,21 +43,23 @@ def outer_order(layout: StageLayout, tiling: Tiling) -> list[Side]:
     weights, activations = (
         sum(map(workload.bytes_of, {s.source for s in part})) / batches for part in (columns, rows)
     )
-    target = workload.target
-    by_panels = weights > min(0.4 * target.l2_bytes, max(activations, target.l1_bytes / 2))
+    target, costs = workload.target, workload.target.costs
+    outgrow_l2 = weights > costs.weights_l2_share * target.l2_bytes
+    by_panels = outgrow_l2 or weights > max(activations, costs.panel_l1_share * target.l1_bytes)
     return sorted(sides, key=lambda side: (not is_batch(side), (side == tiling.across) != by_panels))
 
 
-def streams_weights(layout: StageLayout, tiling: Tiling) -> bool:
+def prefetches_weights(layout: StageLayout, tiling: Tiling) -> bool:
     """Whether it takes many panels of weights in turn, each for all its rows, and can fetch the next."""
-    workload = layout.workload
-    weights = [s for s in workload.streams if s.is_packable and layout.axis in s.strides]
-    if not weights or not tiling.down or workload.bytes_of(weights[0].source) < 2 * workload.target.l1_bytes:
+    workload, target = layout.workload, layout.workload.target
+    least_bytes = target.costs.prefetched_weights_l1_share * target.l1_bytes
+    weights = [s for s in workload.patterns if s.is_packable and layout.axis in s.strides]
+    if not weights or not tiling.down or workload.bytes_of(weights[0].source) < least_bytes:
         return False
     sides = outer_order(layout, tiling)
     outer = sides[: sides.index(tiling.across) + 1]
-    panels = math.prod(-(-workload.extents[side[0]] // _step(workload, tiling, side)) for side in outer)
-    return tiling.down not in outer and panels >= min(2 * usable_cores(), 16)
+    panels = math.prod(ceil_div(workload.extents[side[0]], _step(workload, tiling, side)) for side in outer)
+    return tiling.down not in outer and panels >= min(2 * target.cores, _ENOUGH_PANELS)
 
 
 def name_of(side: Side) -> str:
@@ -86,18 +87,18 @@ def plan_for(
             loops.append(Loop(f"{across}.column", across, workload.lanes, "unrolled"))
         loops.append(Loop(f"{across}.lane", across, 1, "vector"))
     fusions = tuple(fusion for side in (tiling.down, tiling.across) for fusion in _fusions(side))
-    packs = any(stream.is_packable and not _is_in_order(layout, stream) for stream in workload.streams)
+    packs = any(pattern.is_packable and not _is_in_order(layout, pattern) for pattern in workload.patterns)
     return Plan(
         tuple(loops),
         tuple(axis.name for axis in layout.order),
         fusions,
         alignment=layout.alignment,
-        prefetch=(across, 1) if streams_weights(layout, tiling) else None,
+        prefetch=(across, 1) if prefetches_weights(layout, tiling) else None,
         pack_weights=packs,
     )
 
 
-def _is_in_order(layout: StageLayout, weights: Stream) -> bool:
+def _is_in_order(layout: StageLayout, weights: AccessPattern) -> bool:
     """Whether large weights already lie as a sum along their rows reads them, so a copy gains nothing."""
     workload = layout.workload
     along_rows = (
@@ -123,7 +124,7 @@ def _reduction_loops(workload: Workload, tiling: Tiling) -> list[Loop]:
     """In the order in which the varying operands lie in memory."""
 
     def depth(axis: Var) -> int:
-        return max((s.depths.get(axis, 0) for s in workload.streams if not s.is_packable), default=0)
+        return max((s.depths.get(axis, 0) for s in workload.patterns if not s.is_packable), default=0)
 
     axes = [axis for axis in workload.stage.reduction_axes if axis is not tiling.window]
     axes.sort(key=lambda axis: ((axis,) == tiling.across, -depth(axis)))
@@ -132,24 +133,24 @@ def _reduction_loops(workload: Workload, tiling: Tiling) -> list[Loop]:
 
 def shared_plan(layout: StageLayout) -> Plan:
     """The plan of a stage that is a kernel of its own, with enough outer loops made parallel."""
-    workload, tiling = layout.workload, layout.tiling
+    workload, tiling, costs = layout.workload, layout.tiling, layout.workload.target.costs
     is_static = all(isinstance(axis.size, int) for axis in workload.stage.axes)
-    if tiling.cycles < _LEAST_SHARED_CYCLES and is_static:
+    if tiling.cycles < costs.least_shared_cycles and is_static:
         return plan_for(layout, tiling)
     leading: list[Loop] = []
     done: list[Var] = []
-    tiles, wanted = 1, min(_ENOUGH_TILES, max(2, tiling.cycles // _LEAST_TILE_CYCLES))
+    tiles, wanted = 1, min(costs.enough_tasks, max(2, tiling.cycles // costs.least_task_cycles))
     for side in outer_order(layout, tiling):
         if tiles >= wanted or (len(side) > 1 and workload.is_piecewise):
             break
         if not {workload.stage.scan_axis, *workload.stage.mixed_axes}.isdisjoint(side):
             continue
         step, name = _step(workload, tiling, side), name_of(side)
-        count = -(-math.prod(workload.extents[axis] for axis in side) // step)
+        count = ceil_div(math.prod(workload.extents[axis] for axis in side), step)
         if count == 1 and all(isinstance(axis.size, int) for axis in side) and step > 1:
             continue
         # Runs of neighbouring tiles, so that each is worth handing out.
-        run = max(1, min(count // 2, int(_LEAST_TILE_CYCLES * tiles * count / max(tiling.cycles, 1))))
+        run = max(1, min(count // 2, int(costs.least_task_cycles * tiles * count / max(tiling.cycles, 1))))
         if step * run == 1:
             done += side
             leading.append(Loop(name, name, 1, "parallel" if side[0].size != 1 else "serial"))
@@ -157,7 +158,7 @@ def shared_plan(layout: StageLayout) -> Plan:
             continue
         else:
             leading.append(Loop(f"{name}.tile", name, step * run, "parallel"))
-        tiles *= -(-count // run)
-        if side == tiling.across and streams_weights(layout, tiling):
+        tiles *= ceil_div(count, run)
+        if side == tiling.across and prefetches_weights(layout, tiling):
             break
     return plan_for(layout, tiling, leading, done)

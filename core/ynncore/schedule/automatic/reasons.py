@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ynncore.schedule.automatic.grouping import FusedGroup
+from ynncore.schedule.automatic.group_costs import FusedGroup
 from ynncore.schedule.automatic.layouts import StageLayout
 from ynncore.schedule.automatic.nesting import name_of
 from ynncore.schedule.automatic.tiling import Tiling
 from ynncore.stages.records import Decision
 from ynncore.stages.stored import Stored
-from ynncore.target.costs import CYCLE_NS
-from ynncore.text import byte_size
+from ynncore.text import byte_size, plural
 
 
 def about_tile(layout: StageLayout, tiling: Tiling, cost_ns: float) -> Decision:
     workload = layout.workload
-    vectors = f"{tiling.vectors} vector{'s' * (tiling.vectors > 1)} of {workload.lanes}"
+    vectors = f"{plural(tiling.vectors, 'vector')} of {workload.lanes}"
     vectors += f" along {name_of(tiling.across)}"
     if not tiling.across:
         text = "it runs one element at a time, because no axis would fill vectors cheaply"
@@ -43,7 +42,7 @@ def about_group(group: FusedGroup) -> Iterator[Decision]:
         text = (
             f"{where}, because the group then works in {byte_size(group.footprint)} and never stores these "
             f"{byte_size(workload.bytes_of(workload.stage.array))}; "
-            f"it saves about {group.gain * CYCLE_NS / 1e3:,.1f} µs"
+            f"it saves about {group.gain * workload.target.costs.cycle_ns / 1e3:,.1f} µs"
         )
         nodes = tuple(dict.fromkeys((*workload.stage.nodes, *stage.nodes)))
         yield Decision(nodes, workload.stage.name, text, True)

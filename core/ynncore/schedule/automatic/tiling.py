@@ -7,15 +7,17 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from ynncore.counts import ceil_div
 from ynncore.ir.expr import Const, Var
 from ynncore.schedule.automatic.register_tile import Extent, Loads, TileWork, best_tile
-from ynncore.schedule.automatic.workload import Stream, Workload
-from ynncore.target.costs import LINE_BYTES, PIPES
+from ynncore.schedule.automatic.workload import AccessPattern, Workload
+from ynncore.target.costs import LINE_BYTES
 
 _WIDEST_WINDOW = 7
-_SCALAR_STEP = 6
-_JOINING = 26
-"""Instructions' worth of time to combine a vector's lanes."""
+_MOST_CHAINS = 4
+"""Partial sums that one result keeps, to hide the latency of each, if each gets this many steps too."""
+_UNTILED_VECTORS = 4
+"""A transposition with rows up to this long touches few enough cache lines as it is."""
 
 Side = tuple[Var, ...]
 """Axes that are walked as one, outermost first."""
@@ -68,10 +70,14 @@ class TilingProblem:
         if workload.stage.reductions:
             sharing = [each for each in rows if self._shares(each, axis)]
             choices += [self._fused(each, is_vector=False) for each in sharing[-1:]]
-            choices += [(each,) for each in sharing[:-3:-1] or rows[-1:]]
+            choices += [(each,) for each in sharing[::-1][:2] or rows[-1:]]
         tilings = (self._tiling(across, down) for down in dict.fromkeys(choices) if taken.isdisjoint(down))
-        # Rows that lie far apart compete for the same cache sets.
-        return min(tilings, key=lambda t: t.cycles * (1.08 if t.down and t.down[-1] is not rows[-1] else 1))
+
+        def score(tiling: Tiling) -> float:
+            has_distant_rows = bool(tiling.down) and tiling.down[-1] is not rows[-1]
+            return tiling.cycles * (workload.target.costs.distant_rows_factor if has_distant_rows else 1)
+
+        return min(tilings, key=score)
 
     def _fused(self, axis: Var, is_vector: bool) -> Side:
         """The axis and as many of those outside it as every address walks as one."""
@@ -80,14 +86,17 @@ class TilingProblem:
             return (axis,)
         chain = [axis]
         outside = [each for each in self.order[: self.order.index(axis)] if each.size != 1]
-        while len(outside) > workload.is_piecewise:
+        apart = 1 if workload.is_piecewise else 0  # a border is cut along the outermost axis
+        while len(outside) > apart:
             outer, inner = outside.pop(), chain[0]
             is_cut = inner in self.parts or stage.interior[inner] != inner.size
             if is_cut or outer in self.varying or self.parts.get(outer) == 1:
                 break
             if not workload.counted_axes.isdisjoint((outer, inner)):
                 break
-            if not all(_continues(stream, outer, inner, self.extents[inner]) for stream in workload.streams):
+            if not all(
+                _continues(pattern, outer, inner, self.extents[inner]) for pattern in workload.patterns
+            ):
                 break
             chain.insert(0, outer)
         return tuple(chain)
@@ -98,31 +107,33 @@ class TilingProblem:
         if (
             workload.cases
             or workload.stage.scan_axis is not None
-            or self.extents[vector] <= 4 * workload.lanes
+            or self.extents[vector] <= _UNTILED_VECTORS * workload.lanes
         ):
             return None
-        scattered = (s for s in workload.streams if (s.strides.get(vector) or 0) >= workload.lanes)
-        dense = [axis for stream in scattered for axis in rows if stream.strides.get(axis) == 1]
+        scattered = (s for s in workload.patterns if (s.strides.get(vector) or 0) >= workload.lanes)
+        dense = [axis for pattern in scattered for axis in rows if pattern.strides.get(axis) == 1]
         return next(iter(dense or [axis for axis in self.order[-1:] if axis in rows]), None)
 
     def _shares(self, row: Var, vector: Var) -> bool:
         """Whether rows along an axis would share loads."""
-        inside = [stream for stream in self.workload.streams if stream.within and vector in stream.strides]
-        return any(row not in stream.strides for stream in inside) or self._window(row, vector) is not None
+        inside = [
+            pattern for pattern in self.workload.patterns if pattern.within and vector in pattern.strides
+        ]
+        return any(row not in pattern.strides for pattern in inside) or self._window(row, vector) is not None
 
-    def _window(self, row: Var, vector: Var) -> tuple[Stream, Var, int] | None:
+    def _window(self, row: Var, vector: Var) -> tuple[AccessPattern, Var, int] | None:
         """A read whose window overlaps that of the next row: its cells' axis, and how far a row moves it."""
-        for stream in self.workload.streams:
-            if vector in stream.strides and (stride := stream.strides.get(row)):
-                for cell in stream.within:
-                    step = stream.strides.get(cell)
+        for pattern in self.workload.patterns:
+            if vector in pattern.strides and (stride := pattern.strides.get(row)):
+                for cell in pattern.within:
+                    step = pattern.strides.get(cell)
                     short = isinstance(cell.extent, Const) and cell.extent.value <= _WIDEST_WINDOW
                     if short and step and stride % step == 0 and 0 < stride // step < self.extents[cell]:
-                        return stream, cell, stride // step
+                        return pattern, cell, stride // step
         return None
 
     def _extent(self, side: Side, unit: int) -> Extent:
-        count = -(-math.prod(self.extents[axis] for axis in side) // unit)
+        count = ceil_div(math.prod(self.extents[axis] for axis in side), unit)
         symbolic = [a for a in side if not isinstance(self.workload.stage.interior.get(a, a.size), int)]
         if any(axis not in self.parts for axis in symbolic):
             return Extent(count, "typical")
@@ -131,57 +142,61 @@ class TilingProblem:
     def _results(self, without: Collection[Var] = ()) -> int:
         return math.prod(self.extents[axis] for axis in self.order if axis not in without)
 
-    def _slots(self, stream: Stream, axis: Var | None) -> float:
-        """Load slots that a stream takes for one vector of results."""
-        workload = self.workload
-        times = workload.times(stream.within) / workload.times(workload.cases)
-        if stream.within and stream.source.dtype.bytes < 4:
-            times /= workload.stage.word
-        if axis is None or stream.is_packable or (stride := stream.strides.get(axis, 0)) == 0:
-            return times
-        lanes = min(workload.lanes, 2 * self.extents[axis])
+    def _lanes_used(self, axis: Var) -> int:
+        """Short rows use narrower vectors, which are about half full."""
+        return min(self.workload.lanes, 2 * self.extents[axis])
+
+    def _slots(self, pattern: AccessPattern, axis: Var | None) -> float:
+        """Load slots that a read takes for one vector of results."""
+        workload, costs = self.workload, self.workload.target.costs
+        loads = workload.times(pattern.within) / workload.times(workload.cases)
+        if pattern.within and pattern.source.dtype.bytes < 4:
+            loads /= workload.stage.word
+        if axis is None or pattern.is_packable or (stride := pattern.strides.get(axis, 0)) == 0:
+            return loads
+        if stride is None:
+            return loads * costs.scattered_lane_slots * self._lanes_used(axis)
         if stride == 1:
-            is_shifted = any(stream.strides.get(cell) == 1 for cell in stream.within if cell is not axis)
-            return times * (1.7 if is_shifted else 1.1)
-        return times * (4 * lanes if stride is None else 2.5 * (stride if 0 < stride <= 4 else lanes))
+            is_shifted = any(pattern.strides.get(cell) == 1 for cell in pattern.within if cell is not axis)
+            return loads * (costs.shifted_load_slots if is_shifted else costs.dense_load_slots)
+        pieces = stride if 0 < stride <= costs.most_shuffled_stride else self._lanes_used(axis)
+        return loads * (costs.strided_load_slots * pieces)
+
+    def _store_slots(self, vector: Var) -> int:
+        costs = self.workload.target.costs
+        is_dense = all(axis.size == 1 for axis in self.order[self.order.index(vector) + 1 :])
+        return costs.dense_store_slots if is_dense else costs.scattered_lane_slots * self._lanes_used(vector)
 
     def _one_by_one(self, axis: Var | None) -> Tiling:
         """One result at a time: with vectors along a reduction's axis, or with none."""
-        workload = self.workload
-        inner, outer = workload.instructions
+        workload, costs = self.workload, self.workload.target.costs
+        inside, after = workload.arithmetic
         vectors = 1 if axis is None else self._extent((axis,), workload.lanes).size
         share = 1 if axis is None else vectors / self.extents[axis]
-        loads = sum(
-            self._slots(stream, axis) * (share if stream.within else 1) for stream in workload.streams
-        )
-        chains = max(1, min(4, vectors, int(workload.steps * share) // 4))
-        waiting = workload.steps * share * 8 / chains if inner else 0
-        slots = max(inner * share, loads, waiting) + outer + (_SCALAR_STEP if axis is None else _JOINING)
-        return Tiling(slots / PIPES * self._results(), () if axis is None else (axis,), chains)
+        loads = sum(self._slots(each, axis) * (share if each.within else 1) for each in workload.patterns)
+        steps = workload.steps * share
+        chains = max(1, min(_MOST_CHAINS, vectors, int(steps) // _MOST_CHAINS))
+        waiting = steps * costs.latency_cycles * costs.pipes / chains if inside else 0
+        finishing = costs.scalar_step_slots if axis is None else costs.join_lanes_slots
+        slots = max(inside * share, loads, waiting) + after + finishing
+        return Tiling(slots / costs.pipes * self._results(), () if axis is None else (axis,), chains)
 
     def _tiling(self, across: Side, down: Side) -> Tiling:
         workload, vector = self.workload, across[-1]
-        shared, cell, stride = (self._window(down[-1], vector) if down else None) or (None, None, 1)
-        loads = ([0.0] * 4, [0.0] * 4)
-        for stream in workload.streams:
-            if stream is not shared:
-                others = down or (() if stream.is_packable else self.order)
-                by_row = any(axis in stream.strides for axis in others if axis not in across)
-                kind = 2 * (not by_row) + (vector not in stream.strides)
-                loads[not stream.within][kind] += self._slots(stream, vector)
-        is_dense = all(axis.size == 1 for axis in self.order[self.order.index(vector) + 1 :])
-        loads[1][0] += 2 if is_dense else 4 * min(workload.lanes, 2 * self.extents[vector])
+        windowed, cell, stride = (self._window(down[-1], vector) if down else None) or (None, None, 1)
+        inside = [each for each in workload.patterns if each.within and each is not windowed]
+        after = [each for each in workload.patterns if not each.within]
         work = TileWork(
-            workload.steps,
-            workload.instructions[0],
-            Loads(*loads[0]),
-            workload.instructions[1],
-            Loads(*loads[1]),
-            max((len(reduction.sources) for reduction in workload.stage.reductions), default=1),
-            0 if shared is None else self._slots(shared, vector),
-            1 if cell is None else self.extents[cell],
-            stride,
-            workload.stage.word == 2,
+            steps=workload.steps,
+            inner_instructions=workload.arithmetic.inside,
+            inner_loads=self._loads(inside, across, down),
+            outer_instructions=workload.arithmetic.after,
+            outer_loads=self._loads(after, across, down).adding(self._store_slots(vector), True, True),
+            components=max((len(reduction.sources) for reduction in workload.stage.reductions), default=1),
+            windowed=0 if windowed is None else self._slots(windowed, vector),
+            window=1 if cell is None else self.extents[cell],
+            stride=stride,
+            temporaries=1 if workload.stage.word == 2 else 0,  # pairs are multiplied, and then added
         )
         width = self._extent(across, workload.lanes)
         tile = best_tile(work, self._extent(down, 1), Extent(1) if workload.cases else width, workload.target)
@@ -190,9 +205,18 @@ class TilingProblem:
             return Tiling(cycles, across, tile.vectors)
         return Tiling(cycles, across, tile.vectors, down, tile.rows, cell)
 
+    def _loads(self, patterns: Sequence[AccessPattern], across: Side, down: Side) -> Loads:
+        """In a tile of one row, a read counts for each row if any other axis moves it."""
+        loads, vector = Loads(), across[-1]
+        for pattern in patterns:
+            rows = down or (() if pattern.is_packable else self.order)
+            by_row = any(axis in pattern.strides for axis in rows if axis not in across)
+            loads = loads.adding(self._slots(pattern, vector), by_row, vector in pattern.strides)
+        return loads
 
-def _continues(stream: Stream, outer: Var, inner: Var, extent: int) -> bool:
-    far, near = stream.strides.get(outer, 0), stream.strides.get(inner, 0)
-    if stream.is_packable or near == 0:
-        return outer not in stream.strides and inner not in stream.strides
+
+def _continues(pattern: AccessPattern, outer: Var, inner: Var, extent: int) -> bool:
+    far, near = pattern.strides.get(outer, 0), pattern.strides.get(inner, 0)
+    if pattern.is_packable or near == 0:
+        return outer not in pattern.strides and inner not in pattern.strides
     return near is not None and far == near * extent

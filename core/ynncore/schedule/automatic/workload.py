@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from ynncore.counts import round_up
 from ynncore.ir import algebra, build
 from ynncore.ir.expr import Apply, Cast, Const, Dim, Expr, Guard, Op, Read, Reduce, Var
 from ynncore.ir.stage import Array
@@ -16,7 +17,6 @@ from ynncore.ir.traverse import substitute
 from ynncore.ir.types import INDEX
 from ynncore.lower.packing import packable_reads
 from ynncore.stages.stored import StageRead, Stored, box_of
-from ynncore.target import costs
 from ynncore.target.cpu import Target
 
 Typical = Callable[[Dim], int]
@@ -29,8 +29,15 @@ class Arrangement(NamedTuple):
     alignment: int = 1
 
 
+class Arithmetic(NamedTuple):
+    """Slots for one vector of results: inside its reductions, and after them."""
+
+    inside: float
+    after: float
+
+
 @dataclass(frozen=True)
-class Stream:
+class AccessPattern:
     """One read. `strides` holds the axes that it moves with: elements per step, or None if that varies.
 
     `depths` gives the stride of the outermost dimension that each axis takes part in.
@@ -50,6 +57,8 @@ def vector_lanes(stage: Stored, target: Target) -> int:
 
 
 class Workload:
+    """`extents` has each axis at the planned sizes, and `steps` the length of the longest reduction."""
+
     def __init__(
         self, stage: Stored, arrangements: Mapping[Array, Arrangement], typical: Typical, target: Target
     ) -> None:
@@ -59,10 +68,10 @@ class Workload:
         self.cases = stage.cases
         self.lanes = vector_lanes(stage, target)
         packable = set(packable_reads(stage))
-        self.streams = [
-            self._stream(access, arrangements, access.read in packable) for access in stage.accesses
+        self.patterns = [
+            self._pattern(access, arrangements, access.read in packable) for access in stage.accesses
         ]
-        self.steps = max((self.times(stream.within) for stream in self.streams), default=1)
+        self.steps = max((self.times(pattern.within) for pattern in self.patterns), default=1)
         self.lengths = {
             v for axis in stage.reduction_axes for v in build.const(axis.size).free if isinstance(v, Var)
         }
@@ -72,7 +81,7 @@ class Workload:
         return math.prod(self.extents[axis] for axis in within)
 
     def weights_move_with(self, axes: Set[Var]) -> bool:
-        return any(stream.is_packable and not axes.isdisjoint(stream.strides) for stream in self.streams)
+        return any(pattern.is_packable and not axes.isdisjoint(pattern.strides) for pattern in self.patterns)
 
     def bytes_of(self, array: Array) -> int:
         return math.prod(map(self.typical, array.shape)) * array.dtype.bytes
@@ -99,36 +108,45 @@ class Workload:
         return frozenset(found)
 
     @cached_property
-    def instructions(self) -> tuple[float, float]:
-        """Vector instructions per result: inside reductions, and after them."""
-        totals, seen = [0.0, 0.0], set()
-        pending: list[tuple[Expr, int]] = [(self.stage.body, 0)]
+    def arithmetic(self) -> Arithmetic:
+        inside = after = 0.0
+        seen = set()
+        pending: list[tuple[Expr, int | None]] = [(self.stage.body, None)]
         while pending:
-            node, times = pending.pop()
+            node, steps = pending.pop()  # `steps` is None outside all reductions
             if node in seen or node.dtype is INDEX or isinstance(node, Read):
                 continue
             seen.add(node)
             children: Sequence[Expr] = node.children
             if isinstance(node, Reduce):
-                times = max(times, 1) * self.times(node.axes)
-                totals[0] += times * len(node.sources) ** 2
+                steps = (steps or 1) * self.times(node.axes)
                 children = [factor for source in node.sources for factor in _factors(source, node)]
-            elif isinstance(node, Apply) and node.operands[0].dtype is not INDEX:
-                totals[not times] += max(times, 1) * costs.instructions(node.op)
-            elif isinstance(node, Cast) and not isinstance(node.value, Read):
-                totals[not times] += max(times, 1)
-            pending += [(child, times) for child in children]
-        return totals[0], totals[1] * (2 / self.times(self.cases) if self.cases else 1)
+            if steps is None:
+                after += self._slots(node)
+            else:
+                inside += steps * self._slots(node)
+            pending += [(child, steps) for child in children]
+        if self.cases:
+            after *= 2 / self.times(self.cases)  # each case takes its share, and about as much again
+        return Arithmetic(inside, after)
 
-    def _stream(
+    def _slots(self, node: Expr) -> int:
+        """What one node adds, apart from its operands. A reducer of n components takes about n² a step."""
+        if isinstance(node, Reduce):
+            return len(node.sources) ** 2
+        if isinstance(node, Apply) and node.operands[0].dtype is not INDEX:
+            return self.target.costs.slots(node.op)
+        return 1 if isinstance(node, Cast) and not isinstance(node.value, Read) else 0
+
+    def _pattern(
         self, access: StageRead, arrangements: Mapping[Array, Arrangement], is_packable: bool
-    ) -> Stream:
+    ) -> AccessPattern:
         source, step = access.read.source, 1
         steps = [0] * source.rank
         order, alignment = arrangements.get(source) or Arrangement(tuple(range(source.rank)))
         for dimension in reversed(order):
             size = self.typical(source.shape[dimension])
-            steps[dimension], step, alignment = step, step * (size + -size % alignment), 1
+            steps[dimension], step, alignment = step, step * round_up(size, alignment), 1
         strides: dict[Var, int | None] = {}
         depths: dict[Var, int] = {}
         for index, step in zip(access.read.indices, steps, strict=True):
@@ -137,7 +155,7 @@ class Workload:
                     depths[axis] = max(depths.get(axis, 0), step)
                     slope, earlier = self._slope(index, axis), strides.get(axis, 0)
                     strides[axis] = None if slope is None or earlier is None else earlier + slope * step
-        return Stream(source, access.within, strides, depths, is_packable)
+        return AccessPattern(source, access.within, strides, depths, is_packable)
 
     def _slope(self, index: Expr, axis: Var) -> int | None:
         """How far an index moves per step of an axis, within an aligned run of one vector."""

@@ -10,17 +10,17 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from ynncore.counts import ceil_div
 from ynncore.ir import build
 from ynncore.ir.expr import Apply, Dim, Op, Read, Var
 from ynncore.ir.traverse import walk
-from ynncore.schedule.automatic import Planning
 from ynncore.schedule.automatic.layouts import Layouts, StageLayout
 from ynncore.schedule.automatic.partial_plans import plan_for_part
+from ynncore.schedule.automatic.planning import Planning
 from ynncore.stages.plan import Level, Loop, Plan
 from ynncore.stages.program import Program
 from ynncore.stages.records import Decision
 from ynncore.stages.stored import Stored
-from ynncore.target.cpu import usable_cores
 
 _BUDGET_BYTES = 131072
 _REDUCED_BYTES = 512
@@ -45,7 +45,7 @@ class _Split:
     step: Dim
     is_required: bool
     identity: object = None
-    guests: list[str] = field(default_factory=list)
+    sharers: list[str] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -74,9 +74,9 @@ def dot_tile(m: int, n: int, k: int, block: int) -> tuple[int, int]:
 
 
 def _is_dot(layout: StageLayout) -> bool:
-    streams = [stream for stream in layout.workload.streams if stream.within]
-    shared = any(layout.axis not in stream.strides for stream in streams)
-    return len(streams) > 1 and shared and layout.axis in layout.order
+    patterns = [pattern for pattern in layout.workload.patterns if pattern.within]
+    shared = any(layout.axis not in pattern.strides for pattern in patterns)
+    return len(patterns) > 1 and shared and layout.axis in layout.order
 
 
 def _splits(layout: StageLayout) -> list[_Split]:
@@ -93,8 +93,8 @@ def _splits(layout: StageLayout) -> list[_Split]:
         steps = {**dict.fromkeys(rows, tile[0]), layout.axis: tile[1]}
         return [_Split(stage.name, axis, steps.get(axis, 1), axis in steps) for axis in axes]
     widest = max((source.dtype.bytes for source in stage.sources), default=1)
-    cost = -(-widest * reduced // _REDUCED_BYTES)
-    budget = -(-_BUDGET_BYTES // (stage.array.dtype.bytes * cost))
+    cost = ceil_div(widest * reduced, _REDUCED_BYTES)
+    budget = ceil_div(_BUDGET_BYTES, (stage.array.dtype.bytes * cost))
     splits, area = [], build.const(1)
     for axis in reversed(axes):
         step = build.maximum(build.minimum(budget // area, axis.size), 1)
@@ -143,7 +143,7 @@ class _Tree:
                 required = loop.step if loop.is_required and isinstance(loop.step, int) else 1
                 loop.step, loop.is_required = math.lcm(match.step, required), True
             splits.remove(match)
-            loop.guests.append(name)
+            loop.sharers.append(name)
             self.shared[name].append(loop)
         self.own[name] = splits
 
@@ -163,21 +163,21 @@ class _Tree:
         tiles, may_share = 1, level is None
         for split in self.own[name]:
             is_parallel = may_share and threads > 1 and tiles < 2 * threads
-            if split.runs_once or not (is_parallel or split.guests or split.is_required):
+            if split.runs_once or not (is_parallel or split.sharers or split.is_required):
                 continue
             loops.append(
                 Loop(split.name, split.axis.name, split.step, "parallel" if is_parallel else "serial")
             )
             parts[split.axis] = workload.typical(split.step)
-            tiles *= -(-workload.extents[split.axis] // parts[split.axis])
-            may_share = is_parallel and not any(self.level(guest) is split for guest in split.guests)
+            tiles *= ceil_div(workload.extents[split.axis], parts[split.axis])
+            may_share = is_parallel and not any(self.level(sharer) is split for sharer in split.sharers)
         place = None if level is None else Level(level.stage, level.name)
         return replace(plan_for_part(layout, parts, loops), compute_at=place)
 
 
 def ynnpack_planning(layouts: Layouts, readers: Mapping[str, Sequence[str]]) -> Planning:
     tree = _Tree(layouts, readers)
-    plans = {name: tree.plan(name, usable_cores()) for name in tree.layouts}
+    plans = {name: tree.plan(name, layouts.target.cores) for name in tree.layouts}
     decisions = []
     for name, plan in plans.items():
         stage = tree.layouts[name].workload.stage

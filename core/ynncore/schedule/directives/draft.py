@@ -8,7 +8,7 @@ from typing import Any
 
 from ynncore.errors import ScheduleError
 from ynncore.ir.opaque import Opaque
-from ynncore.schedule.automatic.partial_plans import automated
+from ynncore.schedule.directives.fitting import automated
 from ynncore.schedule.directives.names import stored_named, text_argument
 from ynncore.schedule.legality import loops_problem, place_problem, storage_problem
 from ynncore.schedule.pipeline import Options, Pipeline
@@ -57,7 +57,7 @@ class Draft:
             members += [p for p in producers if self._before[p].compute_at and p not in members]
         return members
 
-    def guests(self, name: str) -> list[str]:
+    def placed_in(self, name: str) -> list[str]:
         """The stages that are computed or stored in this one's own loops."""
         places = (
             (each, (self.plans[each].compute_at, self.plans[each].store_at)) for each in self.kernel_of(name)
@@ -80,24 +80,24 @@ class Draft:
         for loop in wanted:
             if text_argument("a loop", loop) not in names:
                 others = [axis for axis in axes if axis not in names]
-                hint = f" Naming only its axes, {quoted(axes)}, starts from plain loops." * bool(others)
+                hint = f" Naming only its axes, {quoted(axes)}, starts from plain loops." if others else ""
                 raise ScheduleError(
                     f"'{name}' has no loop {loop!r}. Its loops are {quoted(names, 30)}.{hint}"
                 )
         return [names.index(str(loop)) for loop in wanted]
 
     def reset(self, name: str) -> None:
-        for guest in self.guests(name):
-            if not self.has_chosen(guest, "compute_at"):
-                self.make_root(guest)
+        for producer in self.placed_in(name):
+            if not self.has_chosen(producer, "compute_at"):
+                self.make_root(producer)
         self.choose(name, loops=plain_loops(self.pipeline.stages[name]), fusions=())
 
     def follow(self, name: str, old: str, new: str) -> None:
         """What refers to one loop of a stage now refers to another."""
-        for guest in self.guests(name):
+        for producer in self.placed_in(name):
             for field in ("compute_at", "store_at"):
-                if getattr(self.plans[guest], field) == Level(name, old):
-                    self.change(guest, **{field: Level(name, new)})
+                if getattr(self.plans[producer], field) == Level(name, old):
+                    self.change(producer, **{field: Level(name, new)})
         if (prefetch := self.plans[name].prefetch) and prefetch[0] == old:
             self.change(name, prefetch=(new, prefetch[1]))
 
@@ -151,11 +151,11 @@ class Draft:
         return loops_problem(self.pipeline, plans, name) or storage_problem(self.pipeline, plans[name], name)
 
     def _fit(self, name: str) -> None:
-        """Automatic loops for where a stage now is. One that has guests keeps the loops that they are in."""
+        """Automatic loops for where a stage now is. It keeps the loops that other stages are placed in."""
         plan = self.plans[name]
         if self.pipeline.options.preset == "plain":
             return
-        if self.guests(name):
+        if self.placed_in(name):
             is_shared = plan.compute_at is None
             loops = (
                 x if is_shared or x.kind != "parallel" else replace(x, kind="serial") for x in plan.loops
@@ -176,5 +176,5 @@ def _adapted(plan: Plan, stage: Stored) -> Plan:
     while end and kept[end - 1].kind in ("vector", "unrolled"):
         end -= 1
     names = {loop.name for loop in kept}
-    new = [replace(x, name=x.name + ".new" * (x.name in names)) for x in plain if x.axis not in covered]
+    new = [replace(x, name=f"{x.name}.new") if x.name in names else x for x in plain if x.axis not in covered]
     return replace(plan, loops=(*kept[:end], *new, *kept[end:]))

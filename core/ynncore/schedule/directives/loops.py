@@ -11,8 +11,8 @@ from ynncore.ir.expr import Dim, Expr
 from ynncore.ir.loops import LoopKind
 from ynncore.ir.symbolic_bounds import is_size
 from ynncore.ir.types import INDEX
-from ynncore.schedule.automatic.partial_plans import automated
 from ynncore.schedule.directives.draft import Draft
+from ynncore.schedule.directives.fitting import automated
 from ynncore.schedule.directives.names import text_argument
 from ynncore.schedule.legality import MOST_LANES, is_reduction, reordering_problem
 from ynncore.stages.plan import THREADS, Fusion, Level, Loop, most_cells, most_trips, plain_loops
@@ -236,14 +236,14 @@ def automate(draft: Draft, stage: str, inside: str | None = None) -> None:
         is_plain = len(plan.parts(loop.axis)) == 1 and loop.kind != "vector"
         if not is_plain or is_reduction(draft.pipeline.stages[name], plan, loop):
             raise ScheduleError(f"'{loop.name}' is a fused, vector or reduction loop. Choose one outside it.")
-    for guest in draft.guests(name):
-        for level in (draft.plans[guest].compute_at, draft.plans[guest].store_at):
+    for producer in draft.placed_in(name):
+        for level in (draft.plans[producer].compute_at, draft.plans[producer].store_at):
             if level in [Level(name, loop.name) for loop in plan.loops[kept:]]:
-                if draft.has_chosen(guest, "compute_at"):
+                if draft.has_chosen(producer, "compute_at"):
                     raise ScheduleError(
-                        f"'{guest}' is placed in {level}. Automate the loops inside that one."
+                        f"'{producer}' is placed in {level}. Automate the loops inside that one."
                     )
-                draft.make_root(guest)
+                draft.make_root(producer)
     plan = automated(draft.pipeline, draft.plans, name, kept)
     draft.choose(name, loops=plan.loops, fusions=plan.fusions)
     if not draft.has_chosen(name, "pack_weights"):

@@ -33,14 +33,14 @@ def authored_node(pipeline: Pipeline, name: str) -> Node:
 
 def stage_named(pipeline: Pipeline, given: object) -> str:
     """A stage, stored or inlined. An operator's name stands for the stage that gives its result."""
-    name, program, hosts = text_argument("a stage", given), pipeline.program, pipeline.inlined.hosts
-    if name in pipeline.stages or name in hosts:
+    name, program, consumers = text_argument("a stage", given), pipeline.program, pipeline.inlined.consumers
+    if name in pipeline.stages or name in consumers:
         return name
     if name in program.outputs:
         return program.outputs[name].name
     node = authored_node(pipeline, name)
     for stage in reversed(program.stages):
-        is_live = stage.name in pipeline.stages or stage.name in hosts
+        is_live = stage.name in pipeline.stages or stage.name in consumers
         if is_live and stage in program.owners and node in program.owners[stage].authored:
             return stage.name
     raise ScheduleError(f"'{name}' has no loops at run time: {pipeline.history.account(node)}.")
@@ -51,11 +51,15 @@ def definition(pipeline: Pipeline, name: str) -> Stage | None:
     return pipeline.inlined.definitions.get(name)
 
 
-def sole_host(pipeline: Pipeline, name: str) -> str | None:
+def sole_consumer(pipeline: Pipeline, name: str) -> str | None:
     """The stage that an automatically merged one shares its loops with. A view has no loops to share."""
-    hosts, stage = pipeline.inlined.hosts[name], definition(pipeline, name)
+    consumers, stage = pipeline.inlined.consumers[name], definition(pipeline, name)
     is_view = stage is not None and isinstance(stage.body, Read)
-    return hosts[0] if len(hosts) == 1 and not is_view and name not in pipeline.options.inlining else None
+    return (
+        consumers[0]
+        if len(consumers) == 1 and not is_view and name not in pipeline.options.inlining
+        else None
+    )
 
 
 def stored_named(pipeline: Pipeline, given: object) -> str:
@@ -63,9 +67,9 @@ def stored_named(pipeline: Pipeline, given: object) -> str:
     name = stage_named(pipeline, given)
     if name in pipeline.stages:
         return name
-    if (host := sole_host(pipeline, name)) is not None:
-        return host
+    if (consumer := sole_consumer(pipeline, name)) is not None:
+        return consumer
     raise ScheduleError(
-        f"'{name}' is inlined into {quoted(pipeline.inlined.hosts[name])}, so it has no loops or storage of "
-        f"its own. Schedule where it went, or store it first with compute_root({name!r}) or compute_at."
+        f"'{name}' is inlined into {quoted(pipeline.inlined.consumers[name])}, so it has no loops or storage "
+        f"of its own. Schedule where it went, or store it first with compute_root({name!r}) or compute_at."
     )

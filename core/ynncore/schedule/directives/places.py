@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ynncore.errors import ScheduleError
-from ynncore.schedule.automatic.partial_plans import automated
 from ynncore.schedule.directives.draft import Draft
-from ynncore.schedule.directives.names import sole_host, stage_named, stored_named
+from ynncore.schedule.directives.fitting import automated
+from ynncore.schedule.directives.names import sole_consumer, stage_named, stored_named
 from ynncore.schedule.legality import place_problem
 from ynncore.schedule.schedule import OUTER_LOOPS
 from ynncore.stages.plan import Level, Loop, is_within, root_of
@@ -34,35 +34,35 @@ def compute_at(draft: Draft, stage: str, consumer: str, loop: str) -> None:
     if name == stage_named(draft.pipeline, consumer):
         raise ScheduleError(f"'{name}' cannot be computed inside itself. Name a stage that reads it.")
     if name not in draft.pipeline.stages:
-        merged = sole_host(draft.pipeline, name)
+        merged = sole_consumer(draft.pipeline, name)
         if merged is not None and merged != stored_named(draft.pipeline, consumer):
             name = merged
     _store(draft, name)
-    host = draft.stored(consumer)
-    _open_loop(draft, host, loop)
-    _move(draft, name, Level(host, loop))
+    outer = draft.stored(consumer)
+    _open_loop(draft, outer, loop)
+    _move(draft, name, Level(outer, loop))
 
 
-def _open_loop(draft: Draft, host: str, loop: str) -> None:
+def _open_loop(draft: Draft, outer: str, loop: str) -> None:
     """Among automatic loops, naming an axis puts a plain loop over it outside them."""
     stage, order, chosen = (
-        draft.pipeline.stages[host],
-        draft.plans[host].order,
-        draft.chosen.get(host, frozenset()),
+        draft.pipeline.stages[outer],
+        draft.plans[outer].order,
+        draft.chosen.get(outer, frozenset()),
     )
     is_plain = draft.pipeline.options.preset == "plain" or stage.scan_axis is not None
     if "loops" in chosen or loop not in order or is_plain:
-        draft.loops_named(host, loop)
-        draft.choose(host, "loops")
+        draft.loops_named(outer, loop)
+        draft.choose(outer, "loops")
         return
-    draft.reset(host)
-    plans = [draft.plans[guest] for guest in draft.guests(host)]
-    used = {at.loop for plan in plans for at in (plan.compute_at, plan.store_at) if at and at.stage == host}
+    draft.reset(outer)
+    plans = [draft.plans[producer] for producer in draft.placed_in(outer)]
+    used = {at.loop for plan in plans for at in (plan.compute_at, plan.store_at) if at and at.stage == outer}
     kept = 1 + max(position for position, axis in enumerate(order) if axis in (loop, *used))
-    draft.change(host, loops=tuple(Loop(axis, axis) for axis in order[:kept]))
-    fitted = automated(draft.pipeline, draft.plans, host, kept)
-    draft.change(host, loops=fitted.loops, fusions=fitted.fusions)
-    draft.chosen[host] = chosen | {OUTER_LOOPS}
+    draft.change(outer, loops=tuple(Loop(axis, axis) for axis in order[:kept]))
+    fitted = automated(draft.pipeline, draft.plans, outer, kept)
+    draft.change(outer, loops=fitted.loops, fusions=fitted.fusions)
+    draft.chosen[outer] = chosen | {OUTER_LOOPS}
 
 
 def _move(draft: Draft, name: str, level: Level) -> None:
@@ -88,10 +88,10 @@ def _is_inside(draft: Draft, name: str, level: Level) -> bool:
 
 
 def store_at(draft: Draft, stage: str, consumer: str, loop: str | None = None) -> None:
-    name, host = draft.stored(stage), draft.stored(consumer)
+    name, outer = draft.stored(stage), draft.stored(consumer)
     if loop is not None:
-        draft.positions(host, [loop])
-    _keep(draft, name, Level(host, loop))
+        draft.positions(outer, [loop])
+    _keep(draft, name, Level(outer, loop))
 
 
 def store_root(draft: Draft, stage: str) -> None:
@@ -104,6 +104,6 @@ def _keep(draft: Draft, name: str, level: Level) -> None:
     if computed is None:
         raise ScheduleError(f"'{name}' is computed at root, so it is stored whole. Use compute_at first.")
     draft.choose(name, "compute_at", store_at=None if level == computed else level)
-    for host in (computed.stage, level.stage):
-        if not draft.has_chosen(host, OUTER_LOOPS):
-            draft.choose(host, "loops")
+    for outer in (computed.stage, level.stage):
+        if not draft.has_chosen(outer, OUTER_LOOPS):
+            draft.choose(outer, "loops")
