@@ -10,6 +10,7 @@ from ynncore.ir import device, loops
 from ynncore.ir import expr as ir
 from ynncore.ir.device import AnyStatement, Body, body_of
 from ynncore.ir.expr import Dim, Expr, Op
+from ynncore.ir.traverse import resolve
 from ynncore.ir.types import INDEX, DType
 
 Span: TypeAlias = tuple[int, int]
@@ -36,6 +37,9 @@ def span_of(expr: Dim, known: Spans) -> Span:
     match expr:
         case ir.Const(value):
             return value, value
+        case ir.NamedSize() if all(symbol in known for symbol in expr.free):
+            size = resolve(expr, {symbol.name: known[symbol][0] for symbol in expr.free})
+            return size, size
         case ir.Sum(terms, offset):
             low = high = offset
             for factors, coefficient in terms:

@@ -151,6 +151,8 @@ class Grid:
                 return value
             case ir.Symbol(name):
                 return self.sizes[name]
+            case ir.NamedSize():
+                return resolve(expr, {symbol.name: int(self.value(symbol).flat[0]) for symbol in expr.free})
             case Var():
                 span = self.ranges[expr]
                 shape = [-1 if variable is expr else 1 for variable in self.variables]

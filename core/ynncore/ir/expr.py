@@ -81,6 +81,8 @@ COMPARISONS = frozenset({Op.EQ, Op.NE, Op.LT, Op.LE})
 
 _interned: WeakValueDictionary[tuple[Any, ...], Expr] = WeakValueDictionary()
 _interning = threading.RLock()
+NAMED_SIZES: WeakValueDictionary[str, NamedSize] = WeakValueDictionary()
+"""Those of every graph that is alive, so that a printed schedule can refer to them."""
 _NOTHING: frozenset[Any] = frozenset()
 
 
@@ -255,6 +257,26 @@ class Symbol(Expr):
     def __post_init__(self) -> None:
         self._describe(INDEX)
         vars(self)["free"] = frozenset({self})
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NamedSize(Expr):
+    """A long formula over symbols, as a leaf that every later size shares. See `ynncore.ir.named_sizes`.
+
+    `digest` is a hash of the definition, so a size has the same name in every process.
+    """
+
+    definition: Expr
+    digest: str
+
+    def __post_init__(self) -> None:
+        self._describe(INDEX)
+        vars(self).update(free=self.definition.free, limits=self.definition.limits)
+        NAMED_SIZES[self.name] = self
+
+    @property
+    def name(self) -> str:
+        return f"size_{self.digest[:8]}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)

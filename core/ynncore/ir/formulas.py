@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from ynncore.ir.expr import Apply, Const, Dim, Expr, Monomial, Op, Select, Sum, Symbol
-from ynncore.ir.traverse import resolve
+from ynncore.ir.expr import Apply, Const, Dim, Expr, Monomial, NamedSize, Op, Select, Sum, Symbol
+from ynncore.ir.traverse import resolve_at
 from ynncore.ir.types import INDEX, DType
 from ynncore.ordering import topological
 
@@ -35,10 +35,6 @@ def _polynomial(terms: Sequence[tuple[Monomial, int]], total: int, *values: int)
     return total
 
 
-def _resolved(expr: Expr, names: Sequence[str], *values: int) -> int:
-    return resolve(expr, dict(zip(names, values, strict=True)))
-
-
 def _rule(expr: Expr) -> tuple[Callable[..., Any], Sequence[Expr]]:
     """A function that gives the expression's value, and the expressions that it takes."""
     match expr:
@@ -46,6 +42,8 @@ def _rule(expr: Expr) -> tuple[Callable[..., Any], Sequence[Expr]]:
             return partial(int, value), ()
         case Symbol():
             return int, ()
+        case NamedSize(definition):
+            return int, (definition,)
         case Sum(terms, offset):
             return partial(_polynomial, terms, offset), expr.children
         case Apply(op, operands) if op in _FUNCTIONS and operands[0].dtype in (INDEX, DType.BOOL):
@@ -53,7 +51,7 @@ def _rule(expr: Expr) -> tuple[Callable[..., Any], Sequence[Expr]]:
         case Select():
             return lambda condition, then, otherwise: then if condition else otherwise, expr.children
     symbols = [symbol for symbol in expr.free if isinstance(symbol, Symbol)]
-    return partial(_resolved, expr, [symbol.name for symbol in symbols]), symbols
+    return partial(resolve_at, expr, symbols), symbols
 
 
 class Formulas:

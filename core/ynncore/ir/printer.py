@@ -39,6 +39,8 @@ class _Printer:
                 return str(np.float32(value) if dtype is DType.F32 else value), _ATOM
             case ir.Var(name) | ir.Symbol(name):
                 return name, _ATOM
+            case ir.NamedSize():
+                return expr.name, _ATOM
             case ir.Sum():
                 return self._sum(expr)
             case ir.Apply(op, (left, right)) if op.value in _INFIX:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr, Read, Var
+from ynncore.ir.named_sizes import shortened
 from ynncore.ir.traverse import reads_in
 from ynncore.ir.types import Data, DType
 from ynncore.ordering import topological
@@ -70,7 +71,7 @@ def compute(
     axis_names: Sequence[str] | None = None,
 ) -> Stage:
     """The stage whose element at (i0, i1, ...) is `element(i0, i1, ...)`, cast to `dtype` if given."""
-    extents = tuple(map(build.dim, shape))
+    extents = tuple(map(shortened, shape))
     names = axis_names or [f"i{position}" for position in range(len(extents))]
     axes = tuple(build.axis(label, extent) for label, extent in zip(names, extents, strict=True))
     body = element(*(build.const(0) if axis.size == 1 else axis for axis in axes))

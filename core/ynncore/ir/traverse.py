@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from ynncore.ir import algebra, build
@@ -15,6 +16,7 @@ from ynncore.ir.expr import (
     Const,
     Dim,
     Expr,
+    NamedSize,
     Previous,
     Read,
     Reduce,
@@ -23,6 +25,8 @@ from ynncore.ir.expr import (
     Symbol,
     Var,
 )
+from ynncore.ir.named_sizes import shortened
+from ynncore.ordering import topological
 
 
 def walk(*roots: Expr) -> Iterator[Expr]:
@@ -112,10 +116,34 @@ def substitute(root: Expr, values: Mapping[Any, Expr]) -> Expr:
         if expr not in done:
             if isinstance(expr, Reduce) and not values.keys().isdisjoint(expr.axes):
                 return substitute(expr, {key: v for key, v in values.items() if key not in expr.axes})
-            done[expr] = map_children(expr, visit)
+            if isinstance(expr, NamedSize):
+                done[expr] = _substitute_in_named(expr, values)
+            else:
+                done[expr] = map_children(expr, visit)
         return done[expr]
 
     return visit(root)
+
+
+def _substitute_in_named(size: NamedSize, values: Mapping[Any, Expr]) -> Expr:
+    """Names may rest on one another to any depth, so this does not recurse, and it does each only once."""
+    replacements = {symbol: values[symbol] for symbol in size.free if symbol in values}
+    done = _named_sizes_after(frozenset(replacements.items()))
+
+    def needs(outer: NamedSize) -> list[NamedSize]:
+        parts = () if outer in done else walk(outer.definition)
+        return [part for part in parts if isinstance(part, NamedSize) and part.free == outer.free]
+
+    for part in topological([size], needs):
+        if part not in done:
+            done[part] = build.const(shortened(substitute(part.definition, replacements)))
+    return done[size]
+
+
+@lru_cache(maxsize=64)
+def _named_sizes_after(replacements: frozenset[tuple[Expr, Expr]]) -> dict[NamedSize, Expr]:
+    """What each named size has become under these replacements. Callers fill it in."""
+    return {}
 
 
 def resolve(size: Dim, sizes: Mapping[str, int]) -> int:
@@ -126,3 +154,8 @@ def resolve(size: Dim, sizes: Mapping[str, int]) -> int:
     result = substitute(size, known)
     assert isinstance(result, Const), result
     return int(result.value)
+
+
+def resolve_at(size: Dim, symbols: Sequence[Symbol | Var], *values: int) -> int:
+    """The value of a size where these symbols have these values."""
+    return resolve(size, {symbol.name: value for symbol, value in zip(symbols, values, strict=True)})

@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from ynncore.ir.expr import Apply, Checked, Const, Dim, Expr, Read, Reduce, Sum, Symbol, Var
+from ynncore.ir.expr import Apply, Checked, Const, Dim, Expr, NamedSize, Read, Reduce, Sum, Symbol, Var
 from ynncore.ir.stage import Array
 from ynncore.stages.plan import Level, Plan
 from ynncore.stages.stored import Stored
@@ -88,7 +88,7 @@ class _Numbering:
         match expr:
             case Read(source):
                 return self._sources[source]
-            case Const(value) | Symbol(value) | Checked(_, _, value):
+            case Const(value) | Symbol(value) | NamedSize(_, value) | Checked(_, _, value):
                 return value
             case Var(name, extent):
                 return name, None if extent is None else self.number(extent)

@@ -19,6 +19,7 @@ from ynncore.errors import RunError
 from ynncore.ir import build, scalars
 from ynncore.ir import expr as ir
 from ynncore.ir.expr import Expr, Op
+from ynncore.ir.traverse import resolve_at
 from ynncore.ir.types import INDEX, DType
 from ynncore.simulate.hazards import Site
 from ynncore.simulate.strands import Environment
@@ -116,6 +117,9 @@ class Translation:
                 return self._object(as_scalar(value, dtype))
             case ir.Var() | ir.Symbol():
                 return self._assign(f"scope[{self._object(expr)}]")
+            case ir.NamedSize():
+                symbols = list(expr.free)
+                return self._call(partial(resolve_at, expr, symbols), *symbols)
             case ir.Sum(terms, offset):
                 products = [
                     "*".join([*map(self.value, factors), *[f"{c:d}"] * (c != 1)]) for factors, c in terms

@@ -7,7 +7,7 @@ import keyword
 
 from ynncore.errors import ScheduleError
 from ynncore.ir import build
-from ynncore.ir.expr import Expr, Op, Symbol
+from ynncore.ir.expr import NAMED_SIZES, Expr, Op, Symbol
 from ynncore.ir.printer import show
 from ynncore.stages.plan import THREADS
 
@@ -53,7 +53,7 @@ def _size(node: ast.expr) -> Expr:
         case ast.Constant(int(value)) if 0 <= value < 1 << 48:
             return build.const(int(value))
         case ast.Name(name) | ast.Call(ast.Name("size"), [ast.Constant(str(name))], []):
-            return Symbol(name)
+            return NAMED_SIZES.get(name, Symbol(name))
         case ast.Call(ast.Name("threads"), [], []):
             return THREADS
         case ast.UnaryOp(ast.USub(), operand):

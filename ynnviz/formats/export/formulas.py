@@ -6,12 +6,14 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
+from weakref import WeakKeyDictionary
 
 from ynncore.codegen.expand import expand
 from ynncore.errors import UnsupportedError
 from ynncore.ir import build
 from ynncore.ir import expr as ir
 from ynncore.ir.expr import Apply, Cast, Const, Dim, Expr, Op
+from ynncore.ir.named_sizes import operands_of
 from ynncore.ir.types import INDEX, DType
 from ynncore.ordering import topological
 from ynnviz.formats.export.wires import SYMBOL, Wire, cast, constant, elementwise
@@ -30,6 +32,10 @@ class _PlainCast(Cast):
     """A conversion whose operand is already within range."""
 
 
+_named_sizes: WeakKeyDictionary[Expr, Wire] = WeakKeyDictionary()
+"""Each is translated once, since every later size in the graph may rest on it."""
+
+
 class Formula:
     """Translates expressions, given the wires of some of their parts."""
 
@@ -44,10 +50,10 @@ class Formula:
         return self.known[root]
 
     def _needs(self, expr: Expr) -> tuple[Expr, ...]:
-        if expr in self.known or isinstance(expr, ir.Reduce | ir.Read):
+        if expr in self.known or expr in _named_sizes or isinstance(expr, ir.Reduce | ir.Read):
             return ()
         simpler = _in_onnx_terms(expr)
-        return expr.children if simpler is None else (simpler,)
+        return operands_of(expr) if simpler is None else (simpler,)
 
     def _translate(self, expr: Expr) -> Wire:
         match expr:
@@ -55,6 +61,8 @@ class Formula:
                 return constant(value, dtype)
             case ir.Symbol(name):
                 return Wire(SYMBOL, DType.I64, (), name=name)
+            case ir.NamedSize(definition):
+                return _named_sizes.get(expr) or _named_sizes.setdefault(expr, self.known[definition])
             case ir.Sum(terms, offset):
                 factors = [[*map(self.wire, term), *[constant(c)] * (c != 1)] for term, c in terms]
                 parts = [reduce(lambda a, b: elementwise("Mul", a, b), term) for term in factors]

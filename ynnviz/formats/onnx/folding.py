@@ -20,6 +20,7 @@ from ynncore.graph.node import Node, Value, constant
 from ynncore.ir import algebra, build, traverse
 from ynncore.ir import expr as ir
 from ynncore.ir.expr import Const, Dim, Expr, Op
+from ynncore.ir.named_sizes import shortened
 from ynncore.ir.stage import Array, Constant, Stage
 from ynncore.ir.types import INDEX, Data, DType
 from ynncore.ops.movement.sources import Sizes
@@ -183,12 +184,12 @@ def as_size(element: Expr) -> Dim:
     """An element as a size. A float is truncated."""
     match element:
         case ir.Cast(value) if value.dtype is INDEX:
-            return build.dim(value)
+            return shortened(value)
         case ir.Select(condition, then, otherwise):
-            return build.dim(build.select(condition, as_size(then), as_size(otherwise)))
+            return shortened(build.select(condition, as_size(then), as_size(otherwise)))
     if element.dtype.is_float:
         return as_size(_simplify(build.cast(element, DType.I64)))
-    return build.dim(build.cast(element, INDEX))
+    return shortened(build.cast(element, INDEX))
 
 
 def _ratio(expr: Expr) -> tuple[Expr, int] | None:

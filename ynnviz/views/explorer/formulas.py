@@ -6,7 +6,9 @@ from typing import Any
 
 from ynncore.errors import UnsupportedError
 from ynncore.graph.node import TensorType
-from ynncore.ir.expr import Apply, Cast, Const, Dim, Expr, Select, Sum, Symbol
+from ynncore.ir.expr import Apply, Cast, Const, Dim, Expr, NamedSize, Select, Sum, Symbol
+from ynncore.ir.named_sizes import operands_of
+from ynncore.ordering import topological
 
 Reference = int | float | str
 
@@ -28,15 +30,18 @@ class FormulaTable:
             return size
         if isinstance(size, Const):
             return float(size.value) if size.dtype.is_float else int(size.value)
-        if size not in self._rows:
-            self.rows.append(self._row(size))
-            self._rows[size] = str(len(self.rows) - 1)
+        for part in topological([size], lambda each: () if each in self._rows else operands_of(each)):
+            if part not in self._rows and not isinstance(part, Const):
+                self.rows.append(self._row(part))
+                self._rows[part] = str(len(self.rows) - 1)
         return self._rows[size]
 
     def _row(self, size: Expr) -> list[Any]:
         match size:
             case Symbol(name):
                 return ["symbol", {"name": name}]
+            case NamedSize(definition):
+                return ["+", 0, self(definition)]
             case Sum(terms, offset):
                 products = [["*", coefficient, *map(self, factors)] for factors, coefficient in terms]
                 self.rows += products
