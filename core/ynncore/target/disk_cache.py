@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import io
 import os
 import pickle
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from typing import TypeVar
 
 import llvmlite
 
+from ynncore.ir.expr import NAMED_SIZES, NamedSize
 from ynncore.target.cpu import Target
 
 T = TypeVar("T")
@@ -63,11 +65,24 @@ def remembered(key: str, target: Target, make: Callable[[], T]) -> T:
     """What `make` gives, which is called only if no process has stored it under this key."""
     name = name_of(key, target)
     if (contents := read(name)) is not None:
-        result: T = pickle.loads(contents)
+        result: T = _Reader(io.BytesIO(contents)).load()
         return result
     result = make()
-    write(name, pickle.dumps(result))
+    _Writer(stored := io.BytesIO()).dump(result)
+    write(name, stored.getvalue())
     return result
+
+
+class _Writer(pickle.Pickler):
+    """A named size rests on all those before it, and is in the graph anyway, so only its name is stored."""
+
+    def persistent_id(self, item: object) -> str | None:
+        return item.name if isinstance(item, NamedSize) else None
+
+
+class _Reader(pickle.Unpickler):
+    def persistent_load(self, name: str) -> NamedSize:
+        return NAMED_SIZES[name]
 
 
 def _checksum(name: str, contents: bytes) -> bytes:
