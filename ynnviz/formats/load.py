@@ -15,6 +15,7 @@ from ynncore.graph.limits import within_memory
 from ynncore.ops.user.registry import Implementation, kernels_of
 from ynncore.passes.kernels import swap_kernels
 from ynnviz.formats.files import read_model
+from ynnviz.formats.naming import named_onnx, named_tflite
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -57,7 +58,7 @@ def _import(source: Source, kernels: Mapping[str, Implementation]) -> Graph:
     if "onnx" in sys.modules and isinstance(source, sys.modules["onnx"].ModelProto):
         from ynnviz.formats.onnx.model import import_onnx
 
-        return import_onnx(source, None, kernels)
+        return named_onnx(import_onnx(source, None, kernels), source)
     raise ArgumentError(f"load takes a path, bytes or an onnx.ModelProto, not {type(source).__name__}.")
 
 
@@ -74,11 +75,11 @@ def _parse(content: bytes, path: Path | None, kernels: Mapping[str, Implementati
         if is_tflite:
             from ynnviz.formats.tflite import import_tflite
 
-            return import_tflite(content)
+            return named_tflite(import_tflite(content))
         from ynnviz.formats.onnx.model import import_onnx, parse_onnx
 
         model = parse_onnx(content)
         del content  # the parsed model has its own copy of the weights
-        return import_onnx(model, path, kernels)
+        return named_onnx(import_onnx(model, path, kernels), model)
     except FormatError as error:
         raise FormatError(f"cannot load {subject}: {error}") from None

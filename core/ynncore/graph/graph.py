@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Generic, TypeVar
 
 from ynncore.errors import ArgumentError, UnsupportedError
+from ynncore.graph.lookup import Lookup
 from ynncore.graph.node import Node, Value, nodes_of
 from ynncore.graph.operator import Unknown
 
@@ -76,6 +77,11 @@ class Graph:
             for value in node.outputs:
                 names.assign(value, value.name or self.node_names[node])
         return {value: names.assign(value, value.name or "constant") for value in self.values}
+
+    @cached_property
+    def lookup(self) -> Lookup:
+        """The nodes and tensors under every name that stands for them, and the nodes' scopes."""
+        return Lookup(self.node_names, self.value_names, self.outputs)
 
     def __getstate__(self) -> dict[str, object]:
         """Producers go first, so that pickle never recurses down a long chain."""

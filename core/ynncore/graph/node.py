@@ -16,6 +16,7 @@ import numpy as np
 from ynncore.errors import Error
 from ynncore.graph.checks import Check
 from ynncore.graph.quantization import Quantization
+from ynncore.graph.site import Site
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr, Symbol
 from ynncore.ir.types import Data, DType
@@ -111,7 +112,8 @@ class Operator:
 class Node:
     """An operator applied to values. Creating one infers and checks its outputs' types.
 
-    `origins` are the authored nodes that a rewritten node stands for; an authored node has none.
+    `origins` are the authored nodes that a rewritten node stands for; an authored node has none. It has a
+    `site` instead, which says where it was written.
     """
 
     operator: Operator
@@ -119,6 +121,7 @@ class Node:
     name: str | None = None
     output_names: Sequence[str | None] = ()
     origins: tuple[Node, ...] = ()
+    site: Site | None = None
     signature: Signature = field(init=False)
     outputs: tuple[Value, ...] = field(init=False)
 
@@ -138,6 +141,14 @@ class Node:
     @property
     def authored(self) -> tuple[Node, ...]:
         return self.origins or (self,)
+
+    @property
+    def source(self) -> Site:
+        """Where it was written, or else where the node that it was rewritten from was."""
+        node = self
+        while node.site is None and node.origins:
+            node = node.origins[0]
+        return node.site or Site()
 
     def __repr__(self) -> str:
         return self.operator.label if self.name is None else f"{self.operator.label} '{self.name}'"

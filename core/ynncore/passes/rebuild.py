@@ -8,6 +8,7 @@ from dataclasses import replace
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value, nodes_of
 from ynncore.graph.operator import Operator
+from ynncore.graph.site import Site
 
 
 def derive(node: Node, inputs: Sequence[Value], operator: Operator | None = None) -> Node:
@@ -21,16 +22,16 @@ def relabel(
     name: str | None,
     output_names: Sequence[str | None],
     origins: tuple[Node, ...],
+    site: Site | None = None,
 ) -> Node:
     """The node's operator on `inputs`. Where their types are unchanged, nothing is inferred again."""
     if [value.type for value in inputs] != [value.type for value in node.inputs]:
-        return Node(node.operator, inputs, name, output_names, origins)
+        return Node(node.operator, inputs, name, output_names, origins, site)
     twin = object.__new__(Node)
     names = dict(enumerate(output_names))
     outputs = tuple(Value(value.type, names.get(i), twin) for i, value in enumerate(node.outputs))
-    vars(twin).update(
-        vars(node), inputs=inputs, name=name, output_names=output_names, origins=origins, outputs=outputs
-    )
+    vars(twin).update(vars(node), inputs=inputs, outputs=outputs)
+    vars(twin).update(name=name, output_names=output_names, origins=origins, site=site)
     return twin
 
 

@@ -1,1 +1,1 @@
-"""What the public classes share: argument checks, feeds and names."""
+"""What the public classes share: argument checks, feeds and the calling line."""

@@ -110,12 +110,11 @@ class Calling(GraphBase):
         {'first/grown': array([1., 1.], dtype=float32), 'z': array([0., 0.], dtype=float32)}
         """
         from ynncore.passes.functions import inline_calls
-        from ynnviz.debug.run.run import tensors_by_name
 
         graph = self.engine
         if not names or not all(isinstance(name, str) for name in names):
             raise ArgumentError(f"fetch takes the names of one or more tensors, not {brief(names)}.")
-        tensors = tensors_by_name(graph)
+        tensors = graph.lookup.tensors
         if not tensors.keys() >= set(names):
             paths = inline_calls(graph)[1]
             calls = {

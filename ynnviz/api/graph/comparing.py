@@ -17,7 +17,7 @@ from ynnviz.api.results.comparisons import Comparison, Detection
 from ynnviz.debug.compare.comparison import sides_of
 from ynnviz.debug.compare.conventions import try_conventions
 from ynnviz.debug.compare.dumps import read_dump
-from ynnviz.debug.run.run import Run, tensors_by_name, value_named
+from ynnviz.debug.run.run import Run
 
 Arrays: TypeAlias = Mapping[str, Any]
 Dump: TypeAlias = Arrays | str | PathLike[str]
@@ -67,8 +67,7 @@ def detect_conventions(graph: Graph, feeds: Arrays, observed: Any) -> Detection:
         observed = dict.fromkeys(source.outputs, observed)
     if not (arrays := read_dump(observed)):
         raise ArgumentError("detect_conventions: there are no observed tensors.")
-    known = tensors_by_name(source)
-    part = engine.Graph({name: value_named(known, name) for name in arrays}, tuple(source.inputs.values()))
+    part = engine.Graph({name: source.lookup.tensor(name) for name in arrays}, tuple(source.inputs.values()))
     if any(isinstance(node.operator, QuantizeLinear) for node in part.nodes):
         part = optimize(part).graph  # Runtimes run a QDQ pattern as one integer operator.
     tensors = {part.outputs[name]: data for name, data in arrays.items()}

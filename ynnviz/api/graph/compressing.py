@@ -11,7 +11,6 @@ from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
 from ynnviz.api.common.arguments import choice, flag, integer, number
 from ynnviz.api.common.base import GraphBase
-from ynnviz.api.common.naming import nodes_named
 
 if TYPE_CHECKING:
     from ynnviz.views.graph.sparsity import SparsityReport
@@ -57,7 +56,7 @@ class Compressing(GraphBase):
         ):
             if given is not None and mode != owner:
                 raise ArgumentError(f"quantize: {name}={given!r} applies to mode {owner!r}, not {mode!r}.")
-        kept = nodes_named(self.engine, keep, "quantize")
+        kept = self.engine.lookup.nodes(keep, "quantize")
         if mode != "int8":
             block = _DEFAULT_BLOCK if block is None else integer(block, "quantize: block", 1)
             return self.of(narrower(self.engine, mode, (), block)(kept))
@@ -80,7 +79,7 @@ class Compressing(GraphBase):
 
         if not 0 <= (share := number(share, "prune: share")) <= 1:
             raise ArgumentError(f"prune: the share of zeros must be from 0 to 1, such as 0.9, not {share}.")
-        kept = nodes_named(self.engine, keep, "prune")
+        kept = self.engine.lookup.nodes(keep, "prune")
         return self.of(prune(self.engine, share, kept, flag(pointwise_only, "prune: pointwise_only")))
 
     def sparsity(self) -> SparsityReport:

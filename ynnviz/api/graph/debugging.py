@@ -54,15 +54,15 @@ class Debugging(GraphBase):
           11 + 0.5 = 11.5  (bias)
         """
         from ynnviz.api.results.inspecting import Explanation
-        from ynnviz.debug.run.run import Run, value_named
+        from ynnviz.debug.run.run import Run
 
         given, run = merged_feeds(feeds, named), self._explained
         if run is None or not run.has_feeds(given):
             run = Run(self.engine, given)
-            value_named(run.names, name)
+            run.graph.lookup.tensor(name)
             run.look_ahead()
             self._explained = run
-        return Explanation(run, value_named(run.names, name), index)
+        return Explanation(run, run.graph.lookup.tensor(name), index)
 
     def step(self, feeds: Feeds | None = None, /, **named: Any) -> Stepper:
         """A run that is paused before its first operator.

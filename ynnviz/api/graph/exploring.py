@@ -12,7 +12,6 @@ from ynncore.graph.graph import Graph
 from ynncore.ir.types import Data
 from ynnviz.api.common.base import GraphBase
 from ynnviz.api.common.feeding import merged_feeds
-from ynnviz.api.common.naming import nodes_named
 
 if TYPE_CHECKING:
     from ynncore.performance.measurement import Measurement
@@ -79,4 +78,4 @@ def open_explorer(
 
     bench = Bench(graph, feeds, measurements[-1].runtime if measurements else None)
     content = Content(graph, sizes, measurements)
-    return Explorer(content, bench, lambda names: nodes_named(graph, names, "explorer"), Profile.of)
+    return Explorer(content, bench, lambda names: graph.lookup.nodes(names, "explorer"), Profile.of)

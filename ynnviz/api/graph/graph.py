@@ -14,7 +14,6 @@ from ynncore.graph import graph as engine
 from ynncore.ir.types import Data
 from ynnviz.api.common.base import ends_of
 from ynnviz.api.common.feeding import merged_feeds
-from ynnviz.api.common.naming import nodes_named
 from ynnviz.api.graph.calling import Calling
 from ynnviz.api.graph.compiling import Compiling
 from ynnviz.api.graph.compressing import Compressing
@@ -92,7 +91,7 @@ class Graph(Compiling, Scheduling, Optimizing, Compressing, Debugging, Exploring
         if isinstance(open, bool):
             opened = [node for node in self.engine.nodes if open and node.signature.decomposition]
         else:
-            opened = nodes_named(self.engine, open, "draw")
+            opened = self.engine.lookup.nodes(open, "draw")
         return draw_graph(self.engine, opened=opened, collapse=collapse)
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Self
 from ynncore.errors import UnsupportedError
 from ynnviz.api.common.answer import Answer
 from ynnviz.api.common.base import GraphBase
-from ynnviz.api.common.naming import nodes_named
 
 if TYPE_CHECKING:
     from ynnviz.api.results.history import History
@@ -40,7 +39,7 @@ class Optimizing(GraphBase):
         """
         from ynncore.passes.half import to_fp16
 
-        kept = nodes_named(self.engine, keep, "to_fp16")
+        kept = self.engine.lookup.nodes(keep, "to_fp16")
         try:
             return self.of(to_fp16(self.engine, kept))
         except UnsupportedError as error:

@@ -11,7 +11,6 @@ from ynncore.passes import history as engine
 from ynncore.stages.records import Decision
 from ynnviz.api.common.answer import Answer
 from ynnviz.api.common.base import GraphBase
-from ynnviz.api.common.naming import nodes_named
 from ynnviz.views.graph.history import draw_history, draw_step, summary
 from ynnviz.views.page import Page
 from ynnviz.views.picture import Picture
@@ -63,7 +62,7 @@ class History(Report, Generic[G]):
 
     def why_not(self, name: str) -> Answer:
         """What became of an operator, then what kept the rules and the scheduler from doing more."""
-        (node,) = nodes_named(self.engine.authored, name, "why_not")
+        node = self.engine.authored.lookup.node(name, "why_not")
         lines = [self.engine.account(node), *(refusal.text for refusal in self.engine.refusals_of(node))]
         if not self.engine.fuse:
             lines.append("no rule may merge or remove it, because fusion is switched off")

@@ -8,7 +8,6 @@ import numpy as np
 
 from ynnviz.debug.explain import explanation, inspection
 from ynnviz.debug.run import snapshot, stepping
-from ynnviz.debug.run.run import value_named
 from ynnviz.views.debug.explanation import draw_explanation
 from ynnviz.views.debug.inspection import draw_inspection
 from ynnviz.views.debug.stepping import draw_paused
@@ -58,7 +57,7 @@ class Inspection(inspection.Inspection[Snapshot, Explanation], Report):
         if name is None and (nonfinite := self.explain_nonfinite()) is not None:
             return ElementExplorer(self.run, nonfinite.tensor, nonfinite.index)
         name = next(iter(self.run.graph.outputs)) if name is None else name
-        return ElementExplorer(self.run, value_named(self.run.names, name))
+        return ElementExplorer(self.run, self.run.graph.lookup.tensor(name))
 
 
 class Stepper(stepping.Stepper[Snapshot], Report):

@@ -18,6 +18,7 @@ from ynncore.ops.common.precision import converted
 from ynncore.ops.movement.sources import size_as
 from ynncore.ops.quantized.wrapper import Quantized
 from ynnviz.api.common import arguments
+from ynnviz.api.common.calling_line import calling_site
 
 
 class TensorBase:
@@ -88,7 +89,7 @@ def apply(
         alike = all(x.type.quantization == scales for x in inputs[1:] if real_type(x).is_float)
         keeps = in_range and alike and scales is not None and scales.axis is None
         operator = Quantized(operator, scales, inputs[0].dtype) if keeps else Quantized(operator)
-    outputs = Node(operator, tuple(inputs), arguments.optional_name(name)).outputs
+    outputs = Node(operator, tuple(inputs), arguments.optional_name(name), site=calling_site()).outputs
     for output in outputs:
         arguments.check_shape(output.shape)
     return outputs

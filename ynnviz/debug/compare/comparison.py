@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 from ynncore.errors import ArgumentError, Error
 from ynncore.graph.feeds import as_inputs, bind_sizes
 from ynncore.graph.graph import Graph
+from ynncore.graph.lookup import UnknownName
 from ynncore.ir.types import Data
 from ynnviz.debug.compare.align import align
 from ynnviz.debug.compare.blame import blamed_value, first_fault
@@ -16,7 +17,6 @@ from ynnviz.debug.compare.diagnose.diagnosis import Diagnosis, diagnose, output_
 from ynnviz.debug.compare.dumps import against_dumps
 from ynnviz.debug.compare.findings import PairFinding, findings_of
 from ynnviz.debug.compare.pairs import Sides
-from ynnviz.debug.run.run import UnknownName, tensors_by_name, value_named
 
 G = TypeVar("G")
 
@@ -91,7 +91,7 @@ class Comparison(Generic[G]):
 
     def __getitem__(self, name: str) -> PairFinding:
         """The finding for a tensor, or for the layer that it is inside of."""
-        value = value_named(tensors_by_name(self.sides.first), name)
+        value = self.sides.first.lookup.tensor(name)
         exact = [finding for finding in self.layers if finding.pair.first is value]
         for finding in exact or self.layers:
             if exact or value.producer in finding.nodes:

@@ -16,7 +16,6 @@ from ynncore.graph.node import TensorType, Value
 from ynncore.ir.types import Data, DType
 from ynnviz.debug.compare.layers import Outline
 from ynnviz.debug.compare.pairs import Axes, Evidence, Pair, Sides, closest_layout
-from ynnviz.debug.run.run import tensors_by_name
 from ynnviz.debug.run.storage import Encoding
 
 _ALIKE = 0.2
@@ -62,7 +61,7 @@ def against_dumps(graph: Graph, given: Any, samples: Sequence[Mapping[str, Data]
     for number, dump in enumerate(dumps):
         if odd := sorted(dump.keys() ^ dumps[0].keys()):
             raise ArgumentError(f"the dumps of samples 0 and {number} differ: only one holds {odd[0]!r}.")
-    outline, known = Outline(graph, samples[0]), tensors_by_name(graph)
+    outline, known = Outline(graph, samples[0]), graph.lookup.tensors
     pairs: dict[Value, Pair] = {}
     for name in sorted(dumps[0], key=lambda name: name not in known):
         data = dumps[0][name]

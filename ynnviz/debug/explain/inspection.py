@@ -12,7 +12,7 @@ import numpy as np
 from ynncore.graph.node import Value
 from ynncore.passes.stored_weights import static_values
 from ynnviz.debug.explain.explanation import Explanation
-from ynnviz.debug.run.run import Run, value_named
+from ynnviz.debug.run.run import Run
 from ynnviz.debug.run.snapshot import Snapshot
 
 S = TypeVar("S", bound=Snapshot)
@@ -30,7 +30,7 @@ class Inspection(Mapping[str, S], Generic[S, E]):
         self.run = run
 
     def __getitem__(self, name: str) -> S:
-        value = value_named(self.run.names, name)
+        value = self.run.graph.lookup.tensor(name)
         return self.snapshot_type.of(self.run.graph, value, self.run[value])
 
     def __contains__(self, name: object) -> bool:
@@ -68,7 +68,7 @@ class Inspection(Mapping[str, S], Generic[S, E]):
         return self.explanation_type(self.run, value, np.unravel_index(finite.argmin(), finite.shape))
 
     def explain(self, name: str, index: int | Sequence[int]) -> E:
-        return self.explanation_type(self.run, value_named(self.run.names, name), index)
+        return self.explanation_type(self.run, self.run.graph.lookup.tensor(name), index)
 
     def __repr__(self) -> str:
         return f"<Inspection of {len(self)} tensors>"

@@ -10,39 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from ynncore.errors import ArgumentError, RunError
+from ynncore.errors import RunError
 from ynncore.evaluate.graphs import evaluate_node
 from ynncore.graph.feeds import as_inputs, bind_sizes
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value
-from ynncore.hints import names_like
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data
 from ynncore.ordering import topological
 
 KEPT_BYTES = 256 << 20
 """How much of the tensors computed so far a run keeps for the next question."""
-
-
-class UnknownName(ArgumentError, KeyError):
-    """A name that no tensor has."""
-
-    def __str__(self) -> str:
-        return str(self.args[0])
-
-
-def tensors_by_name(graph: Graph) -> dict[str, Value]:
-    """Tensors under their own names, their outputs' names and their operators' names."""
-    by_operator = {name: node.outputs[0] for node, name in graph.node_names.items() if node.outputs}
-    return by_operator | graph.outputs | {name: value for value, name in graph.value_names.items()}
-
-
-def value_named(known: Mapping[str, Value], name: object) -> Value:
-    if not isinstance(name, str):
-        raise UnknownName(f"a tensor's name must be a string, not {type(name).__name__}.")
-    if name not in known:
-        raise UnknownName(f"no tensor is named {name!r}.{names_like(name, known)}")
-    return known[name]
 
 
 def nodes_between(known: Container[Value], wanted: Iterable[Value]) -> list[Node]:
@@ -74,7 +52,7 @@ class Run:
         self.graph = graph
         self.feeds = {name: read_only(data.copy()) for name, data in as_inputs(graph, feeds).items()}
         self.sizes = bind_sizes(graph, {name: data.shape for name, data in self.feeds.items()})
-        self.names = tensors_by_name(graph)
+        self.names = graph.lookup.tensors
         self.given = {graph.inputs[name]: data for name, data in self.feeds.items()}
         self.given |= {value: value.data for value in graph.values if value.data is not None}
         self._kept: OrderedDict[Value, Data] = OrderedDict()

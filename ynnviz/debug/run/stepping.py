@@ -11,7 +11,7 @@ from ynncore.errors import ArgumentError, ShapeError
 from ynncore.graph.feeds import as_input
 from ynncore.graph.node import Node, Value
 from ynncore.ir.types import Data
-from ynnviz.debug.run.run import Run, run_node, value_named
+from ynnviz.debug.run.run import Run, run_node
 from ynnviz.debug.run.snapshot import Snapshot
 
 S = TypeVar("S", bound=Snapshot)
@@ -66,7 +66,7 @@ class Stepper(Generic[S]):
 
     def run_to(self, name: str) -> Self:
         """Run up to and including the operator that has this name, or that gives this tensor."""
-        node = value_named(self._run.names, name).producer
+        node = self._run.graph.lookup.tensor(name).producer
         if node is None:
             raise ArgumentError(f"'{name}' is an input or a constant. Name an operator or its result.")
         if self._places[node] < self._count - 1:
@@ -112,7 +112,7 @@ class Stepper(Generic[S]):
         return value in self.graph.outputs.values() or any(self._places[n] >= self._count for n in readers)
 
     def _live_value(self, name: str) -> Value:
-        value = value_named(self._run.names, name)
+        value = self._run.graph.lookup.tensor(name)
         if value in self._live:
             return value
         if value.producer is not None and self._places[value.producer] >= self._count:

@@ -39,8 +39,7 @@ def _kind(label: str) -> str:
 def match_kernels(graph: Graph, kernels: Sequence[ForeignKernel]) -> list[tuple[Node, ...]]:
     """For each kernel, its nodes in the graph's order. No node goes to two kernels."""
     owners: dict[Node, int] = {}
-    by_name = {node.name: node for node in reversed(graph.nodes) if node.name}
-    producers = {value.name: node for node in graph.nodes for value in node.outputs if value.name}
+    by_name, producers = graph.lookup.named_operators, graph.lookup.named_producers
     for index, kernel in enumerate(kernels):
         named = [by_name[name] for name in kernel.nodes if name in by_name][:1]
         if kernel.tensors:
@@ -50,7 +49,7 @@ def match_kernels(graph: Graph, kernels: Sequence[ForeignKernel]) -> list[tuple[
     for node, index in list(owners.items()):
         # A TFLite operator with a fused activation is two nodes, of which the first has the tensor's name.
         for value in node.inputs:
-            if value.producer and value.producer.name in kernels[index].tensors:
+            if value.producer and value.producer in map(by_name.get, kernels[index].tensors):
                 owners.setdefault(value.producer, index)
     _absorb_producers(graph, kernels, owners)
     owners.update(_by_order(graph, kernels, owners))

@@ -36,27 +36,7 @@ def decomposed_form(graph: Graph) -> Form:
 
 def optimized_form(history: History) -> Form:
     graph = history.graph
-    return Form(graph, {node: node.authored for node in graph.nodes}, scope_paths(graph))
-
-
-def scope_paths(graph: Graph) -> dict[Node, Path]:
-    """Slashes part a name's scopes, or dots where it has none. An unnamed node lies with its producer."""
-    parts = {node: _parts(node.name) for node in graph.nodes if node.name}
-    scopes = {path[:length] for path in parts.values() for length in range(1, len(path))}
-    paths: dict[Node, Path] = {}
-    for node in graph.nodes:
-        if node in parts:
-            paths[node] = parts[node] if parts[node] in scopes else parts[node][:-1]
-        else:
-            paths[node] = next((paths[value.producer] for value in node.inputs if value.producer), ())
-    return paths
-
-
-def _parts(name: str) -> Path:
-    """Each part keeps the separator after it, so that joined parts read as the name does."""
-    name = name.split(";")[0]
-    separator = "/" if "/" in name else "."
-    return tuple(part + separator for part in name.split(separator) if part)[:16]
+    return Form(graph, {node: node.authored for node in graph.nodes}, graph.lookup.scopes)
 
 
 def _title(node: Node, name: str, path: Path) -> str:
@@ -66,7 +46,7 @@ def _title(node: Node, name: str, path: Path) -> str:
 
 
 def _expanded(graph: Graph, opens: Callable[[Node], bool]) -> Form:
-    scopes = scope_paths(graph)
+    scopes = graph.lookup.scopes
     if not any(opens(node) and node.signature.decomposition for node in graph.nodes):
         return Form(graph, {node: (node,) for node in graph.nodes}, scopes)
     origins: dict[Node, tuple[Node, ...]] = {}

@@ -20,12 +20,9 @@ def text_argument(what: str, given: object) -> str:
 def authored_node(pipeline: Pipeline, name: str) -> Node:
     """The operator of that name, or the one that gives the output or tensor of that name."""
     graph = pipeline.history.authored
-    tensors = {each: value for value, each in graph.value_names.items()} | graph.outputs
-    known = {each: value.producer for each, value in tensors.items() if value.producer}
-    known |= {each: node for node, each in graph.node_names.items()}
-    if name in known:
-        return known[name]
-    if name in tensors:
+    if name in graph.lookup.operators:
+        return graph.lookup.operators[name]
+    if name in graph.lookup.tensors:
         raise ScheduleError(f"'{name}' is an input or a constant, which nothing computes. Name an operator.")
     names = list(dict.fromkeys([*pipeline.stages, *graph.node_names.values()]))
     raise ScheduleError(f"no stage or operator is named {name!r}.{names_like(name, names)}")
@@ -34,8 +31,9 @@ def authored_node(pipeline: Pipeline, name: str) -> Node:
 def stage_named(pipeline: Pipeline, given: object) -> str:
     """A stage, stored or inlined. An operator's name stands for the stage that gives its result."""
     name, program, consumers = text_argument("a stage", given), pipeline.program, pipeline.inlined.consumers
-    if name in pipeline.stages or name in consumers:
-        return name
+    for stage_name in (name, pipeline.history.authored.lookup.shown_name(name)):
+        if stage_name in pipeline.stages or stage_name in consumers:
+            return stage_name
     if name in program.outputs:
         return program.outputs[name].name
     node = authored_node(pipeline, name)

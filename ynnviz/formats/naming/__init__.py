@@ -1,0 +1,29 @@
+"""Short, true names for the nodes and tensors of a model whose exporter gave it poor ones.
+
+`pytorch` and `tensorflow` each propose names from what their exporters write. `renaming.renamed` makes
+them distinct and gives the renamed graph, in which the file's own names still work.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ynncore.graph.graph import Graph
+from ynnviz.formats.naming import pytorch, tensorflow
+from ynnviz.formats.naming.renaming import renamed
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+
+def named_onnx(graph: Graph, model: ModelProto) -> Graph:
+    """`graph` was imported from `model`. The names that ynnviz saved are good as they are."""
+    if model.producer_name in ("tf2onnx", "keras2onnx"):
+        return named_tflite(graph)
+    fused = tensorflow.proposals(node for node in graph.nodes if ";" in (node.name or ""))
+    traces = {} if model.producer_name == "ynnviz" else pytorch.traces_in(model)
+    return renamed(graph, fused | pytorch.proposals(graph, traces))
+
+
+def named_tflite(graph: Graph) -> Graph:
+    return renamed(graph, tensorflow.proposals(graph.nodes))
