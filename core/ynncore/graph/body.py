@@ -29,7 +29,9 @@ def rebuild(nodes: Iterable[Node], replaced: Mapping[Value, Value], change: Chan
         inputs = tuple(new.get(value, value) for value in node.inputs)
         results = change(node, inputs)
         if results is None and inputs != node.inputs:
-            results = Node(node.operator, inputs, node.name, node.output_names, node.origins).outputs
+            results = Node(
+                node.operator, inputs, node.name, node.output_names, node.origins, node.site
+            ).outputs
         new.update(zip(node.outputs, results or node.outputs, strict=False))
     return new
 
@@ -70,7 +72,9 @@ def close(
     inputs = placeholders(value.type for value in sources)
     new = dict(zip(sources, inputs, strict=True))
     for node in nodes:
-        twin = Node(node.operator, tuple(new[value] for value in node.inputs), *labels(node))
+        twin = Node(
+            node.operator, tuple(new[value] for value in node.inputs), *labels(node), site=node.source
+        )
         for old, made in zip(node.outputs, twin.outputs, strict=True):
             new.setdefault(old, made)  # An operand stays one, even if its producer is inside.
     return Body.of(inputs, [new[value] for value in results]), sources

@@ -100,6 +100,12 @@ class Lookup:
         return {name: value.producer for name, value in self._by_tensor_name.items() if value.producer}
 
     @cached_property
+    def file_names(self) -> dict[Value, str]:
+        """Each tensor's name in its file, or the name shown if it has no other."""
+        renamed = {shown: old for old, shown in self._renamed_tensors.items()}
+        return {value: renamed.get(name, name) for value, name in self._value_names.items()}
+
+    @cached_property
     def scopes(self) -> dict[Node, Scopes]:
         """Where each node lies. One named as a scope lies in it, and an unnamed one with its producer."""
         parts = {node: _parts(node.name) for node in self._node_names if node.name}

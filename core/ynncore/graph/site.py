@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 _LONGEST_TEXT = 200
 _QUOTED_PATH = re.compile(r"""(["'])(?:[A-Za-z]:|~)?[/\\][^"']*[/\\]""")
@@ -51,7 +51,14 @@ class Site:
     module_class: str | None = None
     call: int = 0
     """Which call of that module it belongs to, counted from 0."""
+    is_result: bool = False
+    """Whether that module is a single layer, and the node gives its result."""
     file_name: str | None = None
     """The node's name in its file, where it is shown under another."""
     file_tensors: tuple[tuple[str, str], ...] = ()
     """The same for its results and constants: pairs of a name in the file and the name shown."""
+
+    def within(self, scope: str) -> Site:
+        """The site of the node's copy in a call named `scope`."""
+        tensors = tuple((f"{scope}/{old}", f"{scope}/{shown}") for old, shown in self.file_tensors)
+        return replace(self, file_name=self.file_name and f"{scope}/{self.file_name}", file_tensors=tensors)

@@ -32,7 +32,9 @@ def inline_calls(graph: Graph) -> tuple[Graph, dict[str, Value]]:
             if isinstance(node.operator, FunctionCall):
                 made: Sequence[Value] = inline(node.operator, operands, path)
             else:
-                made = Node(node.operator, tuple(operands), path, paths).outputs
+                made = Node(
+                    node.operator, tuple(operands), path, paths, site=node.source.within(scope)
+                ).outputs
             inner.update({path: made[0]} | {p: value for p, value in zip(paths, made, strict=False) if p})
             return made
 

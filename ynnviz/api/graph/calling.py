@@ -16,6 +16,7 @@ from ynncore.ir.expr import Expr, Symbol
 from ynncore.ops.user.calls import FunctionCall, with_sizes
 from ynnviz.api.common import arguments
 from ynnviz.api.common.base import GraphBase, ends_of
+from ynnviz.api.common.calling_line import calling_site
 from ynnviz.api.common.feeding import merged_feeds
 from ynnviz.api.tensor.operands import as_value
 from ynnviz.api.tensor.tensor import Tensor
@@ -40,7 +41,8 @@ class Function:
         except Error as error:
             title = f"{self.name} '{name}'" if name else self.name
             raise type(error)(f"{title}: {getattr(error, 'cause', error)}") from None
-        node = Node(call, (*values, *self._sources[len(values) :]), arguments.optional_name(name))
+        inputs = (*values, *self._sources[len(values) :])
+        node = Node(call, inputs, arguments.optional_name(name), site=calling_site())
         results = dict(zip(self._graph.outputs, map(Tensor, node.outputs), strict=True))
         return results if len(results) > 1 else Tensor(node.outputs[0])
 
@@ -116,11 +118,11 @@ class Calling(GraphBase):
             raise ArgumentError(f"fetch takes the names of one or more tensors, not {brief(names)}.")
         tensors = graph.lookup.tensors
         if not tensors.keys() >= set(names):
-            paths = inline_calls(graph)[1]
+            inlined, paths = inline_calls(graph)
             calls = {
                 name: paths[graph.value_names[node.outputs[0]]] for node, name in graph.node_names.items()
             }
-            tensors = calls | paths
+            tensors = inlined.lookup.tensors | calls | paths
         for name in names:
             if name not in tensors:
                 raise ArgumentError(f"no tensor is named {name!r}.{names_like(name, tensors)}")

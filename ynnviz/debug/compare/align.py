@@ -70,12 +70,17 @@ class _Aligner:
         """Names that were only counted off, such as "relu_3", hold between graphs of one structure."""
         first, second = self.ours.graph, self.theirs.graph
         twins = list(map(kind_of, first.nodes)) == list(map(kind_of, second.nodes))
-        named = {name: value for value, name in second.value_names.items() if value in self.theirs.layer_of}
+        theirs = self.theirs.layer_of
+        named = {name: value for value, name in second.lookup.file_names.items() if value in theirs}
+        shown = {name: value for value, name in second.value_names.items() if value in theirs}
         for name, value in first.outputs.items():
             if name in second.outputs:
                 self._add(value, second.outputs[name], "name")
         for value, layer in self.ours.layer_of.items():
-            other = named.get(first.value_names[value])
+            other = named.get(first.lookup.file_names[value])
+            if other is None and (namesake := shown.get(first.value_names[value])) is not None:
+                # A layer's name is on its result before a fused activation in one file, and after in another.
+                self._add(value, namesake, "name", must_agree=not twins)
             if other is None or value.producer is None or other.producer is None:
                 continue
             if twins or any(v.name or (v.producer and v.producer.name) for v in (value, other)):

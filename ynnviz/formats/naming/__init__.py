@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 
 def named_onnx(graph: Graph, model: ModelProto) -> Graph:
     """`graph` was imported from `model`. The names that ynnviz saved are good as they are."""
-    if model.producer_name in ("tf2onnx", "keras2onnx"):
+    is_fused = any(";" in (node.name or "") for node in graph.nodes)
+    if is_fused or model.producer_name in ("tf2onnx", "keras2onnx"):
         return named_tflite(graph)
-    fused = tensorflow.proposals(node for node in graph.nodes if ";" in (node.name or ""))
     traces = {} if model.producer_name == "ynnviz" else pytorch.traces_in(model)
-    return renamed(graph, fused | pytorch.proposals(graph, traces))
+    return renamed(graph, pytorch.proposals(graph, traces))
 
 
 def named_tflite(graph: Graph) -> Graph:

@@ -10,7 +10,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from os.path import commonprefix
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from ynncore.graph.graph import Graph
@@ -37,6 +37,8 @@ class Trace:
     function: str = ""
     module_class: str | None = None
     line: SourceLine | None = None
+    is_folded: bool = False
+    """Whether the exporter merged the next layer into it, so that its result is not its module's."""
 
 
 def traces_in(model: ModelProto) -> dict[str, Trace]:
@@ -106,7 +108,9 @@ def proposals(graph: Graph, by_tensor: Mapping[str, Trace]) -> dict[Node, Propos
             for node in nodes:
                 name = scope if node is result else f"{scope}.{node.operator.label}".lstrip(".")
                 trace = traces[node]
-                site = Site(trace.line, module, trace.module_class, call if layer_calls else calls[node])
+                is_result = node is result and not trace.is_folded
+                number = call if layer_calls else calls[node]
+                site = Site(trace.line, module, trace.module_class, number, is_result)
                 found[node] = Proposal(name, ".", site)
     return found
 
@@ -123,9 +127,13 @@ def _node_traces(graph: Graph, by_tensor: Mapping[str, Trace]) -> dict[Node, Tra
             if node not in traces and node.outputs and _EXPORTER_NAME.match(node.name or ""):
                 readers = [reader for value in node.outputs for reader in graph.consumers[value]]
                 near = [traces[n] for n in (*(x.producer for x in node.inputs), *readers) if n in traces]
-                shared = commonprefix([trace.module.split(".") for trace in near])
-                traces[node] = Trace(".".join(shared), graph.node_names[node])
+                traces[node] = Trace(_module_round(near), graph.node_names[node])
     return traces
+
+
+def _module_round(traces: Sequence[Trace]) -> str:
+    levels = zip(*(trace.module.split(".") for trace in traces), strict=False)
+    return ".".join(level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels))
 
 
 def _unfolded(node: Node, trace: Trace) -> Trace:
@@ -133,7 +141,9 @@ def _unfolded(node: Node, trace: Trace) -> Trace:
     if "batch_norm" in trace.function and has_weights(node) and len(node.inputs) > 1:
         weights = node.inputs[1].name or ""
         module = weights.rpartition(".weight")[0] or trace.module.rpartition(".")[0]
-        return replace(trace, module=module, module_class=None)
+        return replace(trace, module=module, module_class=None, is_folded=True)
+    if any((value.name or "").startswith("onnx::Conv_") for value in node.inputs if value.data is not None):
+        return replace(trace, is_folded=True)
     return trace
 
 

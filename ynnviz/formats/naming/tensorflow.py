@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 
+from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
 from ynnviz.formats.naming.renaming import Proposal, has_weights
 
@@ -33,13 +33,13 @@ _WORDS = {
 """What TensorFlow's names say of an operator, where the first three letters of our label will not do."""
 
 
-def proposals(nodes: Iterable[Node]) -> dict[Node, Proposal]:
+def proposals(graph: Graph) -> dict[Node, Proposal]:
     """Names without a scope are left alone, unless they say nothing."""
     found: dict[Node, Proposal] = {}
     layers: dict[str, list[tuple[Node, bool]]] = defaultdict(list)
-    for node in nodes:
+    for node in graph.nodes:
         name = node.name or ""
-        if _NO_OPERATOR.fullmatch(name):
+        if _NO_OPERATOR.fullmatch(name) and node.operator.label != "copy":
             found[node] = Proposal(_label(node), "/")
         elif _TORCH_MODULE.fullmatch(re.split("[/;]", name)[0]) and ";" in name:
             found[node] = _from_torch(node, name)

@@ -39,6 +39,7 @@ def node_html(graph: Graph, node: Node, rewrites: list[str]) -> str:
         attributes.append(f"cannot run: {node.operator.reason}")
     sections = {
         "Attributes": [f"<p>{escape(' · '.join(attributes))}</p>"] * bool(attributes),
+        "Source": [f"<p>{escape(text)}</p>" for text in describe.source_texts(node)],
         "Operands": [_value(graph, value) for value in node.inputs[:_MOST_VALUES]],
         "Results": [_value(graph, value) for value in node.outputs[:_MOST_VALUES]],
         "Rewrites": [f"<p>{escape(line)}</p>" for line in rewrites[:_MOST_REWRITES]],

@@ -20,25 +20,23 @@ FAMILY_COLOURS = dict(
         strict=True,
     )
 )
-_LONGEST_NAME = 36
+_LONGEST_NAME = 44
 
 
 def short_name(name: str, limit: int = _LONGEST_NAME) -> str:
-    """Scopes with no number in them go first, since numbers tell repeated blocks apart.
+    """A name too long for its place. Scopes with no number go first, since numbers tell blocks apart.
 
-    TFLite joins the names of all that it fused with semicolons, and the first says the most.
-
-    >>> short_name("/encoder/layer.4/intermediate/dense/MatMul")
-    '…/layer.4/intermediate/dense/MatMul'
-    >>> short_name("/encoder/layer.4/intermediate/dense/MatMul", 26)
-    '…/layer.4/…/dense/MatMul'
+    >>> short_name("encoder/layer.4/intermediate/dense/matmul", 36)
+    '…/layer.4/intermediate/dense/matmul'
+    >>> short_name("encoder.layer.4.intermediate.dense", 26)
+    '….4.intermediate.dense'
     """
-    name = name if len(name) <= limit else name.split(";")[0] or name
-    parts = name.split("/")
+    separator = "/" if "/" in name else "."
+    parts = name.split(separator)
     for place, part in enumerate(parts[:-1][:16]):
         if len(name) > limit and not re.search(r"\d", part):
             parts[place] = "…"
-            name = re.sub("(…/)+", "…/", "/".join(parts))
+            name = re.sub(f"(…[{separator}])+", f"…{separator}", separator.join(parts))
     return style.shorten(name if len(name) <= limit or not parts[-1] else parts[-1], limit)
 
 
@@ -72,11 +70,24 @@ def constant_text(value: Value) -> str:
     return attribute_text(value.data.item())
 
 
+def source_texts(node: Node) -> list[str]:
+    """Where the node was written, and what its file calls it."""
+    site, texts = node.source, []
+    if site.module_class:
+        texts.append(f"in {site.module or 'the model'}, a {site.module_class.rpartition('.')[2]}")
+    if site.line:
+        texts.append(str(site.line))
+    if site.file_name and site.file_name != node.name:
+        texts.append(f"in the file: {style.shorten(site.file_name, 200)}")
+    return texts
+
+
 def node_details(graph: Graph, node: Node) -> str:
     """Everything about a node, one fact a line."""
     lines = [graph.describe(node), *(style.shorten(text, 200) for text in attribute_texts(node))]
     if isinstance(node.operator, Unknown):
         lines.append(node.operator.reason)
+    lines += source_texts(node)
     for value in node.inputs[:12]:
         lines.append(
             f"{'in' if value.data is None else 'constant'} {graph.value_names[value]}: {type_text(value)}"
