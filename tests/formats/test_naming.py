@@ -81,7 +81,7 @@ def test_a_scope_stands_for_its_result_and_for_all_its_operators(exported):
 
 def test_the_files_names_work_in_schedules_and_inside_calls(exported):
     plain = exported.schedule(preset="plain")
-    assert str(plain.compute_root("node_conv2d.dot")) == str(plain.compute_root("block.0.conv.dot"))
+    assert str(plain.compute_root("node_conv2d.stencil")) == str(plain.compute_root("block.0.conv.stencil"))
     outer = yv.Graph(z=exported.function("f")(yv.input("x", X.shape), name="call"))
     found = outer.fetch("call/relu").evaluate(x=X)["call/relu"]
     np.testing.assert_array_equal(found, exported.inspect(x=X)["block.0.act"])

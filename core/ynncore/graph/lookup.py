@@ -70,8 +70,8 @@ class Lookup:
         """`name`, with the name shown in place of a file's name at its start. Stages are named so."""
         ends = [len(name), *(match.start() for match in re.finditer(r"[._]", name))]
         for end in sorted(ends, reverse=True):
-            if name[:end] in self._renamed_nodes:
-                return self._renamed_nodes[name[:end]] + name[end:]
+            if name[:end] in self._by_node_name:
+                return self._node_names[self._by_node_name[name[:end]]] + name[end:]
         return name
 
     @cached_property

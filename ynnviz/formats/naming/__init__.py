@@ -26,4 +26,4 @@ def named_onnx(graph: Graph, model: ModelProto) -> Graph:
 
 
 def named_tflite(graph: Graph) -> Graph:
-    return renamed(graph, tensorflow.proposals(graph.nodes))
+    return renamed(graph, tensorflow.proposals(graph))
