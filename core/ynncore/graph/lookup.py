@@ -148,11 +148,8 @@ class Lookup:
     @cached_property
     def _by_first_part(self) -> dict[str, Value]:
         """TensorFlow joins the names of all that it fused with semicolons. The first names the result."""
-        found: dict[str, Value] = {}
-        for name, value in self._by_tensor_name.items():
-            if ";" in name and value.producer:
-                found[name.partition(";")[0]] = value
-        return found
+        made = ((self.file_names[value], value) for node in self._node_names for value in node.outputs)
+        return {name.partition(";")[0]: value for name, value in made if ";" in name}
 
     @cached_property
     def _renamed_nodes(self) -> dict[str, str]:
