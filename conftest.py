@@ -1,8 +1,10 @@
 import os
 import tempfile
-from pathlib import Path
 
 import pytest
+
+from tests.availability import unavailable
+from tests.fetch_models import models_folder
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -17,10 +19,9 @@ def pytest_configure(config):
 @pytest.fixture(scope="session")
 def models():
     """The folder of published models."""
-    folder = os.environ.get("YNNVIZ_TEST_MODELS")
-    if not folder or not Path(folder).is_dir():
-        pytest.skip("YNNVIZ_TEST_MODELS does not name the folder of published models")
-    return Path(folder)
+    if not models_folder().is_dir():
+        unavailable("the published models are missing: run `python -m tests.fetch_models`")
+    return models_folder()
 
 
 @pytest.fixture(autouse=True)

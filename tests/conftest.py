@@ -3,6 +3,7 @@ from functools import cache
 import pytest
 
 from tests import engines
+from tests.availability import unavailable
 from tests.views.browsers import Lab, chromium, watched_page
 
 
@@ -23,7 +24,7 @@ def run(engine):
 def browser():
     with chromium() as launched:
         if launched is None:
-            pytest.skip("Chromium is not on PATH, and Playwright has not installed its own")
+            unavailable("Chromium is not on PATH, and Playwright has not installed its own")
         yield launched
 
 

@@ -65,7 +65,7 @@ def test_seeds_follow_lineage_alone():
 
 def test_seeds_are_the_same_in_another_process():
     network = "tensor.input('x', (1, 4)).dense(3).gelu().dense(2).numpy(x=[[1, 2, 3, 4]]).tolist()"
-    command = [sys.executable, "-c", f"from ynnviz.builder import tensor; print({network})"]
+    command = [sys.executable, "-c", f"import ynnviz as yv; print({network})"]
     assert subprocess.check_output(command, text=True).strip() == str(eval(network))
 
 

@@ -1,12 +1,15 @@
 import ctypes
 import dataclasses
 import errno
+import json
 import os
+import shutil
 from collections import Counter, OrderedDict
 from pathlib import Path
 
 import pytest
 
+import ynncore
 import ynnviz as yv
 from tests.runtime.networks import (
     assert_right,
@@ -18,11 +21,14 @@ from tests.runtime.networks import (
     start_python,
 )
 from ynncore.codegen import cache
+from ynncore.ir import build
+from ynncore.ir.expr import Symbol
 from ynncore.runtime.executable import Executable
 from ynncore.runtime.runtime import Runtime
 from ynncore.schedule.schedule import make_schedule
 from ynncore.target import disk_cache
 from ynncore.target.cpu import host
+from ynnviz.cli import main
 
 
 @pytest.fixture
@@ -143,3 +149,59 @@ def test_a_kill_in_mid_write_and_two_writers_leave_a_cache_that_a_third_process_
     for writer in [start_python(program), start_python(program, NUMBA_DISABLE_JIT=1)]:
         output_of(writer)
     assert run_python(program) == "0 False"
+
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs owners and modes")
+
+
+@posix
+@pytest.mark.parametrize("mode", [0o770, 0o707, 0o1777])
+def test_a_folder_that_others_can_write_to_is_neither_read_nor_written(folder, mode, capsys):
+    answer(6)
+    folder.chmod(mode)
+    assert (answer(6), answer(7)) == (6, 7)
+    assert cache.counts == {"compiled": 3}
+    assert len(disk_cache.entries()) == 1
+    main(["cache"])
+    assert "other users can write to it" in capsys.readouterr().out
+
+
+@posix
+def test_another_users_folder_is_not_read(folder, monkeypatch):
+    answer(6)
+    monkeypatch.setattr(os, "geteuid", lambda: folder.stat().st_uid + 1)
+    answer(6)
+    assert cache.counts == {"compiled": 2}
+
+
+@posix
+def test_an_entry_that_others_can_write_to_is_replaced_by_a_private_one(folder):
+    answer(6)
+    (path,) = folder.iterdir()
+    path.chmod(0o666)
+    answer(6)
+    assert cache.counts == {"compiled": 2}
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_conclusions_are_stored_as_json_and_come_back_equal(folder):
+    size = Symbol("N")
+    facts = ("key", {0: build.maximum(size // 3, 1) * size + 2}, (), 1.5, None)
+    assert disk_cache.remembered("facts", host(), lambda: facts) == facts
+    assert disk_cache.remembered("facts", host(), lambda: pytest.fail("it was made again")) == facts
+    assert json.loads(disk_cache.read(disk_cache.name_of("facts", host())))
+
+
+def test_editing_or_adding_any_file_of_the_engine_changes_the_key(tmp_path, monkeypatch):
+    engine = Path(ynncore.__file__).parent
+    assert engine == disk_cache._ENGINE
+    copy = shutil.copytree(engine, tmp_path / "engine", ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setattr(disk_cache, "_ENGINE", copy)
+    paths = [*(max(package.rglob("*.py")) for package in copy.glob("*/")), copy / "new" / "module.py"]
+    keys = {disk_cache._compiler.__wrapped__(host())}
+    for path in paths:
+        path.parent.mkdir(exist_ok=True)
+        with path.open("a") as file:
+            file.write("# edited\n")
+        keys.add(disk_cache._compiler.__wrapped__(host()))
+    assert len(keys) == len(paths) + 1 > 10

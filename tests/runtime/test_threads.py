@@ -113,6 +113,7 @@ def test_interrupts_anywhere_in_a_compile_leave_the_process_usable(tmp_path):
         os.environ["YNNVIZ_CACHE_DIR"] = os.environ["EMPTY"]
         graph, interrupts = residual(), 0
         schedule = graph.schedule().engine
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with none
         signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
         sys.unraisablehook = lambda _: None
         for delay in np.geomspace(0.0005, 0.08, 60):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import ynnviz as yv
+from tests.availability import unavailable
 from tests.passes.compress.layers import picture
 
 CATS = range(281, 286)
@@ -19,7 +20,7 @@ def downloaded(function, **options):
     except yv.FormatError as error:
         if "cannot download" not in str(error):
             raise
-        pytest.skip(str(error))
+        unavailable(str(error))
 
 
 @pytest.mark.parametrize("network", [yv.zoo.resnet18, yv.zoo.mobilenet_v2])

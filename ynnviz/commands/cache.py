@@ -22,4 +22,6 @@ def run(options: argparse.Namespace) -> int:
     sizes = [size for _, size in disk_cache.entries()]
     used, limit = style.byte_size(sum(sizes)), style.byte_size(disk_cache.MAX_DISK_BYTES)
     print(f"{disk_cache.folder()}\n{style.plural(len(sizes), 'kernel')}, {used} of at most {limit}")
+    if not disk_cache.is_usable():
+        print("It is not used, because other users can write to it. Set YNNVIZ_CACHE_DIR to one of your own.")
     return 0

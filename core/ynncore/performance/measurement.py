@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +41,10 @@ class Measurement:
     device: str | None = None
     statistic: str = "median"
     precision: str | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The inputs are the user's data, which a profile that is passed on must not take along."""
+        return {each.name: getattr(self, each.name) for each in fields(self)} | {"feeds": {}}
 
     @property
     def schedule(self) -> Schedule | None:

@@ -102,7 +102,7 @@ def step_for(schedule: Schedule, members: Sequence[Stored], batch: Batch, target
 
     arrays = _arrays(schedule, members)
     key = group_key(members, schedule.stages, schedule.plans)
-    facts = remembered(key, target, lambda: _facts(schedule.kernel_of(members), arrays))
+    facts = _Facts._make(remembered(key, target, lambda: _facts(schedule.kernel_of(members), arrays)))
     batch.request(facts.key, source)
     sizes = {arrays[place]: size for place, size in facts.sizes.items()}
     overwrites = tuple(arrays[place] for place in facts.overwrites)

@@ -1,26 +1,25 @@
 """The folder that keeps machine code and the scheduler's conclusions between processes.
 
 It is disposable. An entry that is missing, damaged or unwritable only costs making it again.
+Entries are code that will be run, so nothing that another user could have written is read.
 """
 
 from __future__ import annotations
 
 import contextlib
 import hashlib
-import io
 import os
-import pickle
+import stat
+import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import llvmlite
 
-from ynncore.ir.expr import NAMED_SIZES, NamedSize
+from ynncore.ir.plain import from_json, to_json
 from ynncore.target.cpu import Target
-
-T = TypeVar("T")
 
 MAX_DISK_BYTES = 256 << 20
 _TRIM_ONE_IN = 512
@@ -61,28 +60,28 @@ def name_of(key: str, target: Target) -> str:
     return hashlib.sha256(_compiler(target) + key.encode()).hexdigest()
 
 
-def remembered(key: str, target: Target, make: Callable[[], T]) -> T:
-    """What `make` gives, which is called only if no process has stored it under this key."""
+def remembered(key: str, target: Target, make: Callable[[], object]) -> Any:
+    """What `make` gives, as plain data. It is called only if no process has stored that under this key."""
     name = name_of(key, target)
-    if (contents := read(name)) is not None:
-        result: T = _Reader(io.BytesIO(contents)).load()
-        return result
-    result = make()
-    _Writer(stored := io.BytesIO()).dump(result)
-    write(name, stored.getvalue())
-    return result
+    if (contents := read(name)) is None:
+        contents = to_json(make()).encode()
+        write(name, contents)
+    return from_json(contents)
 
 
-class _Writer(pickle.Pickler):
-    """A named size rests on all those before it, and is in the graph anyway, so only its name is stored."""
+def is_usable() -> bool:
+    """Whether the folder is this user's alone, or is yet to be made."""
+    try:
+        return _is_private(folder().stat())
+    except OSError:
+        return True
 
-    def persistent_id(self, item: object) -> str | None:
-        return item.name if isinstance(item, NamedSize) else None
 
-
-class _Reader(pickle.Unpickler):
-    def persistent_load(self, name: str) -> NamedSize:
-        return NAMED_SIZES[name]
+def _is_private(status: os.stat_result) -> bool:
+    """Windows keeps permissions in access lists, which by default guard a user's own folders."""
+    if sys.platform == "win32":
+        return True
+    return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
 def _checksum(name: str, contents: bytes) -> bytes:
@@ -90,19 +89,25 @@ def _checksum(name: str, contents: bytes) -> bytes:
 
 
 def read(name: str) -> bytes | None:
+    if not is_usable():
+        return None
     path, stored = folder() / f"{name}{_SUFFIX}", b""
-    with contextlib.suppress(OSError):
-        stored = path.read_bytes()
-        os.utime(path)
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        if _is_private(os.fstat(file.fileno())):
+            stored = file.read()
+            os.utime(path)
     return stored[32:] if stored[:32] == _checksum(name, stored[32:]) else None
 
 
 def write(name: str, contents: bytes) -> None:
     """The entry appears whole or not at all. What a killed writer leaves is trimmed like any old entry."""
+    if not is_usable():
+        return
     draft = folder() / f"{name}.{os.urandom(8).hex()}{_SUFFIX}"
     with contextlib.suppress(OSError):
         draft.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
+            draft.touch(mode=0o600, exist_ok=False)
             draft.write_bytes(_checksum(name, contents) + contents)
             draft.replace(draft.with_name(f"{name}{_SUFFIX}"))
         finally:

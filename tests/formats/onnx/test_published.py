@@ -7,6 +7,7 @@ import onnx
 import pytest
 from PIL import Image
 
+from tests.availability import unavailable
 from tests.benchmarks.onnx_networks import mobilenet_v2, resnet18
 from tests.formats.onnx.models import assert_matches, noise, onnx_runtime
 from tests.published import minilm_path, sentences
@@ -109,7 +110,7 @@ def minilm(file):
     try:
         return minilm_path(file)
     except FormatError as error:
-        pytest.skip(str(error))
+        unavailable(str(error))
 
 
 def test_minilm_at_every_size(engine):

@@ -54,7 +54,8 @@ class Grouping:
         stages = wiring(layout.workload.stage for layout in layouts)
         chosen = [(each.order, each.alignment, each.tiling, each.workload.extents) for each in layouts]
         kept = [array in self.kept for array in self.layouts]
-        for choice in remembered(digest((stages, chosen, kept, self.cores)), self.target, self._search):
+        found = remembered(digest((stages, chosen, kept, self.cores)), self.target, self._search)
+        for choice in map(_Choice._make, found):
             members = self._grow(self._splits(layouts[choice.root])[choice.split])[: choice.members]
             *_, group = self._prefixes(members, choice.height, choice.slides)
             yield group
