@@ -18,6 +18,7 @@ from ynncore.ops.products.linear import Dense, Matmul
 from ynncore.ops.products.sparse import SparseConv, SparseDot
 from ynncore.ops.quantized import convert, dynamic, products, rounding
 from ynncore.ops.quantized.wrapper import Quantized
+from ynncore.ops.sequences.recurrent import Gru, Lstm, Rnn
 from ynncore.ops.spatial.pooling import ArgmaxPool, AveragePool, MaxPool, Unpool
 from ynncore.ops.spatial.resize import Resample, Resize
 from ynncore.ops.statistics import channel_norms, reductions
@@ -52,6 +53,8 @@ FAMILIES = {
         (activations.SquaredDifference(), "f32[N,C] f32[C]"),
         (activations.Polynomial((1, 2, 3)), VECTOR),
         (activations.LeakyRelu(), VECTOR),
+        (activations.ThresholdedRelu(), VECTOR),
+        (activations.ScaledTanh(), VECTOR),
         (activations.Elu(), VECTOR),
         (activations.Selu(), VECTOR),
         (activations.Celu(), VECTOR),
@@ -82,6 +85,11 @@ FAMILIES = {
         (Attention(), "f32[N,2,S,8] f32[N,2,T,8] f32[N,2,T,4]"),
         (SparseDot(), f"f32[N,P,8] {SPARSE_ROWS}"),
         (SparseConv(), f"{PICTURES} {SPARSE_ROWS}"),
+    ],
+    "Sequences": [
+        (Rnn(), "f32[T,N,C] f32[1,2,C] f32[1,2,2]"),
+        (Gru(), "f32[T,N,C] f32[1,6,C] f32[1,6,2]"),
+        (Lstm(), "f32[T,N,C] f32[1,8,C] f32[1,8,2]"),
     ],
     "Pooling and resizing": [
         (MaxPool(*STEPS, window=(3, 3)), PICTURES),

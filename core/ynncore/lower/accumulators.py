@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ynncore.ir import build
-from ynncore.ir.expr import Const, Dim, Expr, Guard, Read, Reduce, Reducer, Var
+from ynncore.ir.expr import Const, Dim, Expr, Guard, Read, Reduce, Reducer, Symbol, Var
 from ynncore.ir.loops import Allocate, Block, Buffer, Scope, Statement
 from ynncore.ir.traverse import map_children, substitute, walk
 from ynncore.ir.types import INDEX
+from ynncore.lower.joint import joined
 from ynncore.lower.spans import Span
 from ynncore.lower.state import Lanes, Work
 from ynncore.stages.plan import Loop
@@ -43,19 +44,34 @@ def lower_reductions(nest: Nest, work: Work) -> Block:
     for reduction, condition in outermost_reductions(work.values):
         whole = Reduce(reduction.reducer, reduction.axes, reduction.sources, 0)
         conditions[whole] = conditions[whole] | condition if whole in conditions else condition
-    tile = _Tile(nest, work)
-    results: dict[Expr, Expr] = {}
+    alike: dict[tuple[Reducer, tuple[Var, ...], Expr], list[Reduce]] = {}
     for reduction, condition in conditions.items():
-        for component, total in enumerate(tile.accumulate(reduction, condition)):
-            results[Reduce(reduction.reducer, reduction.axes, reduction.sources, component)] = total
+        alike.setdefault((reduction.reducer, reduction.axes, condition), []).append(reduction)
+    block: list[Statement] = []
+    results: dict[Expr, Expr] = {}
+    for (reducer, axes, condition), reductions in alike.items():
+        joint = joined(reductions)
+        tile = _Tile(nest, _without_repeats(work, joint.free | condition.free))
+        parts = [Reduce(reducer, axes, r.sources, i) for r in reductions for i in range(len(r.sources))]
+        results.update(zip(parts, tile.accumulate(joint, condition), strict=True))
+        block += tile.block
 
     def with_results(expr: Expr) -> Expr:
         if expr not in results:
             results[expr] = map_children(expr, with_results)
         return results[expr]
 
-    rest = replace(work, loops=tile.loops, values=tuple(map(with_results, work.values)))
-    return (*tile.block, *nest.lower(rest))
+    loops = tuple(loop for loop in work.loops if work.has_axis(loop.axis))
+    rest = replace(work, loops=loops, values=tuple(map(with_results, work.values)))
+    return (*block, *nest.lower(rest))
+
+
+def _without_repeats(work: Work, used: Set[Var | Symbol]) -> Work:
+    """The work without the unrolled axes along which a reduction, which reads `used`, gives the same."""
+    repeating = {axis.name for axis, span in work.spans.items() if isinstance(span.extent, Const)}
+    repeating -= {loop.axis for loop in work.loops if loop.kind != "unrolled"}
+    repeating -= {variable.name for variable in used}
+    return replace(work, loops=tuple(loop for loop in work.loops if loop.axis not in repeating))
 
 
 class _Tile:

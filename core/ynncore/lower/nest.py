@@ -11,7 +11,6 @@ from ynncore.ir import algebra, build
 from ynncore.ir.expr import Apply, Assign, Const, Expr, Guard, Op, Var
 from ynncore.ir.loops import (
     MOST_CLAMPED_ROWS,
-    Accumulate,
     Block,
     Buffer,
     For,
@@ -24,6 +23,7 @@ from ynncore.ir.symbolic_bounds import is_size
 from ynncore.ir.traverse import reads_in, walk
 from ynncore.ir.types import INDEX
 from ynncore.lower.accumulators import lower_reductions, outermost_reductions
+from ynncore.lower.joint import accumulations
 from ynncore.lower.nonfinite import redo_nonfinite
 from ynncore.lower.prefetching import prefetches
 from ynncore.lower.spans import Span, fused_span
@@ -252,4 +252,4 @@ class Nest:
         hints = prefetches(self.plan, counters, values)
         if work.reducer is None:
             return (*hints, *map(Store, elements, values))
-        return (*hints, Accumulate(elements, work.reducer, values, work.lane is not None))
+        return (*hints, *accumulations(elements, work.reducer, values, work.lane is not None))

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from ynncore.graph.node import Node
 from ynncore.ir import algebra, build
-from ynncore.ir.expr import Apply, Const, Dim, Expr, Guard, Op, Previous, Read, Reduce, Select, Var
+from ynncore.ir.expr import Apply, Const, Dim, Expr, Guard, Op, Previous, Read, Reduce, Reducer, Select, Var
 from ynncore.ir.stage import Array
 from ynncore.ir.symbolic_bounds import is_size
 from ynncore.ir.traverse import walk
@@ -94,6 +94,14 @@ class Stored:
     @cached_property
     def reductions(self) -> tuple[Reduce, ...]:
         return tuple(expr for expr in self.parts if isinstance(expr, Reduce))
+
+    @cached_property
+    def accumulators(self) -> int:
+        """The most totals that one element has under way: reductions over the same axes share a loop."""
+        totals: dict[tuple[Reducer, tuple[Var, ...]], set[tuple[Expr, ...]]] = {}
+        for reduction in self.reductions:
+            totals.setdefault((reduction.reducer, reduction.axes), set()).add(reduction.sources)
+        return max((sum(map(len, sources)) for sources in totals.values()), default=1)
 
     @cached_property
     def reduction_axes(self) -> tuple[Var, ...]:

@@ -92,6 +92,27 @@ class Prelu(Elementwise):
 
 
 @dataclass(frozen=True)
+class ThresholdedRelu(Activation):
+    """x if x > alpha, else 0"""
+
+    alpha: float = 1.0
+
+    def of(self, x: Expr) -> Expr:
+        return build.select(x > self.alpha, x, 0)
+
+
+@dataclass(frozen=True)
+class ScaledTanh(Activation):
+    """alpha·tanh(beta·x)"""
+
+    alpha: float = 1.0
+    beta: float = 1.0
+
+    def of(self, x: Expr) -> Expr:
+        return self.alpha * build.apply(Op.TANH, self.beta * x)
+
+
+@dataclass(frozen=True)
 class HardSigmoid(Activation):
     """clamp(alpha·x + beta, 0, 1)"""
 

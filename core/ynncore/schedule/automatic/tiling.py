@@ -192,7 +192,7 @@ class TilingProblem:
             inner_loads=self._loads(inside, across, down),
             outer_instructions=workload.arithmetic.after,
             outer_loads=self._loads(after, across, down).adding(self._store_slots(vector), True, True),
-            components=max((len(reduction.sources) for reduction in workload.stage.reductions), default=1),
+            components=workload.stage.accumulators,
             windowed=0 if windowed is None else self._slots(windowed, vector),
             window=1 if cell is None else self.extents[cell],
             stride=stride,
