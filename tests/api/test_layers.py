@@ -6,6 +6,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 
+import ynnviz as yv
 from ynnviz.api.tensor import tensor
 
 GENERATOR = np.random.default_rng(0)
@@ -64,9 +65,9 @@ def test_seeds_follow_lineage_alone():
 
 
 def test_seeds_are_the_same_in_another_process():
-    network = "tensor.input('x', (1, 4)).dense(3).gelu().dense(2).numpy(x=[[1, 2, 3, 4]]).tolist()"
+    network = "yv.input('x', (1, 4)).dense(3).gelu().dense(2).numpy(x=[[1, 2, 3, 4]]).tolist()"
     command = [sys.executable, "-c", f"import ynnviz as yv; print({network})"]
-    assert subprocess.check_output(command, text=True).strip() == str(eval(network))
+    assert subprocess.check_output(command, text=True).strip() == str(eval(network, {"yv": yv}))
 
 
 @pytest.mark.parametrize(
