@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -15,7 +16,8 @@ from ynncore.graph.limits import within_memory
 from ynncore.ops.user.registry import Implementation, kernels_of
 from ynncore.passes.kernels import swap_kernels
 from ynnviz.formats.files import read_model
-from ynnviz.formats.naming import named_onnx, named_tflite
+from ynnviz.formats.naming import named_tflite
+from ynnviz.formats.shapes import InputShapes, with_variants
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -39,30 +41,35 @@ _LOOKALIKES = {
 """Patterns for how other files begin, each with what such a file is."""
 
 
-def load(source: Source, registry: object = None) -> Graph:
+def load(source: Source, registry: object = None, shapes: object = None) -> Graph:
     """The graph in an ONNX or TFLite file, in such a file's bytes, or in an `onnx.ModelProto`.
 
     The registry's kernels define the operators that have their names, in the file or in ynnviz.
+    `shapes` replaces the inputs' declared shapes.
     """
-    kernels = kernels_of(registry)
+    kernels, input_shapes = kernels_of(registry), InputShapes(shapes)
     with within_memory("loading the model", FormatError):
-        return swap_kernels(_import(source, kernels), kernels)
+        graph = _import(source, kernels, input_shapes)
+    input_shapes.require_all_used()
+    return graph
 
 
-def _import(source: Source, kernels: Mapping[str, Implementation]) -> Graph:
+def _import(source: Source, kernels: Mapping[str, Implementation], shapes: InputShapes) -> Graph:
     if isinstance(source, str | os.PathLike):
         path = Path(os.path.expanduser(source))
-        return _parse(read_model(path), path, kernels)
+        return _parse(read_model(path), path, kernels, shapes)
     if isinstance(source, bytes | bytearray | memoryview):
-        return _parse(bytes(source), None, kernels)
+        return _parse(bytes(source), None, kernels, shapes)
     if "onnx" in sys.modules and isinstance(source, sys.modules["onnx"].ModelProto):
-        from ynnviz.formats.onnx.model import import_onnx
+        from ynnviz.formats.onnx.reading import read_onnx
 
-        return named_onnx(import_onnx(source, None, kernels), source)
+        return read_onnx(source, None, kernels, shapes)
     raise ArgumentError(f"load takes a path, bytes or an onnx.ModelProto, not {type(source).__name__}.")
 
 
-def _parse(content: bytes, path: Path | None, kernels: Mapping[str, Implementation]) -> Graph:
+def _parse(
+    content: bytes, path: Path | None, kernels: Mapping[str, Implementation], shapes: InputShapes
+) -> Graph:
     subject = "the data given" if path is None else f"'{path}'"
     if not content:
         raise FormatError(f"{subject} is empty. Download or export the model again.")
@@ -73,13 +80,18 @@ def _parse(content: bytes, path: Path | None, kernels: Mapping[str, Implementati
             raise FormatError(f"{subject} is {verdict}")
     try:
         if is_tflite:
-            from ynnviz.formats.tflite import import_tflite
-
-            return named_tflite(import_tflite(content))
-        from ynnviz.formats.onnx.model import import_onnx, parse_onnx
+            read = partial(_read_tflite, content, kernels)
+            return with_variants(read(shapes), lambda: read)
+        from ynnviz.formats.onnx.reading import parse_onnx, read_onnx
 
         model = parse_onnx(content)
         del content  # the parsed model has its own copy of the weights
-        return named_onnx(import_onnx(model, path, kernels), model)
+        return read_onnx(model, path, kernels, shapes)
     except FormatError as error:
         raise FormatError(f"cannot load {subject}: {error}") from None
+
+
+def _read_tflite(content: bytes, kernels: Mapping[str, Implementation], shapes: InputShapes) -> Graph:
+    from ynnviz.formats.tflite import import_tflite
+
+    return swap_kernels(named_tflite(import_tflite(content, shapes)), kernels)

@@ -14,6 +14,7 @@ from ynncore.graph.graph import Graph
 from ynncore.graph.instantiate import arrays_for, instantiate
 from ynncore.graph.limits import within_memory
 from ynncore.graph.node import Node, Value
+from ynncore.graph.variants import fitted
 from ynncore.ir.types import Data
 
 
@@ -47,6 +48,7 @@ def evaluate_values(graph: Graph, feeds: Mapping[str, Any]) -> Iterator[tuple[Va
 
 def evaluate(graph: Graph, feeds: Mapping[str, Any]) -> dict[str, Data]:
     """The graph's outputs as fresh arrays."""
+    graph = fitted(graph, feeds)
     wanted = set(graph.outputs.values())
     results = {value: data for value, data in evaluate_values(graph, feeds) if value in wanted}
     with within_memory("the outputs"):

@@ -40,7 +40,7 @@ def rebuild_graph(graph: Graph, change: Change) -> tuple[Graph, dict[Value, Valu
     """The graph with `change` applied, and what each of its values became."""
     new = rebuild(graph.nodes, {value: value for value in graph.values}, change)
     outputs = {name: new[value] for name, value in graph.outputs.items()}
-    return Graph(outputs, tuple(graph.inputs.values())), new
+    return graph.with_outputs(outputs), new
 
 
 def changed(body: Body, inputs: Sequence[Value], change: Change) -> Body:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from ynncore.errors import ArgumentError, DTypeError, ShapeError
+from ynncore.graph.checks import Check
 from ynncore.graph.graph import Graph, listing
 from ynncore.graph.limits import MAX_COMPUTED_ELEMENTS, within_memory
-from ynncore.ir.expr import Symbol
+from ynncore.ir.expr import Dim, Symbol
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data, DType
 
@@ -51,15 +52,22 @@ def as_inputs(graph: Graph, feeds: Mapping[str, Any]) -> dict[str, Data]:
     return {name: as_input(name, feeds[name], value.dtype) for name, value in graph.inputs.items()}
 
 
+def symbol_values(pairs: Iterable[tuple[Sequence[Dim], Sequence[int]]]) -> dict[str, int]:
+    """Each symbol's value where it first appears, given pairs of a declared shape and an actual one."""
+    sizes: dict[str, int] = {}
+    for declared, actual in pairs:
+        for size, extent in zip(declared, actual, strict=False):
+            if isinstance(size, Symbol):
+                sizes.setdefault(size.name, extent)
+    return sizes
+
+
 def bind_sizes(graph: Graph, shapes: Mapping[str, Sequence[int]]) -> dict[str, int]:
     """Each symbol's value for these input shapes. Every failing check is reported at once."""
-    sizes: dict[str, int] = {}
+    sizes = symbol_values((value.shape, shapes[name]) for name, value in graph.inputs.items())
     problems = []
     for name, value in graph.inputs.items():
         shape = tuple(shapes[name])
-        for expected, extent in zip(value.shape, shape, strict=False):
-            if isinstance(expected, Symbol):
-                sizes.setdefault(expected.name, extent)
         wanted = tuple(sizes.get(size.name) if isinstance(size, Symbol) else size for size in value.shape)
         if wanted != shape:
             symbols = [size.name for size in value.shape if isinstance(size, Symbol) and size.name in sizes]
@@ -77,7 +85,7 @@ def bind_sizes(graph: Graph, shapes: Mapping[str, Sequence[int]]) -> dict[str, i
 def _unbound(graph: Graph, sizes: Mapping[str, int]) -> list[str]:
     """The first node to use a symbol that no input has."""
     for node in graph.nodes:
-        if names := sorted(node.signature.symbols - sizes.keys()):
+        if node not in graph.blocked and (names := sorted(node.signature.symbols - sizes.keys())):
             return [
                 f"{graph.describe(node)} uses the size {names[0]}, but no input has it in its shape, so "
                 "no run can give it a value. Use a fixed size, or one of an input's."
@@ -86,20 +94,28 @@ def _unbound(graph: Graph, sizes: Mapping[str, int]) -> list[str]:
 
 
 def failed_checks(graph: Graph, sizes: Mapping[str, int]) -> list[str]:
-    conditions = {check.condition for node in graph.nodes for check in node.signature.checks}
-    failed = {condition for condition in conditions if not resolve(condition, sizes)}
-    return [
-        f"{graph.describe(node)}: {check.message} "
-        f"Here {_values([symbol.name for symbol in check.condition.free], sizes)}."
-        for node in graph.nodes
-        for check in [check for check in node.signature.checks if check.condition in failed][:1]
-    ]
+    """The first of each node's checks to fail, and those of the graph's own."""
+    failed = {condition for condition in graph.conditions if not resolve(condition, sizes)}
+    if not failed:
+        return []
+
+    def explained(check: Check) -> str:
+        return f"{check.message} Here {_values([symbol.name for symbol in check.condition.free], sizes)}."
+
+    problems = []
+    for node in graph.nodes:
+        first = next((check for check in node.signature.checks if check.condition in failed), None)
+        if first is not None and node not in graph.blocked:
+            problems.append(f"{graph.describe(node)}: {explained(first)}")
+    return problems + [explained(check) for check in graph.checks if check.condition in failed]
 
 
 def _oversized(graph: Graph, sizes: Mapping[str, int]) -> list[str]:
     """The first tensor that is too large to compute. Those after it mostly are too."""
     extent = cache(lambda size: resolve(size, sizes))
     for value in graph.values:
+        if value.producer in graph.blocked:
+            continue
         if math.prod(shape := list(map(extent, value.shape))) > MAX_COMPUTED_ELEMENTS:
             return [
                 f"tensor '{graph.value_names[value]}' would have the shape {shape}, and the limit for "

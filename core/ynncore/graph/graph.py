@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from ynncore.errors import ArgumentError, UnsupportedError
+from ynncore.graph.checks import Check
 from ynncore.graph.lookup import Lookup
-from ynncore.graph.node import Node, Value, nodes_of
+from ynncore.graph.node import Node, Value, nodes_of, symbols_in
 from ynncore.graph.operator import Unknown
+from ynncore.ir.expr import Expr
+from ynncore.text import quoted
 
 T = TypeVar("T")
 
@@ -32,8 +35,19 @@ class Names(Generic[T]):
         return self.of[item]
 
 
+class VariantFinder(Protocol):
+    def find(self, graph: Graph, shapes: Mapping[str, Sequence[int]]) -> Graph | None: ...
+
+
 class Graph:
     """Immutable. `inputs` fixes the inputs' order and keeps those that no output needs."""
+
+    metadata: bytes = b""
+    """What its file says about the model, such as class names and licence, to be written back on saving."""
+    checks: tuple[Check, ...] = ()
+    """Conditions on sizes that none of its nodes holds, since they came from nodes that were folded away."""
+    variants: VariantFinder | None = None
+    """Only a graph straight from a file has them. See `ynncore.graph.variants`."""
 
     def __init__(self, outputs: Mapping[str, Value], inputs: Sequence[Value] = ()) -> None:
         self.outputs = dict(outputs)
@@ -46,6 +60,48 @@ class Graph:
                 raise ArgumentError(
                     f"two different inputs are named '{value.name}'. Rename one, or use one for both."
                 )
+
+    def with_outputs(self, outputs: Mapping[str, Value], inputs: Sequence[Value] | None = None) -> Graph:
+        """The graph that a pass has made of this one. It has the same metadata, and takes the same sizes."""
+        graph = Graph(outputs, tuple(self.inputs.values()) if inputs is None else inputs)
+        graph.metadata = self.metadata
+        graph.keep_checks(self.checks, (node for node in self.nodes if node not in self.blocked))
+        return graph
+
+    def keep_checks(self, checks: Iterable[Check], nodes: Iterable[Node]) -> None:
+        """Finish a new graph with the checks that its sizes rest on, and those of the nodes it came from."""
+        held = {check.condition for node in self.nodes for check in node.signature.checks}
+        lost = {check.condition: check for check in checks if check.condition not in held}
+        for node in nodes:
+            for check in node.signature.checks:
+                if check.condition not in held:
+                    lost.setdefault(check.condition, Check(check.condition, f"{node}: {check.message}"))
+        given = symbols_in(size for value in self.inputs.values() for size in value.shape)
+        self.checks = tuple(check for check in lost.values() if symbols_in([check.condition]) <= given)
+
+    @cached_property
+    def conditions(self) -> frozenset[Expr]:
+        """All that the sizes must meet for it to run."""
+        nodes = (node for node in self.nodes if node not in self.blocked)
+        checks = (*self.checks, *(check for node in nodes for check in node.signature.checks))
+        return frozenset(check.condition for check in checks)
+
+    @cached_property
+    def blocked(self) -> frozenset[Node]:
+        """The nodes with unknown operators, and those that depend on them. Their types are guesses."""
+        found: set[Node] = set()
+        for node in self.nodes:
+            if isinstance(node.operator, Unknown) or any(value.producer in found for value in node.inputs):
+                found.add(node)
+        return frozenset(found)
+
+    def runnable_part(self) -> Graph:
+        """The graph without its blocked nodes. What they read becomes an output."""
+        if not self.blocked:
+            return self
+        read = (value for node in self.nodes if node in self.blocked for value in node.inputs)
+        ends = (value for value in (*self.outputs.values(), *read) if value.producer not in self.blocked)
+        return Graph({self.value_names[value]: value for value in ends}, tuple(self.inputs.values()))
 
     @cached_property
     def consumers(self) -> dict[Value, tuple[Node, ...]]:
@@ -85,19 +141,31 @@ class Graph:
 
     def __getstate__(self) -> dict[str, object]:
         """Producers go first, so that pickle never recurses down a long chain."""
-        return {"nodes": self.nodes, "values": self.values, "inputs": self.inputs, "outputs": self.outputs}
+        names = ("nodes", "values", "inputs", "outputs", "metadata", "checks", "variants")
+        return {name: getattr(self, name) for name in names}
 
     def describe(self, node: Node) -> str:
         return f"{node.operator.label} '{self.node_names[node]}'"
 
-    def require_known_operators(self) -> None:
-        problems = [
-            f"{self.describe(node)}: {node.operator.reason}"
-            for node in self.nodes
-            if isinstance(node.operator, Unknown)
-        ]
-        if problems:
-            raise UnsupportedError(listing(f"{len(problems)} node(s) cannot run:", problems))
+    def require_known_operators(self, wanted: Sequence[Value] | None = None) -> None:
+        """Refuses to compute the `wanted` values, or the outputs, if they depend on unknown operators."""
+        nodes = self.nodes if wanted is None else nodes_of(wanted)
+        unknown = {node: node.operator for node in nodes if isinstance(node.operator, Unknown)}
+        if not unknown:
+            return
+        causes = [node for node, operator in unknown.items() if not operator.rests_on_guess] or list(unknown)
+        groups: dict[tuple[str, str], list[str]] = {}
+        for node in causes:
+            groups.setdefault((unknown[node].kind, unknown[node].reason), []).append(self.node_names[node])
+        lines = []
+        for (kind, reason), names in groups.items():
+            count = f" ({len(names)} nodes)" if len(names) > 1 else ""
+            lines.append(f"{kind} {quoted(names, most=3)}{count}: {reason}")
+        raise UnsupportedError(
+            listing(f"{len(causes)} node(s) cannot run:", lines)
+            + "\nTensors that do not depend on them can be had from fetch or inspect. "
+            "To supply an operator, pass a yv.Registry to yv.load."
+        )
 
 
 def listing(heading: str, lines: Iterable[str]) -> str:

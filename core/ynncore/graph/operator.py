@@ -107,6 +107,8 @@ class Unknown(Operator):
     reason: str
     settings: Mapping[str, Any] | None = field(default=None, compare=False)
     present: tuple[bool, ...] = ()
+    rests_on_guess: bool = False
+    """Whether it failed only on the guessed type of another unknown node's result, so may well be sound."""
 
     def infer(self, inputs: tuple[TensorType, ...]) -> Signature:
         return Signature(self.output_types)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from ynncore.counts import whole_number
 from ynncore.errors import ArgumentError
+from ynncore.graph.feeds import symbol_values
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Value
 from ynncore.ir import build
@@ -25,12 +26,7 @@ def stand_in_sizes(graph: Graph, given: object = None) -> dict[str, int]:
 
 def example_sizes(graph: Graph) -> dict[str, int]:
     """The symbols' values in the example that the graph was traced with, if it has one."""
-    return {
-        size.name: extent
-        for value in graph.inputs.values()
-        for size, extent in zip(value.shape, value.example_shape or (), strict=False)
-        if isinstance(size, Symbol)
-    }
+    return symbol_values((value.shape, value.example_shape or ()) for value in graph.inputs.values())
 
 
 def checked_sizes(graph: Graph, given: object) -> dict[str, int]:

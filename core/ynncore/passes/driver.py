@@ -130,7 +130,7 @@ class _Driver:
 
     def finish(self) -> History:
         outputs = {name: self.uses.current(value) for name, value in self.graph.outputs.items()}
-        optimized = Graph(outputs, tuple(self.graph.inputs.values()))
+        optimized = self.graph.with_outputs(outputs)
         fates = self.settle_fates(optimized)
         refusals = (
             Refusal(

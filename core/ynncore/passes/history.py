@@ -110,7 +110,7 @@ class History:
             built.update(zip(node.outputs, twin.outputs, strict=True))
         outputs = {name: current(value) for name, value in self.authored.outputs.items()}
         outputs = {name: built.get(value, value) for name, value in outputs.items()}
-        return Graph(outputs, tuple(self.authored.inputs.values()))
+        return self.authored.with_outputs(outputs)
 
     def refusals_of(self, node: Node) -> list[Refusal]:
         """The refusals that concern an authored node."""

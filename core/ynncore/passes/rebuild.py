@@ -130,4 +130,4 @@ class Rebuilder:
     def finish(self, outputs: dict[str, Value] | None = None) -> Graph:
         """The new graph, with the same inputs. `outputs` overrides what stands for the old outputs."""
         found = {name: self[value] for name, value in self.graph.outputs.items()}
-        return Graph(found | (outputs or {}), tuple(self.graph.inputs.values()))
+        return self.graph.with_outputs(found | (outputs or {}))

@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from ynncore.codegen.cache import Batch
 from ynncore.codegen.native import NativeFunction
 from ynncore.errors import ShapeError
-from ynncore.graph.feeds import bind_sizes
+from ynncore.graph.feeds import bind_sizes, symbol_values
 from ynncore.graph.graph import Graph
 from ynncore.graph.limits import MAX_COMPUTED_ELEMENTS
 from ynncore.ir import build
-from ynncore.ir.expr import Dim, Expr, Read, Symbol
+from ynncore.ir.expr import Dim, Expr, Read
 from ynncore.ir.formulas import Formulas
 from ynncore.ir.stage import Array, Constant
 from ynncore.ir.traverse import resolve
@@ -62,7 +62,7 @@ class Executable:
 
     def _gather_formulas(self) -> None:
         graph, steps = self.graph, self.steps
-        self._conditions = {check.condition for node in graph.nodes for check in node.signature.checks}
+        self._conditions = graph.conditions
         self._counts = {build.product(shape) for shape in {value.shape for value in graph.values}}
         extents = [size for array in self.external for size in array.shape]
         needed = [formula for step in steps for formula in step.formulas]
@@ -87,9 +87,7 @@ class Executable:
     ) -> tuple[dict[str, int], dict[Dim, int]]:
         """The symbols' values for these input shapes, and every formula's."""
         sizes = {symbol.name: 0 for symbol in self._formulas.symbols if symbol is not THREADS}
-        for name, array in self.inputs.items():
-            pairs = zip(array.shape, shapes[name], strict=False)
-            sizes.update((size.name, extent) for size, extent in pairs if isinstance(size, Symbol))
+        sizes |= symbol_values((array.shape, shapes[name]) for name, array in self.inputs.items())
         values = self.evaluate(sizes, threads)
         if not (
             all(tuple(map(values.get, array.shape)) == shapes[name] for name, array in self.inputs.items())

@@ -102,18 +102,19 @@ class Runtime:
 
     def reshape(self, shapes: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
         """Plan for these input shapes, and give the outputs' shapes. Inputs left out keep theirs."""
-        check_input_names(self.graph, shapes, complete=False)
         with self.workspace.turn:
-            known = self._current.layout.shapes if self._current else {}
-            inputs = self.executable.inputs.items()
-            wanted = tuple(
-                _shape(name, shapes.get(name, known.get(array, array.shape))) for name, array in inputs
-            )
-            self._current = self._at(wanted)
+            self._current = self._at(tuple(self.input_shapes(shapes).values()))
             layout = self._current.layout
             if self.binding is not None and self.binding.layout.shapes != layout.shapes:
                 self.binding = None
             return {name: layout.shapes[array] for name, array in self.executable.outputs.items()}
+
+    def input_shapes(self, given: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
+        """Every input's shape: the one given, or else its present one."""
+        check_input_names(self.graph, given, complete=False)
+        known = self._current.layout.shapes if self._current else {}
+        inputs = self.executable.inputs.items()
+        return {name: _shape(name, given.get(name, known.get(array, array.shape))) for name, array in inputs}
 
     def _at(self, shapes: Shapes) -> _Reshaped:
         if (reshaped := self._recent.pop(shapes, None)) is None:

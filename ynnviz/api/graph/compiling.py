@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from ynncore.errors import ArgumentError
 from ynncore.graph import graph as engine
 from ynnviz.api.common.base import GraphBase
 
 if TYPE_CHECKING:
+    from ynncore.runtime import runtime as running
     from ynncore.schedule import schedule as scheduling
     from ynnviz.api.graph.registry import Registry
     from ynnviz.api.results.runtime import Runtime, Workspace
@@ -43,6 +45,7 @@ class Compiling(GraphBase):
         from ynncore.runtime.executable import Executable
         from ynncore.runtime.native.driver_build import building_meanwhile
         from ynnviz.api.results.runtime import Runtime, Workspace
+        from ynnviz.api.results.variants import VariantRuntimes
         from ynnviz.views.progress import compile_progress
 
         count = runtime.thread_count(threads)
@@ -56,7 +59,15 @@ class Compiling(GraphBase):
                 chosen = _given(self.engine, schedule, has_options)
             executable = Executable(chosen, progress)
             wait_for_driver(lambda: progress(len(executable.steps), len(executable.steps) + 1))
-        return Runtime(runtime.Runtime(executable, count, workspace))
+        variants = None
+        if schedule is None and self.engine.variants is not None:
+            options = {"threads": count, "fuse": fuse, "sparse": sparse, "workspace": workspace}
+            variants = VariantRuntimes(self.engine, partial(_compiled, **options, registry=registry))
+        return Runtime(runtime.Runtime(executable, count, workspace), variants)
+
+
+def _compiled(graph: engine.Graph, sizes: Mapping[str, int], **options: Any) -> running.Runtime:
+    return Compiling.of(graph).compile(sizes=sizes, **options).engine
 
 
 def _automatic(

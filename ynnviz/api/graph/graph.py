@@ -124,11 +124,15 @@ class Graph(Compiling, Scheduling, Optimizing, Compressing, Debugging, Exploring
         return f"<Graph: {plural(len(self.engine.nodes), 'operator')}, {inputs} -> {outputs}>"
 
 
-def load(source: Source, registry: Registry | None = None) -> Graph:
+def load(
+    source: Source, registry: Registry | None = None, *, shapes: Mapping[str, Any] | None = None
+) -> Graph:
     """The graph in an ONNX or TFLite file, in such a file's bytes, or in an `onnx.ModelProto`.
 
-    A `registry` supplies the operators that ynnviz does not know.
+    A `registry` supplies the operators that ynnviz does not know. `shapes` fixes, frees or separates
+    sizes. It has shapes for inputs, such as `{"x": ("N", 3, 224, 224)}`, or sizes for symbols,
+    such as `{"N": 1}`.
     """
     from ynnviz.formats import load as formats
 
-    return Graph.of(formats.load(source, registry))
+    return Graph.of(formats.load(source, registry, shapes))

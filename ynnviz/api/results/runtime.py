@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from ynncore.errors import ArgumentError
+from ynncore.errors import ArgumentError, ShapeError
+from ynncore.graph.feeds import as_inputs
 from ynncore.ir.types import Data
 from ynncore.runtime import runtime as engine
 from ynncore.runtime.memory.workspace import Workspace
 from ynncore.runtime.weights import weights_cache
 from ynnviz.api.common.base import ends_of
 from ynnviz.api.common.feeding import merged_feeds
+from ynnviz.api.results.variants import VariantRuntimes
 from ynnviz.views.style import plural
 
 if TYPE_CHECKING:
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from ynnviz.widgets.explorer import Explorer
 
 __all__ = ["Runtime", "Workspace", "weights_cache"]
+T = TypeVar("T")
 
 
 class Runtime:
@@ -31,8 +34,34 @@ class Runtime:
     <Runtime: 1 kernel on 1 thread, x f32[N,4] -> y f32[N,4]>
     """
 
-    def __init__(self, runtime: engine.Runtime) -> None:
+    def __init__(self, runtime: engine.Runtime, variants: VariantRuntimes | None = None) -> None:
         self.engine = runtime
+        """That of the last run, setup or reshape: the usual one, or a variant's."""
+        self._usual = self._bound = runtime
+        self._variants = variants
+
+    def _variant(self, error: ShapeError, shapes: Mapping[str, Sequence[int]]) -> engine.Runtime:
+        """The runtime for shapes that the usual one has refused with `error`."""
+        found = self._variants and self._variants.for_shapes(shapes)
+        if found is None:
+            raise error
+        return found
+
+    def _shapes_of(self, feeds: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
+        return {name: array.shape for name, array in as_inputs(self._usual.graph, feeds).items()}
+
+    def _fitting(self, feeds: Mapping[str, Any], call: Callable[[engine.Runtime], T]) -> T:
+        """The result of `call` on the runtime that takes these inputs."""
+        runtime = self.engine
+        if runtime is not self._usual and runtime.input_shapes({}) != self._shapes_of(feeds):
+            runtime = self._usual
+        try:
+            result = call(runtime)
+        except ShapeError as error:
+            runtime = self._variant(error, self._shapes_of(feeds))
+            result = call(runtime)
+        self.engine = runtime
+        return result
 
     def run(self, feeds: Mapping[str, Any] | None = None, /, **named: Any) -> dict[str, Data]:
         """Fresh arrays, in output order. Give the inputs as keywords or as a dict. They are never changed.
@@ -41,9 +70,10 @@ class Runtime:
         >>> runtime.run(x=[1, 2]), runtime.run({"x": [5]})
         ({'y': array([2., 3.], dtype=float32)}, {'y': array([6.], dtype=float32)})
         """
-        if feeds is None:
-            return self.engine.run(named)
-        return self.engine.run(feeds if type(feeds) is dict and not named else merged_feeds(feeds, named))
+        given = feeds if type(feeds) is dict and not named else merged_feeds(feeds, named)
+        if self._variants is None:
+            return self.engine.run(given)
+        return self._fitting(given, lambda runtime: runtime.run(given))
 
     def setup(
         self, feeds: Mapping[str, Any] | None = None, outputs: Mapping[str, Data] | None = None, **named: Any
@@ -63,16 +93,18 @@ class Runtime:
         """
         if outputs is not None and not isinstance(outputs, Mapping):
             raise ArgumentError(f"outputs must be a dict of arrays by name, not {type(outputs).__name__}.")
-        return self.engine.setup(merged_feeds(feeds, named), outputs)
+        given = merged_feeds(feeds, named)
+        self._bound, bound = self._fitting(given, lambda runtime: (runtime, runtime.setup(given, outputs)))
+        return bound
 
     def invoke(self) -> None:
         """Run in place on the arrays that `setup` bound, allocating nothing."""
-        self.engine.invoke()
+        self._bound.invoke()
 
     @property
     def inputs(self) -> dict[str, Data]:
         """The arrays that `invoke` reads. Empty before `setup`."""
-        binding = self.engine.binding
+        binding = self._bound.binding
         return {} if binding is None else {name: array.view() for name, array in binding.inputs.items()}
 
     def reshape(
@@ -85,7 +117,17 @@ class Runtime:
         >>> yv.Graph(y=yv.input("x", ("N", 4)).sum(1)).compile().reshape({"x": (8, 4)})
         {'y': (8,)}
         """
-        return self.engine.reshape(merged_feeds(shapes, named))
+        given, runtime = merged_feeds(shapes, named), self._usual
+        wanted = self.engine.input_shapes(given)
+        try:
+            results = runtime.reshape(wanted)
+        except ShapeError as error:
+            runtime = self._variant(error, wanted)
+            results = runtime.reshape(wanted)
+        if runtime is not self._bound:
+            self._bound.binding = None
+        self.engine = runtime
+        return results
 
     def profile(
         self, feeds: Mapping[str, Any] | None = None, /, runs: int | None = None, **named: Any
@@ -97,7 +139,7 @@ class Runtime:
         from ynnviz.api.results.profile import Profile
 
         given = merged_feeds(feeds, named) or self.inputs
-        return Profile(self.engine, given, self.engine.profile(given, runs))
+        return self._fitting(given, lambda runtime: Profile(runtime, given, runtime.profile(given, runs)))
 
     def explore(self, feeds: Mapping[str, Any] | None = None, /, **named: Any) -> Explorer:
         """The live explorer, on the given inputs, else those that `setup` bound, else made-up ones."""

@@ -15,6 +15,7 @@ from ynncore.evaluate.graphs import evaluate_node
 from ynncore.graph.feeds import as_inputs, bind_sizes
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value
+from ynncore.graph.variants import fitted
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data
 from ynncore.ordering import topological
@@ -49,7 +50,7 @@ class Run:
 
     def __init__(self, graph: Graph, feeds: Mapping[str, Any]) -> None:
         graph.require_known_operators()
-        self.graph = graph
+        self.graph = graph = fitted(graph, feeds)
         self.feeds = {name: read_only(data.copy()) for name, data in as_inputs(graph, feeds).items()}
         self.sizes = bind_sizes(graph, {name: data.shape for name, data in self.feeds.items()})
         self.names = graph.lookup.tensors

@@ -15,6 +15,7 @@ from ynncore.ir.types import DType
 from ynncore.ordering import topological
 from ynnviz.formats.export.translate import WiredGraph
 from ynnviz.formats.export.wires import CONSTANT, INPUT, NAMED, SYMBOL, Wire, cast, constant, type_code
+from ynnviz.formats.onnx.metadata import write_metadata
 
 MAX_BYTES = 2**31 - 2**24
 """The most constant data in one file: Protocol Buffers' limit, less room for the nodes."""
@@ -37,6 +38,7 @@ def assemble(graph: Graph, translation: WiredGraph) -> ModelProto:
     model.graph.name = "graph"
     model.graph.input.extend(_declare(name, value) for name, value in graph.inputs.items())
     model.graph.output.extend(_declare(name, value) for name, value in graph.outputs.items())
+    write_metadata(graph.metadata, model)
     nodes = program.node_names()
     tensors = program.tensor_names(nodes)
     for wire in program.wires:

@@ -12,7 +12,7 @@ from ynncore.ir.types import DType
 from ynncore.ops.common.windows import Amounts
 from ynncore.ops.movement.indexing import BorderPad, Gather, Tile
 from ynncore.ops.movement.layout import Concatenate, Pad, Reshape, Slice, Transpose
-from ynncore.ops.movement.shaping import DepthToSpace
+from ynncore.ops.movement.shaping import DepthToSpace, Squeeze
 from ynnviz.formats.export import shapes
 from ynnviz.formats.export.rules import exports
 from ynnviz.formats.export.wires import Wire, apply, cast, constant, transpose
@@ -43,6 +43,15 @@ def first_shape(node: Node, is_first: bool) -> tuple[Dim, ...]:
 def in_layout(node: Node, is_first: bool, kind: str, *inputs: Wire, **attributes: Any) -> Wire:
     """The node's result, in its own layout, from an ONNX operator that has channels first."""
     return in_own_layout(apply(kind, *inputs, shape=first_shape(node, is_first), **attributes), is_first)
+
+
+@exports(Squeeze)
+def _squeeze(operator: Squeeze, node: Node, x: Wire) -> Wire | None:
+    """The nodes that follow are written for one rank. The transpose moves nothing, but refuses another."""
+    if not operator.are_all_ones or not node.signature.checks:
+        return None
+    shape = node.outputs[0].shape
+    return apply("Transpose", apply("Squeeze", x, shape=shape), shape=shape, perm=tuple(range(len(shape))))
 
 
 @exports(Reshape)

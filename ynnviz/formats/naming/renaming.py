@@ -40,7 +40,7 @@ def renamed(graph: Graph, proposals: Mapping[Node, Proposal], keep_file_names: b
         for value in node.inputs:
             new.setdefault(value, value)
     outputs = {name: new.get(value, value) for name, value in graph.outputs.items()}
-    return Graph(outputs, tuple(graph.inputs.values()))
+    return graph.with_outputs(outputs)
 
 
 def has_weights(node: Node) -> bool:

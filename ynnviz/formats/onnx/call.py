@@ -62,6 +62,7 @@ class NodeArguments:
     ) -> None:
         self.kind, self.opset, self.output_count = step.kind, step.opset, len(step.outputs)
         self.inputs = [value for value in operands if value is not None]
+        self.input_shapes = folder.input_shapes
         self._step, self._folder, self._model_path = step, folder, model_path
         self._schema = schema = schema_of(step.kind, min(step.opset, defs.onnx_opset_version()), step.domain)
         self._operands = dict(zip(schema.operands, operands, strict=False))

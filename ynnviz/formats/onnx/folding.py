@@ -24,6 +24,7 @@ from ynncore.ir.named_sizes import shortened
 from ynncore.ir.stage import Array, Constant, Stage
 from ynncore.ir.types import INDEX, Data, DType
 from ynncore.ops.movement.sources import Sizes
+from ynnviz.formats.shapes import InputShapes
 
 MAX_ELEMENTS = 64
 """The largest tensor that shape arithmetic is followed through."""
@@ -34,7 +35,8 @@ MAX_COMPUTED = 1 << 20
 class Folder:
     """Tracks which values are known at import."""
 
-    def __init__(self) -> None:
+    def __init__(self, input_shapes: InputShapes | None = None) -> None:
+        self.input_shapes = input_shapes or InputShapes()
         self._elements: dict[Value, Data] = {}
         self._contents: dict[Value, Data | None] = {}
 

@@ -7,14 +7,15 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 from onnx import ModelProto, SparseTensorProto, TensorProto, TypeProto, ValueInfoProto, defs
 
 from ynncore.errors import DTypeError, Error, FormatError, UnsupportedError
+from ynncore.graph.checks import Check, collecting
 from ynncore.graph.graph import Graph
 from ynncore.graph.limits import check_shape
 from ynncore.graph.node import Node, TensorType, Value, constant
 from ynncore.graph.operator import Unknown
+from ynncore.ir.expr import Dim
 from ynncore.ir.types import DType
 from ynncore.ops.common.bundle import as_one_node
 from ynncore.ops.user.registry import Implementation
@@ -22,41 +23,33 @@ from ynnviz.formats.onnx.call import NodeArguments
 from ynnviz.formats.onnx.converters import CONVERTERS
 from ynnviz.formats.onnx.definitions import defining_function
 from ynnviz.formats.onnx.folding import Folder
+from ynnviz.formats.onnx.metadata import read_metadata
 from ynnviz.formats.onnx.steps import FlatNode, function_steps, inline_functions, needed_steps
 from ynnviz.formats.onnx.tensors import element_type, read_tensor
-from ynnviz.formats.onnx.unknown import declared_shape, guess_output_types, stand_in, supplied
-
-
-def parse_onnx(content: bytes) -> ModelProto:
-    try:
-        model: ModelProto = ModelProto.FromString(content)
-        # The opsets are written after the graph, so a file cut between two fields lacks them.
-        if model.HasField("graph") and (model.opset_import or model.ir_version < 3):
-            return model
-    except DecodeError:
-        pass
-    if content.startswith(b"\x08"):  # the tag of the first field, `ir_version`
-        raise FormatError(
-            f"this ONNX file is truncated or corrupt: its {len(content)} bytes do not hold a whole model. "
-            "Download or export it again."
-        )
-    raise FormatError(
-        f"it is neither an ONNX nor a TFLite model, or is truncated. It begins {content[:24]!r}."
-    )
+from ynnviz.formats.onnx.unknown import guess_output_types, input_shapes, stand_in, supplied
+from ynnviz.formats.shapes import InputShapes
 
 
 def import_onnx(
-    model: ModelProto, path: Path | None = None, kernels: Mapping[str, Implementation] | None = None
+    model: ModelProto,
+    path: Path | None = None,
+    kernels: Mapping[str, Implementation] | None = None,
+    shapes: InputShapes | None = None,
+    constants: dict[str, Value] | None = None,
 ) -> Graph:
-    """The model's graph. External weights are looked for beside `path`."""
+    """The model's graph. External weights are looked for beside `path`.
+
+    `constants` has the weights that an earlier import of the model read, and gets those that this one reads.
+    """
     if not model.graph.output:
         raise FormatError("the model has no graph, or its graph has no outputs.")
+    shapes, constants = shapes or InputShapes(), {} if constants is None else constants
     importer = _OnnxImporter(model, path, kernels or {}, trust_guesses=True)
-    graph = importer.graph()
+    graph = importer.graph(shapes, constants)
     if importer.stand_ins.issubset(graph.nodes):
         return graph
     # Only the type of some node that cannot run was used, so the graph would run on a guess.
-    return _OnnxImporter(model, path, kernels or {}, trust_guesses=False).graph()
+    return _OnnxImporter(model, path, kernels or {}, trust_guesses=False).graph(shapes, constants)
 
 
 def _unsupported(step: FlatNode) -> UnsupportedError:
@@ -77,29 +70,51 @@ class _OnnxImporter:
         self.values: dict[str, Value] = {}
         self.guessed: set[str] = set()
         """The tensors whose types rest on a guess about a node that cannot run."""
+        self.checks: list[Check] = []
+        """What converters have assumed of symbolic sizes."""
 
-    def graph(self) -> Graph:
-        graph = self.model.graph
+    def graph(self, shapes: InputShapes, constants: dict[str, Value]) -> Graph:
+        graph, self.folder = self.model.graph, Folder(shapes)
         weights: dict[str, TensorProto | SparseTensorProto] = {t.name: t for t in graph.initializer}
         weights |= {tensor.values.name: tensor for tensor in graph.sparse_initializer}
         fed = {info.name: info for info in graph.input if info.name not in weights}
         outputs = [info.name for info in graph.output]
-        steps = needed_steps(inline_functions(self.model), {*weights, *fed}, outputs)
+        steps = needed_steps(inline_functions(self.model), {*constants, *weights, *fed}, outputs)
         used = {name for step in steps for name in step.inputs + step.captured}.union(outputs)
-        for name, source in (*fed.items(), *(item for item in weights.items() if item[0] in used)):
-            self.values[name] = self._source(name, source)
+        self.values.update(constants)
+        for name, shape in input_shapes(fed.values()).items():
+            self.values[name] = self._source(name, fed[name], shapes.of(name, shape))
+        for name in [name for name in weights if name in used]:
+            self.values[name] = constants[name] = self._source(name, weights[name])
         for step in steps:
-            results = zip(filter(None, step.outputs), self._import(step), strict=True)
-            self.values.update(results)
+            with collecting() as checks:
+                self.values.update(zip(filter(None, step.outputs), self._import(step), strict=True))
+            if self.guessed.isdisjoint(step.outputs):
+                self.checks += (Check(check.condition, f"{step}: {check.message}") for check in checks)
+        literals = {name for node in graph.node if node.op_type == "Constant" for name in node.output}
+        constants.update((name, self.values[name]) for name in literals & used)
         inputs = [self.values[name] for name in fed if self.values[name].is_input]
-        return Graph({name: self.values[name] for name in outputs}, inputs)
+        imported = Graph({name: self.values[name] for name in outputs}, inputs)
+        # Where only a node's shape is read, the node is gone, but that shape still rests on its checks.
+        sound = (value for name, value in self.values.items() if name not in self.guessed)
+        imported.keep_checks(self.checks, [value.producer for value in sound if value.producer])
+        imported.metadata = read_metadata(self.model)
+        return imported
 
-    def _source(self, name: str, source: ValueInfoProto | TensorProto | SparseTensorProto) -> Value:
+    def _source(
+        self,
+        name: str,
+        source: ValueInfoProto | TensorProto | SparseTensorProto,
+        shape: tuple[Dim, ...] | None = None,
+    ) -> Value:
         try:
             if not isinstance(source, ValueInfoProto):
                 return constant(read_tensor(source, self.path), name)
-            if (shape := declared_shape(name, source.type)) is None:
-                raise UnsupportedError("an input must be a tensor with a declared number of dimensions.")
+            if shape is None:
+                raise UnsupportedError(
+                    "an input must be a tensor with a declared number of dimensions. "
+                    "Give its shape to yv.load as shapes=."
+                )
             check_shape(f"input '{name}'", shape)
             return Value(TensorType(element_type(source.type.tensor_type.elem_type), shape), name)
         except UnsupportedError as error:
@@ -120,15 +135,16 @@ class _OnnxImporter:
         except Error as error:
             if not guessed:
                 raise
-            return self._unknown(step, f"it follows a node that cannot run, and {error}")
+            return self._unknown(step, f"it follows a node that cannot run, and {error}", rests_on_guess=True)
         if guessed and not self.trust_guesses and step.kind in ("Shape", "Size", "CastLike"):
-            return self._unknown(step, "it needs the type of a node that cannot run.")
+            return self._unknown(step, "it needs the type of a node that cannot run.", rests_on_guess=True)
         try:
             return self._convert(step)
         except (Error, ValueError, IndexError, TypeError, ArithmeticError) as error:
             cause = getattr(error, "cause", str(error))
-            if guessed:
-                return self._unknown(step, f"it follows a node that cannot run, and {cause}")
+            if guessed and not isinstance(error, UnsupportedError):
+                reason = f"it follows a node that cannot run, and {cause}"
+                return self._unknown(step, reason, rests_on_guess=True)
             if isinstance(error, UnsupportedError | DTypeError):
                 return self._unknown(step, cause)
             if isinstance(error, Error):
@@ -172,12 +188,12 @@ class _OnnxImporter:
         # The caller drops whatever stands in the place of an output that has no name.
         return [inner.values[own if own in wanted else wanted[0]] for own in outputs]
 
-    def _unknown(self, step: FlatNode, reason: str) -> Sequence[Value]:
+    def _unknown(self, step: FlatNode, reason: str, rests_on_guess: bool = False) -> Sequence[Value]:
         names = [name for name in step.outputs if name]
         self.guessed.update(names)
         operator = stand_in(step, guess_output_types(step, self.values, self._declared), reason, self.path)
         inputs = tuple(self.values[name] for name in step.inputs + step.captured if name)
-        node = Node(operator, inputs, step.name or None, names)
+        node = Node(replace(operator, rests_on_guess=rests_on_guess), inputs, step.name or None, names)
         self.stand_ins.add(node)
         return node.outputs
 

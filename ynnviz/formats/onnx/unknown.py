@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from onnx import (
     SparseTensorProto,
     TensorProto,
     TypeProto,
+    ValueInfoProto,
     checker,
     defs,
     helper,
@@ -42,6 +44,20 @@ def declared_shape(name: str, declared: TypeProto) -> tuple[Dim, ...] | None:
         else Symbol(f"{name}_{axis}" if size.dim_param in _ANONYMOUS else size.dim_param)
         for axis, size in enumerate(declared.tensor_type.shape.dim)
     )
+
+
+def input_shapes(inputs: Iterable[ValueInfoProto]) -> dict[str, tuple[Dim, ...] | None]:
+    """Some exporters call every size that varies by one name, as in [unk,3,unk,unk].
+
+    No batch size is also a picture's side, so such a name is taken to mean nothing, and is numbered by axis.
+    """
+    shapes = {info.name: declared_shape(info.name, info.type) for info in inputs}
+    vague = {shape[0] for shape in shapes.values() if shape and len(shape) > 2 and shape[0] in shape[1:]}
+
+    def separated(axis: int, size: Dim) -> Dim:
+        return Symbol(f"{size.name}_{axis}") if axis and isinstance(size, Symbol) and size in vague else size
+
+    return {name: shape and tuple(starmap(separated, enumerate(shape))) for name, shape in shapes.items()}
 
 
 def attributes_of(step: FlatNode, path: Path | None) -> dict[str, Any]:

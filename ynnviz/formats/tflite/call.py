@@ -33,6 +33,7 @@ class OperatorArguments:
         self.stored, self.declared, self.name = list(stored), declared, name
         self.originals: dict[Value, Value] = {}
         self.operands = [value and self.real(value) for value in stored]
+        self.input_shapes = folder.input_shapes
         self._options, self._folder = record.options, folder
 
     def real(self, value: Value) -> Value:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ynncore.errors import DTypeError, Error, FormatError, UnsupportedError
+from ynncore.graph.checks import collecting
 from ynncore.graph.graph import Graph, Names
 from ynncore.graph.limits import MAX_NESTING
 from ynncore.graph.node import Node, TensorType, Value, constant
@@ -15,6 +16,7 @@ from ynncore.ir.types import DType
 from ynncore.ops.movement.densify import Densify
 from ynncore.ordering import topological
 from ynnviz.formats.onnx.folding import Folder
+from ynnviz.formats.shapes import InputShapes
 from ynnviz.formats.tflite import converters as converters
 from ynnviz.formats.tflite.call import CONVERTERS, OperatorArguments
 from ynnviz.formats.tflite.nodes import make_node
@@ -22,27 +24,32 @@ from ynnviz.formats.tflite.records import OperatorRecord, Subgraph, check_size, 
 from ynnviz.formats.tflite.tensors import element_type, quantization_of, read_constant
 
 
-def import_tflite(data: bytes) -> Graph:
+def import_tflite(data: bytes, shapes: InputShapes | None = None) -> Graph:
     """The file's main subgraph. Its constants are views of `data`."""
     if data[4:8] != b"TFL3":
         raise FormatError(f"this is not a TFLite file: it begins {data[:8]!r}.")
-    model = _Model(read_subgraphs(data))
+    model = _Model(read_subgraphs(data), shapes)
     main = _TfliteImporter(model, model.subgraphs[0], depth=0)
     if not main.subgraph.outputs:
         raise corrupt("its graph has no outputs")
     inputs = main.declare_inputs()
-    results = main.run(inputs)
+    with collecting() as checks:
+        results = main.run(inputs)
     outputs = {main.names[index]: value for index, value in zip(main.subgraph.outputs, results, strict=True)}
     outputs |= {f"{name}:next": value for name, value in model.assigned.items()}
-    return Graph(outputs, [value for value in (*inputs, *model.state.values()) if value.is_input])
+    graph = Graph(outputs, [value for value in (*inputs, *model.state.values()) if value.is_input])
+    # Where only a node's shape is read, the node is gone, but that shape still rests on its checks.
+    sound = (value for value in main.values.values() if value not in model.guessed)
+    graph.keep_checks(checks, [value.producer for value in sound if value.producer])
+    return graph
 
 
 class _Model:
     """What the subgraphs share. A variable's first value is an input, and its last one an output."""
 
-    def __init__(self, subgraphs: Sequence[Subgraph]) -> None:
+    def __init__(self, subgraphs: Sequence[Subgraph], shapes: InputShapes | None) -> None:
         self.subgraphs = subgraphs
-        self.folder = Folder()
+        self.folder = Folder(shapes)
         self.size = 0
         self.state: dict[str, Value] = {}
         self.assigned: dict[str, Value] = {}
@@ -63,7 +70,9 @@ class _TfliteImporter:
     def declare_inputs(self) -> list[Value]:
         for index in self.subgraph.inputs:
             try:
-                self.values[index] = Value(self._declared(index), self.names[index])
+                declared, name = self._declared(index), self.names[index]
+                shape = self.model.folder.input_shapes.of(name, declared.shape) or ()
+                self.values[index] = Value(replace(declared, shape=shape), name)
             except UnsupportedError as error:
                 self.values[index] = self._unknown("input", (), [index], str(error))[0]
         return [self.values[index] for index in self.subgraph.inputs]
@@ -143,13 +152,13 @@ class _TfliteImporter:
             results = self._convert(step, stored) if step.outputs else ()
         except (Error, ValueError, IndexError, TypeError, ArithmeticError) as error:
             cause = getattr(error, "cause", str(error))
-            if isinstance(error, UnsupportedError | DTypeError):
+            if isinstance(error, UnsupportedError) or (isinstance(error, DTypeError) and not is_guess):
                 options = {"options": step.custom_options} if step.custom_options else step.options
                 present = tuple(value is not None for value in stored)
                 return self._unknown(step.kind, given, step.outputs, cause, options, present)
             if is_guess:
                 reason = f"it follows a node that cannot run, and {cause}"
-                return self._unknown(step.kind, given, step.outputs, reason)
+                return self._unknown(step.kind, given, step.outputs, reason, rests_on_guess=True)
             if not isinstance(error, Error):
                 cause = f"its options and outputs do not fit {', '.join(map(str, given))} ({error})."
             failure = FormatError(f"{self._describe(step)} is malformed: {cause}")
@@ -201,6 +210,7 @@ class _TfliteImporter:
         reason: str,
         settings: Mapping[str, object] | None = None,
         present: tuple[bool, ...] = (),
+        rests_on_guess: bool = False,
     ) -> Sequence[Value]:
         """A node that draws but cannot run, with the types that the file declares for its results."""
 
@@ -219,7 +229,10 @@ class _TfliteImporter:
 
         names = [self.names[index] for index in outputs]
         node = Node(
-            Unknown(kind, tuple(map(guess, outputs)), reason, settings, present), inputs, names[0], names
+            Unknown(kind, tuple(map(guess, outputs)), reason, settings, present, rests_on_guess),
+            inputs,
+            names[0],
+            names,
         )
         self.model.guessed.update(node.outputs)
         return node.outputs

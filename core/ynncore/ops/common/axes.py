@@ -42,6 +42,7 @@ def broadcast_shape(*shapes: Sequence[Dim]) -> tuple[Dim, ...]:
     message = f"shapes {' and '.join(map(show_shape, shapes))} do not broadcast."
     if any(isinstance(size, Expr) for shape in shapes for size in shape):
         message += " A symbolic size is never stretched from 1, so declare it as 1 or repeat the data."
+        message += " For a model from a file, give its sizes to yv.load as shapes=."
     columns = zip(*((1,) * (rank - len(shape)) + tuple(shape) for shape in shapes), strict=True)
     return tuple(same_size([size for size in column if size != 1] or [1], message) for column in columns)
 

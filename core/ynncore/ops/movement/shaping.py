@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ynncore.errors import ArgumentError, ShapeError
 from ynncore.graph.checks import require
@@ -49,13 +49,27 @@ class Squeeze(Composite):
     """x without the given axes, which have size 1"""
 
     axes: tuple[int, ...]
+    are_all_ones: bool = field(default=False, repr=False)
+    """Whether it stands for removing every axis of size 1, so that no other may turn out to be 1."""
 
     def decompose(self, *inputs: Value) -> Value:
         (x,) = inputs
         removed = normalize_axes(self.axes, x.rank)
         for axis in removed:
             require(build.equal(x.shape[axis], 1), f"axis {axis} of {x} must have size 1 to be removed.")
+        kept = [axis for axis in range(x.rank) if axis not in removed]
+        for axis in kept if self.are_all_ones else ():
+            require(
+                ~build.equal(x.shape[axis], 1),
+                f"it removes every axis of size 1, and was built to keep axis {axis} of {x}. "
+                "Fix that size at 1 with yv.load(..., shapes=), or export the model with the axes to remove.",
+            )
         return Reshape(tuple(size for axis, size in enumerate(x.shape) if axis not in removed))(x)
+
+
+def squeeze_ones(x: Value) -> Value:
+    """x without any axis of size 1. A symbolic size is taken not to be 1, which reshape checks."""
+    return Squeeze(tuple(axis for axis, size in enumerate(x.shape) if size == 1), are_all_ones=True)(x)
 
 
 @dataclass(frozen=True)

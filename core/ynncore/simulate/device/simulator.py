@@ -12,7 +12,7 @@ import numpy as np
 
 from ynncore.analysis.loop_ranges import spans_of_sizes, work_in
 from ynncore.errors import ArgumentError, RunError, ShapeError, UnsupportedError
-from ynncore.graph.feeds import as_input
+from ynncore.graph.feeds import as_input, symbol_values
 from ynncore.ir import device, loops
 from ynncore.ir.device import AnyStatement, DeviceBuffer, DeviceProgram, all_statements
 from ynncore.ir.expr import Symbol
@@ -87,10 +87,8 @@ def _fed(program: DeviceProgram, feeds: Mapping[str, Any]) -> tuple[dict[Buffer,
             f"'{program.name}' takes {expected}, but got: {', '.join(map(str, feeds)) or 'none'}."
         )
     inputs = {buffer: as_input(name, feeds[name], buffer.dtype) for name, buffer in program.inputs.items()}
-    sizes: dict[str, int] = {}
+    sizes = symbol_values((buffer.shape, data.shape) for buffer, data in inputs.items())
     for buffer, data in inputs.items():
-        pairs = zip(buffer.shape, data.shape, strict=False)
-        sizes = {size.name: extent for size, extent in pairs if isinstance(size, Symbol)} | sizes
         if buffer.rank != data.ndim or tuple(resolve(size, sizes) for size in buffer.shape) != data.shape:
             known = "".join(
                 f" with {name} = {size}" for name, size in sizes.items() if Symbol(name) in buffer.shape

@@ -56,7 +56,7 @@ def _edited(graph: Graph, swaps: Mapping[Value, Value], change: Change | None = 
             rebuilder.keep(node)
     inputs = [rebuilder[value] if rebuilder[value].is_input else value for value in graph.inputs.values()]
     outputs = {name: rebuilder[value] for name, value in graph.outputs.items()}
-    return Edit(Graph(outputs, inputs), {value: rebuilder[value] for value in graph.values})
+    return Edit(graph.with_outputs(outputs, inputs), {value: rebuilder[value] for value in graph.values})
 
 
 def with_values(graph: Graph, swaps: Mapping[Value, Value]) -> Edit:
@@ -168,4 +168,4 @@ def with_attributes(graph: Graph, value: Value, changes: Mapping[str, Any]) -> t
     outputs = {graph.value_names[operand]: operand for operand in node.inputs} | {
         graph.value_names[value]: result
     }
-    return Graph(outputs, tuple(graph.inputs.values())), result
+    return graph.with_outputs(outputs), result

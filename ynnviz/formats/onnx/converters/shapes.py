@@ -8,12 +8,12 @@ from ynncore.errors import ShapeError, UnsupportedError
 from ynncore.graph.checks import require
 from ynncore.graph.node import Value, constant, scalar
 from ynncore.ir import build
-from ynncore.ir.expr import Const, Op, Operand
+from ynncore.ir.expr import Const, Dim, Expr, Op, Operand
 from ynncore.ir.types import DType
 from ynncore.ops.common.axes import show_shape
 from ynncore.ops.movement.indexing import Tile
 from ynncore.ops.movement.layout import Broadcast, Reshape, Transpose
-from ynncore.ops.movement.shaping import DepthToSpace, ExpandDims, SpaceToDepth, Squeeze
+from ynncore.ops.movement.shaping import DepthToSpace, ExpandDims, SpaceToDepth, Squeeze, squeeze_ones
 from ynncore.ops.movement.sources import Iota, Sizes
 from ynnviz.formats.onnx.call import NodeArguments, converts
 from ynnviz.formats.onnx.folding import as_size
@@ -62,7 +62,19 @@ def reshape(call: NodeArguments) -> Value:
         if 0 in wanted[x.rank :]:
             raise ShapeError(f"a 0 in {show_shape(wanted)} copies a size that {x} does not have.")
         wanted = tuple(x.shape[axis] if size == 0 else size for axis, size in enumerate(wanted))
-    return Reshape(wanted)(x)
+        _require_no_copies(x, wanted)
+    return Reshape(call.input_shapes.reshape_target(x, wanted))(x)
+
+
+def _require_no_copies(x: Value, wanted: tuple[Dim, ...]) -> None:
+    """A computed size that turns out to be 0 copies x's own. Mostly the count of elements shows that."""
+    for axis, (size, own) in enumerate(zip(wanted, x.shape, strict=False)):
+        if isinstance(size, Expr) and size is not own:
+            others = [0 if other == -1 else other for other in (*wanted[:axis], *wanted[axis + 1 :])]
+            require(
+                (size > 0) | build.equal(own, 0) | (build.const(build.product(others)) > 0),
+                f"a 0 in {show_shape(wanted)} copies a size of {x}. Fix it at 0 with yv.load(..., shapes=).",
+            )
 
 
 @converts("Flatten")
@@ -78,8 +90,8 @@ def flattened(x: Value, axis: int) -> Value:
 
 @converts("Squeeze")
 def squeeze(call: NodeArguments) -> Value:
-    ones = tuple(axis for axis, size in enumerate(call.x.shape) if size == 1)
-    return Squeeze(call.integers("axes") or ones)(call.x)
+    axes = call.integers("axes")
+    return Squeeze(axes)(call.x) if axes else squeeze_ones(call.x)
 
 
 @converts("Unsqueeze")

@@ -21,6 +21,7 @@ from ynncore.ops.movement.shaping import (
     Squeeze,
     Stack,
     slice_axis,
+    squeeze_ones,
 )
 from ynnviz.formats.tflite.call import OperatorArguments, converts
 
@@ -28,14 +29,16 @@ from ynnviz.formats.tflite.call import OperatorArguments, converts
 @converts("RESHAPE")
 def reshape(call: OperatorArguments) -> Value:
     if call.from_(1) and call[1].rank == 1:
-        return Reshape(call.sizes(1))(call[0])
-    shape = call.option("NewShape", ())
-    return Reshape(() if shape == (0,) else shape)(call[0])  # old files write a scalar's shape as [0]
+        shape = call.sizes(1)
+    elif (shape := call.option("NewShape", ())) == (0,):  # old files write a scalar's shape as [0]
+        shape = ()
+    return Reshape(call.input_shapes.reshape_target(call.raw(0), shape))(call[0])
 
 
 @converts("SQUEEZE")
 def squeeze(call: OperatorArguments) -> Value:
-    axes = call.option("SqueezeDims", ()) or (axis for axis, size in enumerate(call[0].shape) if size == 1)
+    if not (axes := call.option("SqueezeDims", ())):
+        return squeeze_ones(call[0])
     return Squeeze(tuple(sorted({normalize_axis(axis, call[0].rank) for axis in axes})))(call[0])
 
 
