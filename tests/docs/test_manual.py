@@ -1,5 +1,6 @@
 """The manual's examples run and do what their pages say, and its links lead somewhere."""
 
+import doctest
 import re
 from pathlib import Path
 
@@ -76,6 +77,12 @@ def test_the_dilated_convolution_is_saved():
 @pytest.mark.parametrize("page", ["building", "debugging", "explorer", "profiling", "schedules", "views"])
 def test_the_examples_run(page):
     assert "g" in names_after(page)
+
+
+def test_the_walkthrough_shows_what_its_code_gives():
+    page = str(ROOT / "docs" / "walkthrough.md")
+    result = doctest.testfile(page, module_relative=False, globs={"np": np, "yv": yv}, encoding="utf-8")
+    assert result.attempted and not result.failed
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.stem)

@@ -14,7 +14,7 @@ from ynncore.runtime.profiling.times import Spread
 from ynncore.runtime.runtime import Runtime
 from ynncore.schedule.schedule import Schedule
 from ynncore.stages.plan import THREADS
-from ynncore.tuning.timing import difference, time_in_turns
+from ynncore.tuning.timing import difference, run_times
 
 _EACH_NS = 100_000_000
 
@@ -60,6 +60,6 @@ def measure_schedules(
                 label, Spread(0, 0, 0), layout.workspace_bytes, moved, repeats, *difference(fresh, reference)
             )
         )
-    times = time_in_turns(runtimes, _EACH_NS)
+    times = run_times(runtimes, _EACH_NS)
     progress(len(schedules), len(schedules))
     return [replace(result, time=time) for result, time in zip(results, times, strict=True)]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cache
-from time import perf_counter
 
 import numpy as np
 
@@ -18,13 +17,13 @@ from ynncore.ops.products.linear import Dense
 from ynncore.runtime.executable import Executable
 from ynncore.runtime.runtime import Runtime, thread_count
 from ynncore.schedule.schedule import make_schedule
+from ynncore.timer import time_in_turns
 
 _PRODUCT = (3072, 256, 256)
 """Rows, inputs and outputs of a product whose weights stay in the cache."""
 _STREAMED = 1 << 24
 """Floats in each of three arrays: 192 MiB in all, which is more than a process gets of any cache."""
-_SECONDS = 0.15
-_FEWEST_RUNS = 4
+_TIMED_NS = 150_000_000
 
 
 @dataclass(frozen=True)
@@ -60,9 +59,5 @@ def _quickest(result: Value, threads: int) -> float:
     runtime = Runtime(Executable(make_schedule(graph)), threads)
     shapes = {name: [resolve(size, {}) for size in value.shape] for name, value in graph.inputs.items()}
     runtime.setup({name: np.ones(shape, np.float32) for name, shape in shapes.items()})
-    times: list[float] = []
-    while len(times) < _FEWEST_RUNS or sum(times) < _SECONDS:
-        start = perf_counter()
-        runtime.invoke()
-        times.append(perf_counter() - start)
-    return min(times)
+    (times,) = time_in_turns([runtime.invoke], _TIMED_NS)
+    return min(times) / 1e9

@@ -19,7 +19,7 @@ from ynncore.schedule.directives import replay
 from ynncore.schedule.schedule import Schedule
 from ynncore.stages.plan import root_of
 from ynncore.tuning.moves import Move, algorithm_moves, kernel_moves
-from ynncore.tuning.timing import difference, time_in_turns
+from ynncore.tuning.timing import difference, run_times
 
 _CLEAR_GAIN = 0.97
 _CLEAR_TOTAL_GAIN = 0.995
@@ -61,7 +61,7 @@ def tune(
         if not search.step():
             break
         longest = max(search.elapsed - began, 0.7 * longest)
-    start, final = (each.median_ns for each in time_in_turns([search.first, search.best], 8 * _TURN_NS))
+    start, final = (each.median_ns for each in run_times([search.first, search.best], 8 * _TURN_NS))
     if search.best is search.first or final > _CLEAR_TOTAL_GAIN * start:
         return Search(schedule, tuple(search.trials), start, start)
     return Search(search.best.schedule, tuple(search.trials), start, final)
@@ -73,7 +73,7 @@ class _Searcher:
         self.first = self.best = Runtime(Executable(schedule), threads)
         self.reference = self.first.run(feeds)
         self.outputs = self.first.setup(feeds)
-        self.best_ns = time_in_turns([self.first], _TURN_NS)[0].median_ns
+        self.best_ns = run_times([self.first], _TURN_NS)[0].median_ns
         self.runs = min(max(int(_TURN_NS / self.best_ns), 2), 100)
         self.trials = [Trial(self.elapsed, self.best_ns, self.best_ns, (), ())]
         self.tried: set[Move] = set()
@@ -148,7 +148,7 @@ class _Searcher:
         if (found := self._next(base, moves)) is None:
             return False
         if (runtime := self._runtime(found[0])) is not None:
-            old, new = time_in_turns([self.best, runtime], _ROUNDS * _TURN_NS)
+            old, new = run_times([self.best, runtime], _ROUNDS * _TURN_NS)
             time_ns, is_better = self.best_ns * new.median_ns / old.median_ns, new.high_ns < old.low_ns
             if is_better:
                 self.best, self.best_ns = runtime, time_ns

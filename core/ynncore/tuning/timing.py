@@ -1,35 +1,23 @@
-"""Runtimes timed in turns, so that a change in the machine's speed touches them all alike."""
+"""How long runtimes take, and whether their results agree."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from time import perf_counter_ns
 
 import numpy as np
 
 from ynncore.ir.types import Data, DType
 from ynncore.runtime.profiling.times import Spread
 from ynncore.runtime.runtime import Runtime
+from ynncore.timer import time_in_turns
 
-_ROUNDS = 4
-_MOST_RUNS = 250
 _TOLERANCES = {8: 1e-9, 4: 1e-4, 2: 2e-2, 1: 0.13}
 """By the bytes in a float, as a share of the largest output."""
 
 
-def time_in_turns(runtimes: Sequence[Runtime], each_ns: float) -> list[Spread]:
-    """Each runtime is set up, and gets about `each_ns`. Every turn starts with a run to fill the caches."""
-    samples: list[list[int]] = [[] for _ in runtimes]
-    for _ in range(_ROUNDS):
-        for runtime, times in zip(runtimes, samples, strict=True):
-            deadline = perf_counter_ns() + each_ns / _ROUNDS
-            runtime.invoke()
-            for _ in range(_MOST_RUNS):
-                start = perf_counter_ns()
-                runtime.invoke()
-                times.append(perf_counter_ns() - start)
-                if start + times[-1] > deadline:
-                    break
+def run_times(runtimes: Sequence[Runtime], each_ns: float) -> list[Spread]:
+    """Each runtime is set up already, and gets about `each_ns`."""
+    samples = time_in_turns([runtime.invoke for runtime in runtimes], each_ns)
     return [Spread.of(np.array(times)) for times in samples]
 
 
