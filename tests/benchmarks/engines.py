@@ -127,7 +127,7 @@ def _turn(call, seconds):
     return samples
 
 
-def run_times(calls, rounds=5, seconds=0.1):
+def time_in_turns(calls, rounds=5, seconds=0.1):
     """The median seconds of each named call, so that a change in the machine's speed hits all alike."""
     samples = {name: [] for name in calls}
     for _ in range(rounds):

@@ -128,7 +128,7 @@ def workload_table(arguments, threads, folder):
         for engine, error in errors.items():
             if not error <= FLOAT_TOLERANCE:
                 yield f"{name}, {threads} threads: {engine} is {error:.2g} from {peers[0].title}"
-        row = engines.run_times({key: running[key].call for key in times}, arguments.rounds)
+        row = engines.time_in_turns({key: running[key].call for key in times}, arguments.rounds)
         row |= {column: row[slow] / row[fast] for column, (slow, fast) in ratios.items()}
         label = f"{name} {'×'.join(map(str, next(iter(workload.feeds.values())).shape))}"
         limit = limit_text(workload, threads, row[peers[0].rival])
@@ -162,7 +162,7 @@ def model_row(name, path, threads, rounds, folder):
         agree = abs(results[0].astype(int) - expected[0]).max() <= 4
     else:
         agree = error <= (LOOSE_TOLERANCE if path.stem in LOOSE_MODELS else FLOAT_TOLERANCE)
-    row = engines.run_times({"ynnviz": ours.call, "its runtime": theirs.call}, rounds)
+    row = engines.time_in_turns({"ynnviz": ours.call, "its runtime": theirs.call}, rounds)
     ratio = row["its runtime"] / row["ynnviz"]
     return {"model": name, "runtime": peer.title, **row, "ratio": ratio, "difference": f"{error:.1g}"}, agree
 

@@ -90,14 +90,14 @@ def edits(folder):
 def profiles(folder):
     """For each network, the medians of profiled over plain time, and of the kernels' sum over the whole."""
     import ynnviz as yv
-    from tests.benchmarks.engines import run_times
+    from tests.benchmarks.engines import time_in_turns
 
     figures = {}
     for name in NETWORKS:
         runtime, costs, sums = yv.load(folder / f"{name}.onnx").compile(threads=1), [], []
         for _ in range(7):
             runtime.setup(picture())
-            plain_ns = 1e9 * run_times({name: runtime.invoke}, rounds=1, seconds=0.2)[name]
+            plain_ns = 1e9 * time_in_turns({name: runtime.invoke}, rounds=1, seconds=0.2)[name]
             profile = runtime.profile(picture())
             costs.append(profile.total.median_ns / plain_ns)
             sums.append(sum(kernel.time.median_ns for kernel in profile.kernels) / profile.total.median_ns)
@@ -133,14 +133,14 @@ def load_times(folder):
 
 def sparse_times(folder):
     import ynnviz as yv
-    from tests.benchmarks.engines import run_times
+    from tests.benchmarks.engines import time_in_turns
 
     graph, calls = yv.zoo.mobilenet_v2().prune(0.9), {}
     for name, sparse in (("dense", False), ("sparse", True)):
         runtime = graph.compile(threads=1, sparse=sparse)
         runtime.setup({"image": picture()["image"].transpose(0, 2, 3, 1).copy()})
         calls[name] = runtime.invoke
-    return run_times(calls)
+    return time_in_turns(calls)
 
 
 # These run in the first process, and yield (what, figure, goal, whether it is met).

@@ -12,7 +12,7 @@ import numpy as np
 
 import ynnviz as yv
 from tests.api.expr.user_convolution import convolve
-from tests.benchmarks.engines import run_times
+from tests.benchmarks.engines import time_in_turns
 
 LAYERS = [(56, 64, 3), (28, 128, 3), (14, 256, 3), (32, 16, 5)]  # size, channels, window
 
@@ -42,7 +42,7 @@ def main(threads):
         }
         runs = {name: started(y, data, threads) for name, y in versions.items()}
         agree &= all(np.allclose(result, runs["built-in"][1], atol=1e-4) for _, result in runs.values())
-        seconds = run_times({name: invoke for name, (invoke, _) in runs.items()})
+        seconds = time_in_turns({name: invoke for name, (invoke, _) in runs.items()})
         own = seconds.pop("built-in")
         speeds = ", ".join(f"{name} {own / time:.0%}" for name, time in seconds.items())
         print(
