@@ -22,7 +22,7 @@ from ynncore.errors import (
     UnsupportedError,
 )
 from ynnviz.api.graph.graph import Graph, load
-from ynnviz.api.tensor.quantized import quantize_weights
+from ynnviz.api.tensor.quantized_weights import quantize_weights
 from ynnviz.api.tensor.tensor import (
     Tensor,
     concatenate,

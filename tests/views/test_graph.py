@@ -78,7 +78,7 @@ def test_odd_names_stay_text(names, tmp_path):
 def test_control_characters_and_long_names_leave_valid_xml():
     first, second = groups(draw_graph(chain(["a\x00\n\ud800", "long" * 500])), "node")
     assert texts(first)[1] == "a\\x00\\n\\ud800"
-    assert len(texts(second)[1]) == 36
+    assert len(texts(second)[1]) == 44
 
 
 def test_recolouring_reuses_the_layout():

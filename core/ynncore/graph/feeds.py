@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ynncore.arrays import entries_of, to_numpy
 from ynncore.errors import ArgumentError, DTypeError, ShapeError
 from ynncore.graph.checks import Check
 from ynncore.graph.graph import Graph, listing
@@ -33,7 +34,7 @@ def as_input(name: str, given: Any, dtype: DType) -> Data:
     holds exactly.
     """
     try:
-        array = np.asarray(given)
+        array = to_numpy(given)
         found = DType.of(array.dtype)
     except (ValueError, TypeError) as error:
         raise DTypeError(f"input '{name}' needs an array of {dtype.numpy} numbers: {error}") from None
@@ -49,7 +50,8 @@ def as_input(name: str, given: Any, dtype: DType) -> Data:
 
 def as_inputs(graph: Graph, feeds: Mapping[str, Any]) -> dict[str, Data]:
     check_input_names(graph, feeds)
-    return {name: as_input(name, feeds[name], value.dtype) for name, value in graph.inputs.items()}
+    given = entries_of(feeds)
+    return {name: as_input(name, given[name], value.dtype) for name, value in graph.inputs.items()}
 
 
 def symbol_values(pairs: Iterable[tuple[Sequence[Dim], Sequence[int]]]) -> dict[str, int]:

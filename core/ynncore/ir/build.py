@@ -28,10 +28,6 @@ from ynncore.ir.expr import (
 )
 from ynncore.ir.types import INDEX, DType
 
-_FLOAT_ONLY = {Op.ATAN2, Op.COPYSIGN, Op.FMA, Op.SQRT, Op.CBRT, Op.EXP, Op.EXPM1, Op.LOG, Op.LOG1P}
-_FLOAT_ONLY |= {Op.ERF, Op.SIN, Op.COS, Op.TAN, Op.TANH, Op.SIGMOID}
-_NOT_FLOAT = {Op.AND, Op.OR, Op.XOR, Op.NOT, Op.SHL, Op.SHR, Op.LEADING_ZEROS, Op.POPCOUNT}
-_ON_BOOL = {Op.AND, Op.OR, Op.XOR, Op.NOT, Op.MIN, Op.MAX} | COMPARISONS
 _ROUNDINGS = {Op.FLOOR, Op.CEIL, Op.ROUND, Op.TRUNC}
 
 
@@ -94,7 +90,7 @@ def _apply(op: Op, *arguments: Operand) -> Expr:
     dtype = operands[0].dtype
     if dtype is INDEX and (result := _apply_to_indices(op, operands)) is not None:
         return result
-    if op in (_NOT_FLOAT if dtype.is_float else _FLOAT_ONLY) or (dtype is DType.BOOL and op not in _ON_BOOL):
+    if (op.is_bitwise if dtype.is_float else op.needs_floats) or (dtype is DType.BOOL and not op.takes_bools):
         raise DTypeError(f"{op.name.lower()} is not defined for {dtype}. Convert the operand first.")
     if dtype.arithmetic is not dtype:
         return apply(op, *(cast(operand, dtype.arithmetic) for operand in operands))

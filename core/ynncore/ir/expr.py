@@ -76,8 +76,24 @@ class Op(Enum):
 
     __hash__ = object.__hash__
 
+    @property
+    def needs_floats(self) -> bool:
+        return self in _ON_FLOATS
+
+    @property
+    def is_bitwise(self) -> bool:
+        return self in _ON_BITS
+
+    @property
+    def takes_bools(self) -> bool:
+        return self in _ON_BOOLS
+
 
 COMPARISONS = frozenset({Op.EQ, Op.NE, Op.LT, Op.LE})
+_ON_FLOATS = {Op.ATAN2, Op.COPYSIGN, Op.FMA, Op.SQRT, Op.CBRT, Op.EXP, Op.EXPM1, Op.LOG, Op.LOG1P}
+_ON_FLOATS |= {Op.ERF, Op.SIN, Op.COS, Op.TAN, Op.TANH, Op.SIGMOID}
+_ON_BITS = {Op.AND, Op.OR, Op.XOR, Op.NOT, Op.SHL, Op.SHR, Op.LEADING_ZEROS, Op.POPCOUNT}
+_ON_BOOLS = {Op.AND, Op.OR, Op.XOR, Op.NOT, Op.MIN, Op.MAX} | COMPARISONS
 
 _interned: WeakValueDictionary[tuple[Any, ...], Expr] = WeakValueDictionary()
 _interning = threading.RLock()

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ynncore.arrays import to_numpy
 from ynncore.errors import RunError
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Read, Symbol
@@ -72,7 +73,7 @@ class PythonCall:
 
 def _checked(item: object, result: Opaque, sizes: Mapping[str, int]) -> Data:
     try:
-        data = np.asarray(item)
+        data = to_numpy(item)
         found = DType.of(data.dtype)
     except (TypeError, ValueError):
         raise RunError(f"its function must return arrays of numbers, not {type(item).__name__}.") from None

@@ -35,7 +35,7 @@ def swap_kernels(graph: Graph, kernels: Mapping[str, Implementation], prefix: st
             return None
         title = f"{kernel.name} '{name}'"
         names = [value.name for value in node.outputs]
-        results = kernel.node(*request, node.name, names, title).outputs
+        results = kernel.node(*request, node.name, names, title, node.site).outputs
         return [_like(old, new, title) for old, new in zip(node.outputs, results, strict=False)]
 
     return rebuild_graph(graph, change)[0] if kernels else graph

@@ -12,6 +12,7 @@ from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
+from ynncore.arrays import to_numpy
 from ynncore.counts import is_whole
 from ynncore.errors import ArgumentError, DTypeError, Error, ShapeError
 from ynncore.graph.limits import MAX_ELEMENTS as MAX_ELEMENTS
@@ -74,6 +75,10 @@ def integer(given: object, role: str, least: float = -MAX_ELEMENTS) -> int:
         bound = f"{least} or more" if int(given) < least else f"at most {MAX_ELEMENTS}"
         raise ArgumentError(f"{role} must be {bound}, not {brief(given)}.")
     return int(given)
+
+
+def optional_integer(given: object, role: str) -> int | None:
+    return None if given is None else integer(given, role)
 
 
 def integers(given: object, role: str) -> tuple[int, ...]:
@@ -158,7 +163,7 @@ def check_shape(shape: Sequence[Dim]) -> None:
 def array(given: object, role: str) -> Data:
     """Numbers as an array of a known element type. It may be the user's own, so copy it to keep it."""
     try:
-        data = np.asarray(given)
+        data = to_numpy(given)
         DType.of(data.dtype)
     except (TypeError, ValueError):
         raise DTypeError(

@@ -28,11 +28,12 @@ from ynncore.reports.to_device import bind_loops
 from ynncore.simulate.device.simulator import Logged, Simulation, simulate
 from ynncore.simulate.hazards import SLOW_KINDS, Hazard
 from ynnviz.api.common import arguments
-from ynnviz.api.common.feeding import merged_feeds
+from ynnviz.api.common.feeding import feeds_and_option
 from ynnviz.api.device.buffers import Buffer, Channel, ramp, shuffle
 from ynnviz.api.device.draft import ProgramDraft
 from ynnviz.api.device.threads import Writer
 from ynnviz.api.device.writer import as_words
+from ynnviz.api.expr import expr as expr  # It gives elements their methods.
 from ynnviz.api.results.schedule import Schedule
 from ynnviz.views.device.lanes import draw_lanes
 from ynnviz.views.picture import Picture
@@ -94,11 +95,10 @@ class Program:
         self, feeds: Mapping[str, Any] | None = None, /, *, functions: Functions | None = None, **named: Any
     ) -> Run:
         """Simulate the program. `functions` adds to, or replaces, those that it registered."""
+        given, functions = feeds_and_option(self.engine.inputs, feeds, named, "functions", functions)
         if not isinstance(functions, Mapping | None) or not all(map(callable, (functions or {}).values())):
             raise ArgumentError(f"functions must map names to functions, not be {brief(functions)}.")
-        return Run(
-            self, simulate(self.engine, merged_feeds(feeds, named), {**self._functions, **(functions or {})})
-        )
+        return Run(self, simulate(self.engine, given, {**self._functions, **(functions or {})}))
 
     def __repr__(self) -> str:
         inputs, outputs = (

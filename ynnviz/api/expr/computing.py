@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 from ynncore.ir.types import DType
 from ynnviz.api.common import arguments
 from ynnviz.api.common.arguments import Size
+from ynnviz.api.expr import expr as expr  # It gives elements their methods.
 from ynnviz.api.expr.callbacks import axes_for, elements_of, kind_of, reporting
 from ynnviz.api.expr.definitions import Definitions
 from ynnviz.api.expr.reducers import reduce_axis, reducer

@@ -19,6 +19,7 @@ from ynncore.errors import DTypeError
 from ynncore.ir import build
 from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
+from ynncore.ops.pointwise.activations import IsInf, IsNan, Rsqrt, Sign
 from ynnviz.api.expr.reducers import all, any, argmax, argmin, max, min, online_softmax, prod, sum, welford
 from ynnviz.api.expr.scalar import Scalar, ScalarLike, apply, promoted, text, unwrap
 
@@ -116,7 +117,7 @@ sigmoid = _unary(Op.SIGMOID, "1 / (1 + exp(−x))")
 
 def rsqrt(x: ScalarLike) -> Scalar:
     """1 / sqrt(x)"""
-    return apply(Op.DIV, 1, sqrt(x))
+    return Scalar(Rsqrt().of(*promoted([x], floats=True)))
 
 
 def minimum(a: ScalarLike, b: ScalarLike) -> Scalar:
@@ -156,18 +157,17 @@ def fmod(x: ScalarLike, divisor: ScalarLike) -> Scalar:
 
 def sign(x: ScalarLike) -> Scalar:
     """−1, 0 or 1, or NaN for NaN."""
-    negative = select(apply(Op.LT, x, 0), -1, x) if unwrap(x).dtype.is_signed else x
-    return select(apply(Op.LT, 0, x), 1, negative)
+    return Scalar(Sign().formula(*promoted([x], numbers=True)))
 
 
 def isnan(x: ScalarLike) -> Scalar:
     """Whether x is NaN."""
-    return apply(Op.NE, x, x)
+    return Scalar(IsNan().formula(unwrap(x)))
 
 
 def isinf(x: ScalarLike) -> Scalar:
     """Whether x is infinite."""
-    return apply(Op.EQ, abs(x), math.inf)
+    return Scalar(IsInf().formula(unwrap(x)))
 
 
 def isfinite(x: ScalarLike) -> Scalar:
@@ -215,7 +215,8 @@ _SAME_OPERANDS = {
     np.tan: Op.TAN,
     np.tanh: Op.TANH,
 }
-UFUNCS: dict[np.ufunc, Callable[..., Scalar]] = {
+Scalar.functions |= {name: globals()[name] for name in __all__ if name != "Scalar"}
+Scalar.ufuncs |= {
     **{ufunc: partial(apply, op) for ufunc, op in _SAME_OPERANDS.items()},
     np.greater: lambda a, b: apply(Op.LT, b, a),
     np.greater_equal: lambda a, b: apply(Op.LE, b, a),
@@ -225,4 +226,3 @@ UFUNCS: dict[np.ufunc, Callable[..., Scalar]] = {
     np.isinf: isinf,
     np.isfinite: isfinite,
 }
-"""The NumPy functions that take expressions."""

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial, reduce
 from reprlib import repr as brief
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, ClassVar, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -18,7 +18,7 @@ from numpy.typing import DTypeLike
 from ynncore.errors import DTypeError, ShapeError, UnsupportedError
 from ynncore.graph.node import Value
 from ynncore.ir import build, printer
-from ynncore.ir.expr import COMPARISONS, Const, Dim, Expr, Op, Read, Var
+from ynncore.ir.expr import Const, Dim, Expr, Op, Read, Var
 from ynncore.ir.stage import Array
 from ynncore.ir.traverse import walk
 from ynncore.ir.types import INDEX, DType
@@ -30,10 +30,6 @@ ScalarLike: TypeAlias = "Scalar | Expr | TensorBase | float"
 
 MAX_DEPTH = 100
 _LONGEST_TEXT = 120
-_LOGICAL = {Op.AND, Op.OR, Op.XOR, Op.NOT, Op.MIN, Op.MAX} | COMPARISONS
-_ON_FLOATS = {Op.DIV, Op.ATAN2, Op.COPYSIGN, Op.FMA, Op.SQRT, Op.CBRT, Op.EXP, Op.EXPM1, Op.LOG, Op.LOG1P}
-_ON_FLOATS |= {Op.ERF, Op.SIN, Op.COS, Op.TAN, Op.TANH, Op.SIGMOID}
-_ON_BITS = {Op.AND, Op.OR, Op.XOR, Op.NOT, Op.SHL, Op.SHR, Op.LEADING_ZEROS, Op.POPCOUNT, Op.REM, Op.POW}
 _serials = itertools.count()
 _defining: ContextVar[bool] = ContextVar("defining an element", default=False)
 
@@ -57,6 +53,9 @@ class Scalar:
 
     __slots__ = ("expr",)
     wraps_expression = True
+    functions: ClassVar[dict[str, Callable[..., Any]]] = {}
+    ufuncs: ClassVar[dict[np.ufunc, Callable[..., Scalar]]] = {}
+    """What its methods and NumPy's functions stand for. `yv.expr`, built on this class, fills both."""
 
     def __init__(self, expr: Expr) -> None:
         self.expr = expr
@@ -129,19 +128,15 @@ class Scalar:
         )
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Scalar:
-        from ynnviz.api.expr.expr import UFUNCS
-
-        if method != "__call__" or options or ufunc not in UFUNCS:
+        if method != "__call__" or options or ufunc not in self.ufuncs:
             raise DTypeError(f"this use of np.{ufunc.__name__} takes no expressions. See yv.expr.")
-        return UFUNCS[ufunc](*inputs)
+        return self.ufuncs[ufunc](*inputs)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         """The functions of `yv.expr` are methods too, as in `x[i].exp()`."""
-        from ynnviz.api.expr import expr
-
-        if name not in expr.__all__:
+        if name not in self.functions:
             raise AttributeError(f"an element has no attribute {name!r}. See yv.expr for its functions.")
-        return partial(getattr(expr, name), self)
+        return partial(self.functions[name], self)
 
     def __str__(self) -> str:
         return text(self.expr)
@@ -312,8 +307,8 @@ def as_data(value: Expr) -> Expr:
 def apply(op: Op, *operands: object) -> Scalar:
     if op is Op.POW and isinstance(exponent := _operand(operands[1]), int) and 1 <= exponent <= 4:
         return reduce(Scalar.__mul__, [Scalar(promoted(operands[:1], numbers=True)[0])] * exponent)
-    values = promoted(operands, op in _ON_FLOATS, op not in _LOGICAL)
-    if values[0].dtype is INDEX and op in _ON_BITS:
+    values = promoted(operands, floats=op.needs_floats or op is Op.DIV, numbers=not op.takes_bools)
+    if values[0].dtype is INDEX and (op.is_bitwise or op in (Op.REM, Op.POW)):
         # These may wrap, which indices never do, so the result is checked like data if it is used as one.
         values = [build.cast(value, DType.I64) for value in values]
     return Scalar(build.apply(op, *values))

@@ -17,7 +17,7 @@ from ynncore.ops.user.calls import FunctionCall, with_sizes
 from ynnviz.api.common import arguments
 from ynnviz.api.common.base import GraphBase, ends_of
 from ynnviz.api.common.calling_line import calling_site
-from ynnviz.api.common.feeding import merged_feeds
+from ynnviz.api.common.feeding import feeds_and_option, merged_feeds
 from ynnviz.api.tensor.operands import as_value
 from ynnviz.api.tensor.tensor import Tensor
 
@@ -32,8 +32,11 @@ class Function:
             name, list(graph.inputs.values()), list(graph.outputs.values()), graph
         )
 
-    def __call__(self, *given: Any, name: str | None = None, **named: Any) -> Any:
+    def __call__(self, /, *given: Any, name: str | None = None, **named: Any) -> Any:
         """The result, or a dict of several. Arguments go by name, or a lone one by position."""
+        if not given and not isinstance(name, str):
+            fed, name = feeds_and_option(self._graph.inputs, None, named, "name", name)
+            named = dict(fed)
         try:
             values = self._arguments(given, named)
             sizes = self._sizes(values)

@@ -11,9 +11,9 @@ from ynncore.graph import graph as engine
 from ynnviz.api.common.base import GraphBase
 
 if TYPE_CHECKING:
+    from ynncore.ops.user.registry import Registry
     from ynncore.runtime import runtime as running
     from ynncore.schedule import schedule as scheduling
-    from ynnviz.api.graph.registry import Registry
     from ynnviz.api.results.runtime import Runtime, Workspace
     from ynnviz.api.results.schedule import Schedule
 
@@ -77,13 +77,12 @@ def _automatic(
     registry: Registry | None,
     sizes: Mapping[str, int] | None,
 ) -> scheduling.Schedule:
+    from ynncore.ops.user.registry import kernels_of
+    from ynncore.passes.kernels import swap_kernels
     from ynncore.runtime.executable import require_runnable
     from ynncore.schedule.schedule import make_schedule
 
-    if registry is not None:
-        from ynnviz.api.graph.registry import with_kernels
-
-        graph = with_kernels(graph, registry)
+    graph = swap_kernels(graph, kernels_of(registry))
     require_runnable(graph)
     return make_schedule(graph, fuse, sparse, sizes=sizes)
 

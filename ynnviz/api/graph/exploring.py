@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from ynncore.errors import ArgumentError
 from ynncore.graph.feeds import as_inputs, bind_sizes
-from ynncore.graph.graph import Graph
-from ynncore.ir.types import Data
+from ynncore.graph.sizes import checked_sizes, stand_in_sizes
 from ynnviz.api.common.base import GraphBase
 from ynnviz.api.common.feeding import merged_feeds
 
 if TYPE_CHECKING:
-    from ynncore.performance.measurement import Measurement
     from ynnviz.api.results.profile import Profile
     from ynnviz.views.picture import Picture
     from ynnviz.widgets.explorer import Explorer
@@ -29,7 +27,7 @@ class Exploring(GraphBase):
         >>> explorer.selection
         ['stem']
         """
-        from ynncore.graph.sizes import stand_in_sizes
+        from ynnviz.api.results.profile import open_explorer
 
         given, sizes = merged_feeds(feeds, named), stand_in_sizes(self.engine)
         inputs = (
@@ -45,7 +43,6 @@ class Exploring(GraphBase):
         `sizes` gives the symbols' values, where the file does not. The result's `unmatched` lists the
         kernels that stand for no operator here.
         """
-        from ynncore.graph.sizes import checked_sizes
         from ynncore.performance.measurement import Measurement
         from ynnviz.api.results.profile import Profile
         from ynnviz.formats.profiles import load_profile
@@ -65,17 +62,3 @@ class Exploring(GraphBase):
         if not isinstance(baseline, GraphBase):
             raise ArgumentError(f"difference takes another Graph, not {type(baseline).__name__}.")
         return draw_graph_difference(self.engine, baseline.engine)
-
-
-def open_explorer(
-    graph: Graph, feeds: Mapping[str, Data], sizes: Mapping[str, int], measurements: Sequence[Measurement]
-) -> Explorer:
-    """The last measurement, if any, is of `graph` itself."""
-    from ynncore.performance.what_if import Bench
-    from ynnviz.api.results.profile import Profile
-    from ynnviz.views.explorer.content import Content
-    from ynnviz.widgets.explorer import Explorer
-
-    bench = Bench(graph, feeds, measurements[-1].runtime if measurements else None)
-    content = Content(graph, sizes, measurements)
-    return Explorer(content, bench, lambda names: graph.lookup.nodes(names, "explorer"), Profile.of)

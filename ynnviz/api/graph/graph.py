@@ -22,10 +22,11 @@ from ynnviz.api.graph.exploring import Exploring
 from ynnviz.api.graph.optimizing import Optimizing
 from ynnviz.api.graph.scheduling import Scheduling
 from ynnviz.api.tensor.tensor import Tensor
+from ynnviz.api.tensor.weights import require_distinct_layers
 from ynnviz.views.style import plural
 
 if TYPE_CHECKING:
-    from ynnviz.api.graph.registry import Registry
+    from ynncore.ops.user.registry import Registry
     from ynnviz.formats.load import Source
     from ynnviz.views.picture import Picture
 
@@ -61,6 +62,7 @@ class Graph(Compiling, Scheduling, Optimizing, Compressing, Debugging, Exploring
                     f"output '{name}' is a {kind}, not a Tensor. Wrap an array in yv.constant."
                 )
         self.engine = engine.Graph({name: tensor.value for name, tensor in tensors.items()})
+        require_distinct_layers(self.engine.nodes)
 
     @property
     def inputs(self) -> dict[str, Tensor]:

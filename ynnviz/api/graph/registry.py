@@ -12,13 +12,13 @@ from typing import Any, TypeAlias
 from numpy.typing import DTypeLike
 
 from ynncore.errors import ArgumentError
-from ynncore.graph import graph as engine
 from ynncore.graph.node import TensorType, Value
 from ynncore.ir.types import DType
 from ynncore.ops.user import registry as kernels
 from ynncore.ops.user.python import PythonFunction
 from ynncore.passes.kernels import swap_kernels
 from ynnviz.api.common import arguments
+from ynnviz.api.common.calling_line import calling_site
 from ynnviz.api.graph.graph import Graph
 from ynnviz.api.tensor.operands import TensorBase, apply, as_value, real_type
 from ynnviz.api.tensor.tensor import Tensor
@@ -124,7 +124,7 @@ class Registry(kernels.Registry):
         """
         if not isinstance(graph, Graph):
             raise ArgumentError(f"apply takes a yv.Graph, not {type(graph).__name__}.")
-        return Graph.of(with_kernels(graph.engine, self))
+        return Graph.of(swap_kernels(graph.engine, self.kernels))
 
     def __getitem__(self, name: str) -> Function:
         """The function that applies the operator of that name."""
@@ -142,10 +142,6 @@ class Registry(kernels.Registry):
     def __repr__(self) -> str:
         own = "".join(f"{name}{kernel.signature}, " for name, kernel in self.kernels.items())
         return f"<Registry: {own}{len(_built_in().keys() - self.kernels.keys())} built-in operators>"
-
-
-def with_kernels(graph: engine.Graph, registry: object) -> engine.Graph:
-    return swap_kernels(graph, kernels.kernels_of(registry))
 
 
 @cache
@@ -178,7 +174,7 @@ def _applier(kernel: kernels.Implementation) -> Function:
         while 1 < len(given) <= len(places) and isinstance(given[-1], int | float | str | tuple):
             attributes.setdefault(places[len(given) - 1], given.pop())
         values = [None if x is None else as_value(x, "an operand") for x in given]
-        node = kernel.node(values, attributes, arguments.optional_name(name))
+        node = kernel.node(values, attributes, arguments.optional_name(name), site=calling_site())
         return Tensor(node.outputs[0]) if len(node.outputs) == 1 else tuple(map(Tensor, node.outputs))
 
     return call

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal
 
 from ynncore.errors import ArgumentError, UnsupportedError
 from ynncore.graph.feeds import as_inputs
+from ynncore.graph.graph import Graph
+from ynncore.ir.types import Data
 from ynncore.performance.measurement import Measurement
 from ynncore.runtime.profiling import times as engine
 from ynncore.runtime.profiling.times import KernelTime, Spread, TimeSlice
-from ynnviz.api.graph.exploring import open_explorer
 from ynnviz.views.figures import figure_bytes
 from ynnviz.views.page import Page
 from ynnviz.views.picture import Picture, save_as
@@ -187,3 +188,16 @@ def _measurement(baseline: object) -> Measurement:
     if not isinstance(baseline, Profile):
         raise ArgumentError(f"a baseline must be another Profile, not {type(baseline).__name__}.")
     return baseline.measurement
+
+
+def open_explorer(
+    graph: Graph, feeds: Mapping[str, Data], sizes: Mapping[str, int], measurements: Sequence[Measurement]
+) -> Explorer:
+    """The last measurement, if any, is of `graph` itself."""
+    from ynncore.performance.what_if import Bench
+    from ynnviz.views.explorer.content import Content
+    from ynnviz.widgets.explorer import Explorer
+
+    bench = Bench(graph, feeds, measurements[-1].runtime if measurements else None)
+    content = Content(graph, sizes, measurements)
+    return Explorer(content, bench, lambda names: graph.lookup.nodes(names, "explorer"), Profile.of)

@@ -12,7 +12,7 @@ from ynncore.runtime import runtime as engine
 from ynncore.runtime.memory.workspace import Workspace
 from ynncore.runtime.weights import weights_cache
 from ynnviz.api.common.base import ends_of
-from ynnviz.api.common.feeding import merged_feeds
+from ynnviz.api.common.feeding import feeds_and_option, merged_feeds
 from ynnviz.api.results.variants import VariantRuntimes
 from ynnviz.views.style import plural
 
@@ -76,7 +76,11 @@ class Runtime:
         return self._fitting(given, lambda runtime: runtime.run(given))
 
     def setup(
-        self, feeds: Mapping[str, Any] | None = None, outputs: Mapping[str, Data] | None = None, **named: Any
+        self,
+        /,
+        feeds: Mapping[str, Any] | None = None,
+        outputs: Mapping[str, Data] | None = None,
+        **named: Any,
     ) -> dict[str, Data]:
         """Bind arrays for `invoke`, and give the outputs that it will write: yours, or else new ones.
 
@@ -91,9 +95,11 @@ class Runtime:
         >>> y
         array([6., 8.], dtype=float32)
         """
+        inputs = self.engine.graph.inputs
+        named_feeds, feeds = feeds_and_option(inputs, None, named, "feeds", feeds)
+        given, outputs = feeds_and_option(inputs, feeds, named_feeds, "outputs", outputs)
         if outputs is not None and not isinstance(outputs, Mapping):
             raise ArgumentError(f"outputs must be a dict of arrays by name, not {type(outputs).__name__}.")
-        given = merged_feeds(feeds, named)
         self._bound, bound = self._fitting(given, lambda runtime: (runtime, runtime.setup(given, outputs)))
         return bound
 
@@ -138,7 +144,8 @@ class Runtime:
         """
         from ynnviz.api.results.profile import Profile
 
-        given = merged_feeds(feeds, named) or self.inputs
+        given, runs = feeds_and_option(self.engine.graph.inputs, feeds, named, "runs", runs)
+        given = given or self.inputs
         return self._fitting(given, lambda runtime: Profile(runtime, given, runtime.profile(given, runs)))
 
     def explore(self, feeds: Mapping[str, Any] | None = None, /, **named: Any) -> Explorer:

@@ -10,13 +10,15 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from ynncore.errors import ArgumentError
+from ynncore.graph.feeds import as_inputs
+from ynncore.graph.sizes import checked_sizes
 from ynncore.reports.outline import outline
 from ynncore.schedule.directives.names import stored_named
 from ynncore.schedule.script import python_of
 from ynncore.stages.plan import THREADS, plain_loops
 from ynncore.stages.records import Decision, Directive, Line
 from ynnviz.api.common.answer import Answer
-from ynnviz.api.common.feeding import merged_feeds
+from ynnviz.api.common.feeding import feeds_and_option
 from ynnviz.api.results.directives import Directives
 from ynnviz.api.results.lowering import Lowering
 from ynnviz.views import markup, style
@@ -86,12 +88,18 @@ class Schedule(Directives, Report):
                 raise ArgumentError(f"python: {name!r} is not a variable's name.")
         return Answer(python_of(self.engine, graph, result))
 
-    def trace(self, feeds: Mapping[str, Any] | None = None, /, threads: int = 2, **named: Any) -> Trace:
-        """Interpret the loops element by element: `outputs`, `hazards`, and counts for `stages`."""
+    def trace(
+        self, feeds: Mapping[str, Any] | None = None, /, threads: int | None = None, **named: Any
+    ) -> Trace:
+        """Interpret the loops element by element: `outputs`, `hazards`, and counts for `stages`.
+
+        `threads` is 2 by default.
+        """
         from ynncore.reports.tracing import trace_schedule
         from ynncore.runtime.runtime import thread_count
 
-        return trace_schedule(self.engine, merged_feeds(feeds, named), thread_count(threads))
+        given, threads = feeds_and_option(self.engine.graph.inputs, feeds, named, "threads", threads)
+        return trace_schedule(self.engine, given, thread_count(2 if threads is None else threads))
 
     def animate(self, sizes: Mapping[str, int] | None = None, threads: int = 2) -> Animation:
         """The reads and writes of every buffer as the loops advance. `sizes` gives the symbolic sizes."""
@@ -106,7 +114,6 @@ class Schedule(Directives, Report):
 
         `sizes` gives the symbolic sizes, which are otherwise typical ones.
         """
-        from ynncore.graph.sizes import checked_sizes
         from ynncore.reports.recomputation import count_elements
         from ynncore.runtime.runtime import thread_count
 
@@ -137,22 +144,25 @@ class Schedule(Directives, Report):
         self,
         feeds: Mapping[str, Any] | None = None,
         /,
-        seconds: float = 10,
+        seconds: float | None = None,
         threads: int | None = None,
         **named: Any,
     ) -> Schedule:
         """The fastest schedule that a search around this one finds, by real timings on the given inputs.
 
-        It takes about `seconds`, or less if it runs out of changes. The result's `trials` is their chart.
+        It takes about `seconds`, by default 10, or less if it runs out of changes. The result's `trials` is
+        their chart.
         """
-        from ynncore.graph.feeds import as_inputs
         from ynncore.runtime.runtime import thread_count
         from ynncore.tuning.search import tune
         from ynnviz.views.progress import progress_bar
 
+        given, seconds = feeds_and_option(self.engine.graph.inputs, feeds, named, "seconds", seconds)
+        given, threads = feeds_and_option(self.engine.graph.inputs, given, {}, "threads", threads)
+        seconds = 10 if seconds is None else seconds
         if isinstance(seconds, bool) or not isinstance(seconds, Real) or not 0 < float(seconds) < math.inf:
             raise ArgumentError(f"tune: seconds is {seconds!r}, but must be a number above 0.")
-        inputs = as_inputs(self.engine.graph, merged_feeds(feeds, named))
+        inputs = as_inputs(self.engine.graph, given)
         with progress_bar("Tuning", "seconds") as progress:
             search = tune(self.engine, inputs, thread_count(threads), float(seconds), progress)
         tuned = Schedule(search.schedule)

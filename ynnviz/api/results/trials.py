@@ -12,7 +12,7 @@ from ynncore.errors import ArgumentError, ScheduleError
 from ynncore.graph.feeds import as_inputs
 from ynncore.runtime.runtime import thread_count
 from ynncore.tuning.comparison import Result, measure_schedules
-from ynnviz.api.common.feeding import merged_feeds
+from ynnviz.api.common.feeding import feeds_and_option, merged_feeds
 from ynnviz.api.results.schedule import Schedule
 from ynnviz.views import style
 from ynnviz.views.picture import Picture
@@ -36,9 +36,11 @@ class ScheduleComparison(Report):
         self, schedules: Mapping[str, Schedule], feeds: Mapping[str, Any], threads: int | None, caller: str
     ) -> None:
         _check(schedules, caller)
+        graph = next(iter(schedules.values())).engine.graph
+        feeds, threads = feeds_and_option(graph.inputs, feeds, {}, "threads", threads)
         self.schedules, self.threads = dict(schedules), thread_count(threads)
         engines = {label: schedule.engine for label, schedule in schedules.items()}
-        inputs = as_inputs(next(iter(engines.values())).graph, feeds)
+        inputs = as_inputs(graph, feeds)
         with progress_bar("Measuring", "schedules") as progress:
             self.results = measure_schedules(engines, inputs, self.threads, progress)
         for result in self.results:

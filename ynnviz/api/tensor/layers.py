@@ -42,7 +42,7 @@ def padding_of(given: Pads, count: int) -> Padding:
 
 def _is_count(given: object) -> bool:
     """Whether a layer was given a size rather than weights."""
-    return not isinstance(given, TensorBase | np.ndarray | list | tuple)
+    return not (isinstance(given, TensorBase | np.ndarray | list | tuple) or getattr(given, "ndim", 0))
 
 
 class Layers(TensorBase):

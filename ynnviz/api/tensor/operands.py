@@ -19,11 +19,12 @@ from ynncore.ops.movement.sources import size_as
 from ynncore.ops.quantized.wrapper import Quantized
 from ynnviz.api.common import arguments
 from ynnviz.api.common.calling_line import calling_site
+from ynnviz.api.tensor.ufuncs import call_ufunc
 
 
 class TensorBase:
     __slots__ = ("_value",)
-    __array_ufunc__ = None  # `array * tensor` reaches __rmul__
+    __array_ufunc__ = call_ufunc
 
     def __init__(self, value: Value) -> None:
         if not isinstance(value, Value):
@@ -89,10 +90,15 @@ def apply(
         alike = all(x.type.quantization == scales for x in inputs[1:] if real_type(x).is_float)
         keeps = in_range and alike and scales is not None and scales.axis is None
         operator = Quantized(operator, scales, inputs[0].dtype) if keeps else Quantized(operator)
-    outputs = Node(operator, tuple(inputs), arguments.optional_name(name), site=calling_site()).outputs
+    outputs = authored(operator, inputs, name)
     for output in outputs:
         arguments.check_shape(output.shape)
     return outputs
+
+
+def authored(operator: Operator, inputs: Sequence[Value], name: str | None) -> tuple[Value, ...]:
+    """The outputs of a new node that remembers the user's line."""
+    return Node(operator, tuple(inputs), arguments.optional_name(name), site=calling_site()).outputs
 
 
 def real_type(x: Value) -> DType:

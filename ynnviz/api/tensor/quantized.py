@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,48 +19,11 @@ from ynncore.ops.products.convolution import Conv
 from ynncore.ops.products.linear import Matmul
 from ynncore.ops.quantized.convert import Dequantize, Quantize, Requantize
 from ynncore.ops.quantized.dynamic import DynamicQuantize
-from ynncore.ops.quantized.parameters import quantize_constant
 from ynncore.ops.quantized.rounding import Lookup, Relabel
 from ynncore.ops.quantized.wrapper import Quantized
-from ynnviz.api.common.arguments import array, flag, integer, optional_name, reported
-from ynnviz.api.tensor.operands import Operand, TensorBase, as_value, real_type
-
-if TYPE_CHECKING:
-    from ynnviz.api.tensor.tensor import Tensor
-
-_WEIGHT_TYPES = {8: (DType.U8, DType.I8), 4: (DType.U4, DType.I4), 2: (DType.U2, DType.I2)}
-
-
-@reported
-def quantize_weights(
-    weights: ArrayLike,
-    bits: int = 8,
-    *,
-    axis: int | None = None,
-    block: int | None = None,
-    symmetric: bool = True,
-    name: str | None = None,
-) -> Tensor:
-    """Real weights as a constant of 8-, 4- or 2-bit integers, for `Tensor.in_integers`.
-
-    There is one scale per index on `axis`, by default the first, which holds a layer's outputs. With
-    `block`, there is one per `block` cells along `axis`, by default the last, which holds its inputs.
-    Symmetric weights are signed. Others are unsigned, with zero points, which suits 2 bits better.
-
-    >>> w = yv.quantize_weights(np.ones((10, 64)), 4, block=32)
-    >>> w.quantization.scale.shape
-    (10, 2)
-    """
-    from ynnviz.api.tensor.tensor import Tensor
-
-    if integer(bits, "bits") not in _WEIGHT_TYPES:
-        raise ArgumentError(f"bits must be 8, 4 or 2, not {bits!r}.")
-    data = array(weights, "weights")
-    axis = -(block is not None) if axis is None else integer(axis, "axis")
-    block, symmetric = _optional_integer(block, "block"), flag(symmetric, "symmetric")
-    return Tensor(
-        quantize_constant(data, _WEIGHT_TYPES[bits][symmetric], axis, block, symmetric, optional_name(name))
-    )
+from ynnviz.api.common.arguments import array, integer, optional_integer, optional_name, reported
+from ynnviz.api.tensor.operands import Operand, TensorBase, as_value, authored, real_type
+from ynnviz.api.tensor.weights import seed_as
 
 
 class QuantizedMethods(TensorBase):
@@ -98,7 +61,7 @@ class QuantizedMethods(TensorBase):
         """
         convert = Quantize if self.quantization is None else Requantize
         target = _parameters(scale, zero_point, axis, block)
-        return type(self)(convert(target, DType.of(dtype))(self.value, name=optional_name(name)))
+        return type(self)(authored(convert(target, DType.of(dtype)), [self.value], name)[0])
 
     @reported
     def dequantize(self, dtype: Any = "float32", *, name: str | None = None) -> Self:
@@ -108,7 +71,7 @@ class QuantizedMethods(TensorBase):
         >>> yv.Graph(y=y).evaluate(x=[0.3, 1.1])["y"]
         array([0.5, 1. ], dtype=float32)
         """
-        return type(self)(Dequantize(DType.of(dtype))(self.value, name=optional_name(name)))
+        return type(self)(authored(Dequantize(DType.of(dtype)), [self.value], name)[0])
 
     @reported
     def as_quantized(
@@ -127,7 +90,7 @@ class QuantizedMethods(TensorBase):
         array([-1. ,  0.5], dtype=float32)
         """
         target = None if scale is None else _parameters(scale, zero_point, axis, block)
-        return type(self)(Relabel(target)(self.value, name=optional_name(name)))
+        return type(self)(authored(Relabel(target), [self.value], name)[0])
 
     @reported
     def dynamic_quantize(self, axes: int = 1, *, name: str | None = None) -> tuple[Self, Self, Self]:
@@ -139,9 +102,7 @@ class QuantizedMethods(TensorBase):
         ([[-128, -123, 127]], [[2.0]])
         """
         operator = DynamicQuantize(integer(axes, "axes"))
-        levels, scales, zero_points = map(
-            type(self), Node(operator, (self.value,), optional_name(name)).outputs
-        )
+        levels, scales, zero_points = map(type(self), authored(operator, [self.value], name))
         return levels, scales, zero_points
 
     @reported
@@ -152,7 +113,7 @@ class QuantizedMethods(TensorBase):
         >>> yv.Graph(y=y).evaluate(x=[-128, 0])["y"].tolist()
         [0, 1280]
         """
-        return type(self)(Lookup()(self.value, as_value(table, "table"), name=optional_name(name)))
+        return type(self)(authored(Lookup(), [self.value, as_value(table, "table")], name)[0])
 
     @reported
     def in_integers(
@@ -182,6 +143,8 @@ class QuantizedMethods(TensorBase):
         if not (callable(layer) and all(isinstance(tensor, TensorBase) for tensor in others)):
             raise ArgumentError("give a function, then the tensors to call it with.")
         stand_ins = {_stand_in(tensor.value, i): tensor.value for i, tensor in enumerate(given)}
+        for stand_in, value in stand_ins.items():
+            seed_as(stand_in, value, optional_name(name))
         result = layer(*map(type(self), stand_ins))
         if not isinstance(result, TensorBase):
             raise ArgumentError(f"the layer must return one tensor, not {type(result).__name__}.")
@@ -197,12 +160,13 @@ class QuantizedMethods(TensorBase):
             known = Node(inner, (node.inputs[0], *inputs[1:2], *node.inputs[2:]), node.name)
             unit = source.scale.item() if source is not None and source.axis is None else None
             stored = WeightQuantizer(Graph({"layer": known.outputs[0]})).int8(known, unit)
+            seed_as(stored[0], inputs[1])
             inputs[1 : 1 + len(stored)] = stored
         output = None if scale is None else _parameters(scale, zero_point)
         usual = DType.I8 if self.quantization is None else self.value.dtype
         stored_as = usual if dtype is None else DType.of(dtype)
         operator = Quantized(inner, output, stored_as, clamp.low, clamp.high, is_product and not source)
-        return type(self)(operator(*inputs, name=optional_name(name) or node.name))
+        return type(self)(authored(operator, inputs, optional_name(name) or node.name)[0])
 
 
 def _stand_in(value: Value, position: int) -> Value:
@@ -226,10 +190,6 @@ def _as_layer(result: Value, operands: list[Value]) -> tuple[Node, Clamp]:
     return Node(node.operator, node.inputs, node.name), clamp
 
 
-def _optional_integer(given: object, role: str) -> int | None:
-    return None if given is None else integer(given, role)
-
-
 def _parameters(
     scale: ArrayLike, zero_point: ArrayLike, axis: int | None = None, block: int | None = None
 ) -> Quantization:
@@ -237,4 +197,4 @@ def _parameters(
     wide = zeros.astype(np.float64)
     if zeros.shape not in ((), scales.shape) or not np.all((wide == np.rint(wide)) & (abs(wide) < 2**31)):
         raise ArgumentError(f"zero_point must be one whole number, or one per scale, not {zeros}.")
-    return Quantization(scales, zeros, _optional_integer(axis, "axis"), _optional_integer(block, "block"))
+    return Quantization(scales, zeros, optional_integer(axis, "axis"), optional_integer(block, "block"))

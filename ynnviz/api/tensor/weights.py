@@ -10,7 +10,8 @@ from __future__ import annotations
 
 import hashlib
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from weakref import WeakKeyDictionary
 
@@ -37,6 +38,7 @@ _NORMAL = np.array([NormalDist().inv_cdf((i + 0.5) / 256) for i in range(256)])
 class _Lineage:
     digest: int
     typical: Data
+    is_seeded: bool = False
 
 
 _lineages: WeakKeyDictionary[Value, _Lineage] = WeakKeyDictionary()
@@ -95,10 +97,31 @@ def seeded_filter(x: Value, layer: object, shape: tuple[int, ...], dtype: DType,
         # Rows of exactly equal length keep the scale from drifting in narrow networks.
         rows *= np.float32(gain / level) / np.sqrt(np.einsum("oi,oi->o", rows, rows))[:, None]
     weights = constant(data.astype(dtype.numpy, copy=False), "weights")
-    _lineages[weights] = _Lineage(digest, _NORMAL)
+    _lineages[weights] = _Lineage(digest, _NORMAL, is_seeded=True)
     return weights
 
 
 def seeded_bias(x: Value, layer: object, size: int, dtype: DType) -> Value:
     generator = np.random.default_rng(_digest(_lineage(x).digest, layer, "bias"))
     return constant((_BIAS_SPREAD * generator.standard_normal(size)).astype(dtype.numpy), "bias")
+
+
+def seed_as(stand_in: Value, value: Value, name: str | None = None) -> None:
+    """Give `stand_in` the lineage of the value that it stands for, as an operand of the layer `name`."""
+    lineage = _lineage(value)
+    _lineages[stand_in] = lineage if name is None else replace(lineage, digest=_digest(lineage.digest, name))
+
+
+def require_distinct_layers(nodes: Iterable[Node]) -> None:
+    """Refuses two unnamed layers that drew the same weights, which their author hardly meant."""
+    first: dict[int, tuple[Node, Value]] = {}
+    for node in nodes:
+        for weights in node.inputs if node.name is None else ():
+            if weights.data is None or weights not in _lineages or not _lineages[weights].is_seeded:
+                continue
+            other, others = first.setdefault(_lineages[weights].digest, (node, weights))
+            if others is not weights:
+                lines = dict.fromkeys(f"  {each.source.line}" for each in (other, node) if each.source.line)
+                heading = f"two unnamed {node.operator.label} layers have the same seeded weights:"
+                remedy = "Give each its own name=. To share weights, give both the same one."
+                raise ArgumentError("\n".join((heading, *lines, remedy)))

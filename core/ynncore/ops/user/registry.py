@@ -11,6 +11,7 @@ import numpy as np
 
 from ynncore.errors import ArgumentError, Error, RunError
 from ynncore.graph.node import Node, Value
+from ynncore.graph.site import Site
 from ynncore.ops.user.calls import Subgraph
 
 
@@ -50,6 +51,7 @@ class Implementation:
         name: str | None,
         output_names: Sequence[str | None] = (),
         title: str | None = None,
+        site: Site | None = None,
     ) -> Node:
         """One node for the results. Whatever the definition raises is the cause of an error that names it."""
         title = title or (f"{self.name} '{name}'" if name else self.name)
@@ -79,7 +81,7 @@ class Implementation:
             settings=dict(attributes),
             made_by=self.token,
         )
-        return Node(operator, inputs, name, output_names)
+        return Node(operator, inputs, name, output_names, site=site)
 
 
 class Registry:
