@@ -13,7 +13,7 @@ from ynncore.ir.expr import Dim, Expr, Read
 from ynncore.ir.traverse import substitute
 from ynnviz.api.common import arguments
 from ynnviz.api.device.draft import LANE, ProgramDraft, as_index, lanes_of, one_or_all
-from ynnviz.api.expr.scalar import Scalar, ScalarLike, promoted, text
+from ynnviz.api.tensor.scalar import Scalar, ScalarLike, promoted, text
 
 _MOST_LANES = 64
 

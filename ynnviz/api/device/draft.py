@@ -17,7 +17,7 @@ from ynncore.ir.loops import Buffer
 from ynncore.ir.stage import Array
 from ynncore.ir.traverse import replace_reads, walk
 from ynncore.ir.types import INDEX, DType
-from ynnviz.api.expr.scalar import Scalar, plain_name, text, unwrap
+from ynnviz.api.tensor.scalar import Scalar, plain_name, text, unwrap
 
 LANE = "lane"
 """The name of a vector's own index."""

@@ -20,7 +20,7 @@ from ynnviz.api.device.buffers import Buffer, Channel
 from ynnviz.api.device.draft import one_or_all
 from ynnviz.api.device.writer import SerialWriter, as_words
 from ynnviz.api.expr.reducers import reduce_axis
-from ynnviz.api.expr.scalar import Scalar, ScalarLike, unwrap
+from ynnviz.api.tensor.scalar import Scalar, ScalarLike, unwrap
 
 
 class Writer(SerialWriter):

@@ -18,7 +18,7 @@ from ynncore.ir.types import DType
 from ynnviz.api.common import arguments
 from ynnviz.api.device.buffers import Buffer
 from ynnviz.api.device.draft import ProgramDraft, one_or_all
-from ynnviz.api.expr.scalar import Scalar, ScalarLike
+from ynnviz.api.tensor.scalar import Scalar, ScalarLike
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -9,7 +9,7 @@ from reprlib import repr as brief
 
 from ynncore.errors import ArgumentError, Error
 from ynncore.ir.expr import Dim, Var
-from ynnviz.api.expr.scalar import new_axis
+from ynnviz.api.tensor.scalar import new_axis
 
 
 @contextmanager

@@ -14,9 +14,9 @@ from ynnviz.api.expr import expr as expr  # It gives elements their methods.
 from ynnviz.api.expr.callbacks import axes_for, elements_of, kind_of, reporting
 from ynnviz.api.expr.definitions import Definitions
 from ynnviz.api.expr.reducers import reduce_axis, reducer
-from ynnviz.api.expr.scalar import Scalar, defining, unwrap
 from ynnviz.api.expr.scanning import scan
 from ynnviz.api.tensor.operands import apply
+from ynnviz.api.tensor.scalar import Scalar, defining, unwrap
 from ynnviz.api.tensor.tensor import Tensor
 
 __all__ = ["compute", "reduce_axis", "reducer", "scan"]

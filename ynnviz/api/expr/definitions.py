@@ -17,7 +17,7 @@ from ynncore.ir.traverse import map_children, replace_reads, rewrite, substitute
 from ynncore.ir.types import DType
 from ynncore.ops.user.compute import Compute, Definition, Slot
 from ynncore.ordering import topological
-from ynnviz.api.expr.scalar import Captured, as_data, check_depth, new_axis, plain_name, text
+from ynnviz.api.tensor.scalar import Captured, as_data, check_depth, new_axis, plain_name, text
 
 
 class Earlier(Array):

@@ -21,7 +21,7 @@ from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
 from ynncore.ops.pointwise.activations import IsInf, IsNan, Rsqrt, Sign
 from ynnviz.api.expr.reducers import all, any, argmax, argmin, max, min, online_softmax, prod, sum, welford
-from ynnviz.api.expr.scalar import Scalar, ScalarLike, apply, promoted, text, unwrap
+from ynnviz.api.tensor.scalar import Scalar, ScalarLike, apply, promoted, text, unwrap
 
 __all__ = [
     "Scalar",

@@ -20,7 +20,7 @@ from ynncore.ir.types import INDEX, DType
 from ynncore.ops.user import reducers
 from ynnviz.api.common import arguments
 from ynnviz.api.common.arguments import Size, reported
-from ynnviz.api.expr.scalar import (
+from ynnviz.api.tensor.scalar import (
     Scalar,
     ScalarLike,
     as_data,

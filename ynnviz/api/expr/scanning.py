@@ -19,7 +19,8 @@ from ynnviz.api.common import arguments
 from ynnviz.api.common.arguments import Size
 from ynnviz.api.expr.callbacks import axes_for, elements_of, kind_of, reporting
 from ynnviz.api.expr.definitions import Definitions, Earlier
-from ynnviz.api.expr.scalar import (
+from ynnviz.api.tensor.operands import TensorBase, apply, as_value
+from ynnviz.api.tensor.scalar import (
     Captured,
     Scalar,
     State,
@@ -30,7 +31,6 @@ from ynnviz.api.expr.scalar import (
     promoted,
     unwrap,
 )
-from ynnviz.api.tensor.operands import TensorBase, apply, as_value
 from ynnviz.api.tensor.tensor import Tensor
 
 

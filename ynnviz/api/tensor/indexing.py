@@ -17,7 +17,7 @@ from ynncore.ops.movement.indexing import Gather
 from ynncore.ops.movement.layout import Reshape, Slice, Transpose
 from ynnviz.api.common import arguments
 from ynnviz.api.common.arguments import Axes, integer, integers, reported
-from ynnviz.api.expr import scalar
+from ynnviz.api.tensor import scalar
 from ynnviz.api.tensor.operands import (
     Operand,
     TensorBase,
