@@ -16,7 +16,7 @@ from ynncore.ops.products.deconvolution import Deconv
 from ynncore.ops.products.einsum import Diagonal, Einsum
 from ynncore.ops.products.linear import Dense, Matmul
 from ynncore.ops.products.sparse import SparseConv, SparseDot
-from ynncore.ops.quantized import convert, dynamic, products, rounding
+from ynncore.ops.quantized import blocks, convert, dynamic, products, rounding
 from ynncore.ops.quantized.wrapper import Quantized
 from ynncore.ops.sequences.recurrent import Gru, Lstm, Rnn
 from ynncore.ops.spatial.pooling import ArgmaxPool, AveragePool, MaxPool, Unpool
@@ -167,6 +167,8 @@ FAMILIES = {
         (dynamic.DequantizeLinear(), "u8[N,C] f32[] u8[]"),
         (dynamic.DynamicQuantize(), MATRIX),
         (dynamic.DynamicQuantizeLinear(), MATRIX),
+        (blocks.QuantizeBlocks(4), "f32[N,8]"),
+        (blocks.BlockProduct(Dense(), 4), "i8[N,8] f32[N,2] qi8[4,8]"),
         (products.IntegerProduct(Matmul()), "u8[N,8] i8[8,4] u8[] i8[]"),
         (products.ScaledProduct(Matmul()), "u8[N,8] f32[] u8[] i8[8,4] f32[] i8[] f32[] u8[]"),
         (rounding.Relabel(SCALES), "i8[N]"),

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import ynnviz as yv
 from tests.benchmarks.onnx_networks import mobilenet_v2
 from tests.passes.checking import assert_same_results, conv, given, graph_of, number, random_feeds, weights
 from ynncore.errors import ArgumentError, UnsupportedError
@@ -24,7 +25,7 @@ from ynnviz.api.graph.optimizing import Optimizing
 from ynnviz.formats.load import load
 
 F16, F32 = DType.F16, DType.F32
-add, mul = Math(Op.ADD), Math(Op.MUL)
+add = Math(Op.ADD)
 
 
 def network():
@@ -84,7 +85,7 @@ def test_sums_do_not_overflow():
 @pytest.mark.parametrize(
     ("make", "words"),
     [
-        (lambda x: mul(x, number([np.inf, 7e4]), name="n"), "reaches 7e\\+04, and fp16 ends at 65504"),
+        (lambda x: add(x, number([np.inf, 7e4]), name="n"), "reaches 7e\\+04, and fp16 ends at 65504"),
         (lambda x: add(x, number(1e-12), name="n"), "at most 1e-12, which is 0 in fp16"),
         (lambda x: Pad(((1, 1),), -1e9)(x, name="n"), "its fill reaches 1e\\+09"),
         (lambda x: Unknown("mystery", (x.type,), "no")(x, name="n"), "no definition"),
@@ -121,3 +122,61 @@ def test_resnet8_keeps_its_answer(models, engine):
     (probabilities,) = engine(graph)(dict.fromkeys(graph.inputs, np.asarray(cat)[None])).values()
     assert probabilities.argmax() == 3
     assert probabilities.max() == pytest.approx(0.945, abs=0.01)
+
+
+EYE = np.eye(4, dtype=np.float32)
+CHAINS = {
+    "root mean square": lambda x: x / (x * x).mean().sqrt(),
+    "power": lambda x: x * ((x**2).mean() + 1e-12).rsqrt(),
+    "length": lambda x: x.square().sum().sqrt(),
+    "variance": lambda x: (x - x.mean()) / ((x - x.mean()) * (x - x.mean())).mean().sqrt(),
+    "tiny squares": lambda x: (x * 1e-7).relu() / (x * 1e-3 * 1e-3).square().sum().sqrt() * 10,
+    "softmax by hand": lambda x: (x / 10).exp() / (x / 10).exp().sum(),
+    "log of a sum": lambda x: (x / 10).exp().sum().log(),
+    "scores": lambda x: (x.reshape((4, 1)) @ x.reshape((1, 4))).softmax(),
+    "squares through a layer": lambda x: x.square().dense(EYE).sqrt(),
+    "gate before a layer": lambda x: (x * x.relu()).dense(EYE / 1024),
+    "long sum": lambda x: (x.reshape((4, 1)) + np.zeros(1024, np.float32)).sum(1) / 1024,
+    "indices": lambda x: (x * 10 + 1).astype("int32"),
+}
+
+
+@pytest.mark.parametrize("chain", CHAINS)
+def test_chains_that_would_overflow_stay_in_fp32(chain):
+    graph, feeds = yv.Graph(y=CHAINS[chain](yv.input("x", (4,)))), {"x": [300, 0, 0, 0]}
+    result = graph.to_fp16()
+    np.testing.assert_allclose(result.evaluate(feeds)["y"], graph.evaluate(feeds)["y"], rtol=3e-3, atol=1e-6)
+    assert result.precision().reasons and "left wider" in repr(result)
+
+
+def test_force_narrows_such_a_chain_too():
+    graph = yv.Graph(y=CHAINS["root mean square"](yv.input("x", (4,))))
+    assert graph.to_fp16().evaluate(x=[300, 0, 0, 0])["y"].tolist() == [2, 0, 0, 0]
+    assert graph.to_fp16(force=True).evaluate(x=[300, 0, 0, 0])["y"].tolist() == [0, 0, 0, 0]
+
+
+@pytest.mark.parametrize("source", ["input", "iota", "size"])
+def test_whole_numbers_keep_their_value(source, engine):
+    ids = yv.input("ids", ("T",), dtype="int64")
+    positions = {
+        "input": ids.astype("float32"),
+        "iota": yv.iota(ids.shape, "float32"),
+        "size": yv.iota(ids.shape).astype("float32"),
+    }[source]
+    angles = positions.reshape((-1, 1)) @ np.float32([[1, 0.3]])
+    graph, feeds = yv.Graph(y=angles.sin() + 1, positions=positions, ids=ids), {"ids": np.arange(3001)}
+    results = engine(graph.to_fp16().engine)(feeds)
+    np.testing.assert_array_equal(results["positions"], np.arange(3001))
+    np.testing.assert_allclose(results["y"], graph.evaluate(feeds)["y"], atol=3e-3)
+
+
+def test_ordinary_layers_are_all_narrowed_and_a_chain_s_last_layer_keeps_fp16_weights():
+    x = yv.input("x", (2, 8)).dense(8, name="a")
+    x = (x * x.sigmoid()).layer_norm().gelu().dense(8, name="b").hardswish() + x.mean(1, keepdims=True)
+    result = yv.Graph(y=x.square(name="squares").dense(8, name="c").softmax()).to_fp16()
+    assert result.precision().reasons == dict.fromkeys(
+        ["squares", "c"], "'squares' can go beyond fp16's range"
+    )
+    assert {value.dtype for value in result.engine.values if value.data is not None and value.rank == 2} == {
+        F16
+    }

@@ -59,12 +59,18 @@ raw = given(16, 16, dtype=U8)
 COARSE, FINE, PER_ROW = Quantization(0.11, -5), Quantization(1 / 256, -128), Quantization([0.1] * 4, 0, 0)
 quantize = Quantize(COARSE)
 q_filter, q_matrix = (quantize_constant(weights(*shape).data) for shape in ((4, 3, 3, 3), (8, 16)))
+rows = Clamp(0, 7)(given(3, dtype=I32, name="rows"))
 RING = ((0, 0), (1, 2), (2, 1), (0, 0))
 
 
 def batch_norm(y, axis=-1, variance=None):
     scale, bias, mean, spread = (weights(y.shape[axis], seed=seed) for seed in range(1, 5))
     return BatchNorm(axis)(y, scale, bias, mean, variance or constant(spread.data**2 + 0.1), name="bn")
+
+
+def in_blocks(block):
+    scales = Clamp(0.01, 0.1)(Convert(F32)(given(16, 16 // block, dtype=I8, name="scales")))
+    return DequantizeLinear(axis=1, block=block)(given(16, 16, dtype=I8, name="levels"), scales)
 
 
 def also(value, reader):
@@ -218,6 +224,8 @@ FIRES = {
         (Reshape((-1,))(real(q)), "reshape dequantize"),
         (Matmul()(real(q), Transpose((1, 0))(real(q_matrix))), "quantized_matmul"),
     ],
+    "multiply_blocks": [(Dense()(in_blocks(8), real(q_matrix), weights(8)), "convert clamp block_dense")],
+    "gather_integers": [(Gather()(real(q_matrix), rows), "clamp quantized_gather")],
     "multiply_integers": [
         (conv(real(q_image), real(q_filter), weights(4), padding="same"), "quantized_conv2d"),
         (Matmul()(real(q), real(r)), "quantized_matmul"),
@@ -357,6 +365,10 @@ HOLDS = {
     ],
     "drop_requantize": [(Requantize(q.type.quantization, low=0)(q), None), (Relabel(COARSE)(q), None)],
     "dequantize_later": [(Reshape((-1,))(real(q_matrix)), "per channel")],
+    "multiply_blocks": [
+        (Dense()(in_blocks(8), real(quantize_constant(weights(8, 16).data, I8, 1, 4))), "no blocks of 8")
+    ],
+    "gather_integers": [(Gather(1)(real(q_matrix), rows), None)],
     "multiply_integers": [(conv(image, real(q_filter)), "f32[N,6,6,3] is not a dequantized tensor")],
     "merge_clamp_into_quantize": [
         (also(relu(x), quantize), "also an output"),

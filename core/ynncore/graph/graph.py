@@ -168,5 +168,16 @@ class Graph:
         )
 
 
+class NarrowedGraph(Graph):
+    """A quantized or fp16 graph. `reasons` says, by name, why a node lacks the types that were asked for."""
+
+    def __init__(self, graph: Graph, reasons: Mapping[str, str]) -> None:
+        vars(self).update(vars(graph))
+        self.reasons = dict(reasons)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**super().__getstate__(), "reasons": self.reasons}
+
+
 def listing(heading: str, lines: Iterable[str]) -> str:
     return "\n  ".join((heading, *lines))

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from ynncore.errors import Error, UnsupportedError
 from ynncore.graph.body import changed
-from ynncore.graph.graph import Graph, listing
+from ynncore.graph.graph import Graph, NarrowedGraph, listing
 from ynncore.graph.node import Node, Value, constant
 from ynncore.graph.operator import Composite, Operator, Primitive, placeholders
 from ynncore.ir.types import Data, DType
@@ -19,23 +20,26 @@ from ynncore.ops.movement.layout import Pad
 from ynncore.ops.pointwise.elementwise import Convert
 from ynncore.ops.quantized.convert import Dequantize
 from ynncore.ops.quantized.dynamic import DequantizeLinear
+from ynncore.passes.growth import WideChains, wide_chains
 from ynncore.passes.rebuild import Rebuilder
 
 F16, F32 = DType.F16, DType.F32
 _MOST_LISTED = 8
 
 
-def to_fp16(graph: Graph, keep: Collection[Node] = ()) -> Graph:
-    """The graph with fp16 inside and the same inputs and outputs. Nodes in `keep` stay as they are.
+def to_fp16(graph: Graph, keep: Collection[Node] = (), force: bool = False) -> NarrowedGraph:
+    """The graph with fp16 inside and the same inputs and outputs.
 
-    It is all or nothing: `UnsupportedError` lists the nodes that stand in the way.
+    Nodes in `keep` stay as they are. Unless `force` is set, so do the chains that fp16 cannot be trusted
+    with. If another node cannot use fp16, `UnsupportedError` lists those that stand in the way.
     """
+    in_fp32 = [node for node in graph.nodes if any(v.dtype is F32 for v in (*node.inputs, *node.outputs))]
     kept = set(keep)
-    chosen = {
-        n for n in graph.nodes if n not in kept and any(v.dtype is F32 for v in (*n.inputs, *n.outputs))
-    }
-    if not chosen:
-        raise UnsupportedError(f"no operator {'that is not kept ' * bool(kept)}computes in fp32.")
+    if kept.issuperset(in_fp32):
+        raise UnsupportedError(f"no operator {'that is not kept ' if kept else ''}computes in fp32.")
+    chains = WideChains({}, set()) if force else wide_chains(graph)
+    reasons = chains.reasons | dict.fromkeys(kept, "it is named in keep=")
+    chosen = set(in_fp32).difference(reasons)
     narrowing = _Narrowing(graph)
     problems = []
     for node in graph.nodes:
@@ -45,13 +49,15 @@ def to_fp16(graph: Graph, keep: Collection[Node] = ()) -> Graph:
                 continue
             except Error as error:
                 problems.append(f"{graph.describe(node)}: {getattr(error, 'cause', error)}")
-        narrowing.keep(node)
+        narrowing.keep(node, halve_weights=node in chains.last_layers and node not in kept)
     if problems:
-        more = [f"and {len(problems) - _MOST_LISTED} more"] * (len(problems) > _MOST_LISTED)
         heading = f"{len(problems)} node(s) cannot use fp16. Name them in keep= to leave them in fp32:"
-        raise UnsupportedError(listing(heading, problems[:_MOST_LISTED] + more))
+        if len(problems) > _MOST_LISTED:
+            problems[_MOST_LISTED:] = [f"and {len(problems) - _MOST_LISTED} more"]
+        raise UnsupportedError(listing(heading, problems))
     outputs = {name: narrowing.stored_as(value.dtype, value) for name, value in graph.outputs.items()}
-    return narrowing.rebuilder.finish(outputs)
+    by_name = {graph.node_names[node]: reasons[node] for node in in_fp32 if node in reasons}
+    return NarrowedGraph(narrowing.rebuilder.finish(outputs), by_name)
 
 
 class _Narrowing:
@@ -76,8 +82,11 @@ class _Narrowing:
                 )
         return self.twins[value]
 
-    def keep(self, node: Node) -> None:
+    def keep(self, node: Node, halve_weights: bool) -> None:
         inputs = [self.stored_as(value.dtype, value) for value in node.inputs]
+        if halve_weights and inputs[1].data is not None and inputs[1].dtype is F32:
+            with suppress(UnsupportedError):  # Weights that do not fit stay in fp32, as their layer does.
+                inputs[1] = Convert(F32)(self.stored_as(F16, node.inputs[1]))
         self.rebuilder.replace(node, *Node(node.operator, tuple(inputs)).outputs)
 
     def narrow(self, node: Node) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ynncore.graph.graph import Graph
 from ynncore.ir.types import Data
 from ynncore.passes.half import to_fp16
-from ynncore.passes.quantize.rewrite import quantize_static, quantize_weights
+from ynncore.passes.quantize.rewrite import Selection, calibrated, quantize_weights
 from ynncore.performance.feeds import input_shapes, made_up_feeds, resized
 from ynncore.performance.measurement import Measurement
 from ynncore.runtime.executable import Executable
@@ -20,9 +20,9 @@ AS_WRITTEN = "as written"
 PRECISIONS: dict[str, Callable[[Graph, Mapping[str, Data]], Graph]] = {
     AS_WRITTEN: lambda graph, feeds: graph,
     "fp16": lambda graph, feeds: to_fp16(graph, ()),
-    "int8": lambda graph, feeds: quantize_static(graph, [feeds], 100, ()),
-    "dynamic int8": lambda graph, feeds: quantize_weights(graph, None, ()),
-    "int4": lambda graph, feeds: quantize_weights(graph, 32, ()),
+    "int8": lambda graph, feeds: calibrated(graph, [feeds])(Selection()),
+    "dynamic int8": lambda graph, feeds: quantize_weights(graph, Selection(), 8, dynamic=True),
+    "int4": lambda graph, feeds: quantize_weights(graph, Selection(), 4, dynamic=False),
 }
 Progress = Callable[[str, int, int], None]
 """Takes what is being done, and how many steps of how many. It may raise to stop the work."""

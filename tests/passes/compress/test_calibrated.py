@@ -3,7 +3,7 @@ import numpy as np
 import ynnviz as yv
 from tests.formats.onnx.models import noise
 from ynncore.evaluate.graphs import evaluate
-from ynncore.passes.quantize.rewrite import calibrated
+from ynncore.passes.quantize.rewrite import Selection, calibrated
 
 
 def test_one_calibration_serves_every_choice_of_float_layers():
@@ -11,5 +11,7 @@ def test_one_calibration_serves_every_choice_of_float_layers():
     feeds = {"x": noise(4, 8)}
     quantized = calibrated(graph.engine, iter([feeds]))
     for keep in (["first"], [], ["second"]):
-        found = evaluate(quantized([node for node in graph.engine.nodes if node.name in keep]), feeds)
+        found = evaluate(
+            quantized(Selection([node for node in graph.engine.nodes if node.name in keep])), feeds
+        )
         np.testing.assert_array_equal(found["y"], graph.quantize(feeds, keep=keep).evaluate(feeds)["y"])

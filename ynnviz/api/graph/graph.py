@@ -12,6 +12,7 @@ from ynncore.errors import ArgumentError, FormatError
 from ynncore.evaluate.graphs import evaluate
 from ynncore.graph import graph as engine
 from ynncore.ir.types import Data
+from ynncore.text import plural, quoted
 from ynnviz.api.common.base import ends_of
 from ynnviz.api.common.feeding import merged_feeds
 from ynnviz.api.graph.calling import Calling
@@ -23,7 +24,6 @@ from ynnviz.api.graph.optimizing import Optimizing
 from ynnviz.api.graph.scheduling import Scheduling
 from ynnviz.api.tensor.tensor import Tensor
 from ynnviz.api.tensor.weights import require_distinct_layers
-from ynnviz.views.style import plural
 
 if TYPE_CHECKING:
     from ynncore.ops.user.registry import Registry
@@ -119,11 +119,17 @@ class Graph(Compiling, Scheduling, Optimizing, Compressing, Debugging, Exploring
         return {"engine": self.engine}
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
-        return {**self._picture._repr_mimebundle_(), "text/plain": repr(self)}
+        bundle = {**self._picture._repr_mimebundle_(), "text/plain": repr(self)}
+        if isinstance(self.engine, engine.NarrowedGraph):
+            bundle["text/html"] += self.precision().folded_html()
+        return bundle
 
     def __repr__(self) -> str:
         inputs, outputs = ends_of(self.engine)
-        return f"<Graph: {plural(len(self.engine.nodes), 'operator')}, {inputs} -> {outputs}>"
+        operators = plural(len(self.engine.nodes), "operator")
+        if isinstance(self.engine, engine.NarrowedGraph) and self.engine.reasons:
+            operators += f" ({quoted(self.engine.reasons, most=3)} left wider: see precision())"
+        return f"<Graph: {operators}, {inputs} -> {outputs}>"
 
 
 def load(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from ynncore.errors import UnsupportedError
 from ynnviz.api.common.answer import Answer
+from ynnviz.api.common.arguments import flag
 from ynnviz.api.common.base import GraphBase
 
 if TYPE_CHECKING:
@@ -30,8 +31,10 @@ class Optimizing(GraphBase):
     def to_fp16(self, force: bool = False, keep: str | Iterable[str] = ()) -> Self:
         """The graph with fp16 weights and inner values, and the same inputs and outputs.
 
-        Operators named in `keep` stay in fp32. If any other cannot use fp16, this warns with the reason
-        and gives the graph unchanged, or with `force` raises `UnsupportedError`.
+        Operators named in `keep` stay in fp32. So do chains that fp16 would overflow or round, such as a
+        square up to its root, unless `force` is set; the result's `precision()` lists them. If any other
+        operator cannot use fp16, this warns with the reason and gives the graph unchanged, or with `force`
+        raises `UnsupportedError`.
 
         >>> graph = yv.Graph(y=yv.input("x", (1, 8)).dense(4, name="head")).to_fp16()
         >>> [(node, node.outputs[0]) for node in graph.engine.nodes]
@@ -41,7 +44,7 @@ class Optimizing(GraphBase):
 
         kept = self.engine.lookup.nodes(keep, "to_fp16")
         try:
-            return self.of(to_fp16(self.engine, kept))
+            return self.of(to_fp16(self.engine, kept, flag(force, "to_fp16: force")))
         except UnsupportedError as error:
             if force:
                 raise UnsupportedError(f"to_fp16: {error}") from None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
+import numpy as np
 from onnx import ModelProto, ValueInfoProto, helper, numpy_helper
 
 from ynncore.errors import FormatError
@@ -19,6 +20,8 @@ from ynnviz.formats.onnx.metadata import write_metadata
 
 MAX_BYTES = 2**31 - 2**24
 """The most constant data in one file: Protocol Buffers' limit, less room for the nodes."""
+_LEAST_WEIGHTS = 65
+"""Elements in a constant that is worth storing only once, whatever its layout."""
 _PLUMBING = {"Transpose", "Reshape", "Cast", "Shape", "Range", "Expand", "Gather", "Concat", "Identity"}
 
 
@@ -86,6 +89,7 @@ class _Program:
     def __init__(self, graph: Graph, translation: WiredGraph) -> None:
         self._inputs = [translation.wires[value] for value in graph.inputs.values()]
         self._distinct: dict[Hashable, Wire] = {}
+        self._weights: dict[Hashable, list[Wire]] = {}
         self._given = {wire: wire.name for wire in self._inputs if wire.name}
         """The tensor names that are the graph's own."""
         self._owners: dict[Wire, str] = {}
@@ -115,6 +119,8 @@ class _Program:
                 self._add(cast(x, DType.I16), owner) if x.dtype is DType.I8 else x for x in wire.operands
             )
             wire = replace(wire, inputs=tuple(wider))
+        if same := self._stored_before(wire, owner):
+            return same
         key: Hashable = (wire.kind, wire.inputs, repr(wire.attributes), wire.name)
         if wire.data is not None:
             # ONNX Runtime fails to rewrite an int8 zero point that two products share.
@@ -124,6 +130,27 @@ class _Program:
         wire = self._distinct.setdefault(key, wire)
         self._owners.setdefault(wire, owner)
         return wire
+
+    def _stored_before(self, wire: Wire, owner: str) -> Wire | None:
+        """These weights from an earlier constant of the same name, which may be laid out in another way."""
+        if wire.data is None or wire.rank < 2 or wire.data.size < _LEAST_WEIGHTS:
+            return None
+        bits = wire.data.view(f"u{wire.data.itemsize}")
+        alike = self._weights.setdefault(
+            (wire.name, wire.dtype, bits.size, int(bits.sum(dtype=np.uint64))), []
+        )
+        for earlier in alike:
+            assert earlier.data is not None
+            known = earlier.data.view(bits.dtype)
+            if np.array_equal(known, bits):
+                return earlier
+            if wire.dtype.bits < 8:
+                continue  # Runtimes cannot move packed elements.
+            if np.array_equal(known.T, bits):
+                axes = {"perm": tuple(reversed(range(wire.rank)))}
+                return self._add(Wire("Transpose", wire.dtype, wire.shape, (earlier,), axes), owner)
+        alike.append(wire)
+        return None
 
     def _name(self, wire: Wire, name: str, owner: str) -> Wire:
         """The wire under this name; a copy, if it has another."""

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ynncore.graph.node import Body, Node, TensorType, Value
+from ynncore.graph.operator import placeholders
 from ynncore.ir import build
 from ynncore.ir.types import DType
+from ynncore.ops.movement.indexing import Gather
 from ynncore.ops.products.convolution import Conv
 from ynncore.ops.products.linear import Matmul
+from ynncore.ops.quantized.blocks import BlockProduct
 from ynncore.ops.quantized.convert import Dequantize, Quantize
 from ynncore.ops.quantized.dynamic import DequantizeLinear, QuantizeLinear
-from ynncore.ops.quantized.products import ScaledProduct
+from ynncore.ops.quantized.products import ScaledProduct, is_narrow, most_terms, summed_terms, zero_of
 from ynncore.ops.quantized.rounding import Saturate, levels
 from ynncore.ops.quantized.wrapper import Quantized
+from ynncore.passes.precisions import has_half_scales
 from ynnviz.formats.export import shapes
 from ynnviz.formats.export.arithmetic import clip
 from ynnviz.formats.export.layers import conv_attributes
@@ -31,7 +36,17 @@ def _parameters(type_: TensorType) -> tuple[Wire, Wire]:
     """The scale and the zero point of a quantized tensor."""
     quantization = type_.quantization
     assert quantization is not None
-    return constant(quantization.scale, F32), constant(quantization.zero_point, type_.dtype.arithmetic)
+    scale = constant(quantization.scale, DType.F16 if has_half_scales(quantization) else F32)
+    zero = constant(quantization.zero_point, type_.dtype)
+    return cast(scale, F32), zero if _is_native(type_) else cast(zero, type_.dtype.arithmetic)
+
+
+def _is_native(type_: TensorType) -> bool:
+    """Whether these are the unsigned 4-bit blocks that runtimes multiply without unpacking them.
+
+    ONNX Runtime would quantize the activations that meet any 4-bit blocks, so others are widened first.
+    """
+    return type_.dtype is DType.U4 and type_.quantization is not None and has_half_scales(type_.quantization)
 
 
 def _linear(
@@ -51,6 +66,11 @@ def _dequantize(operator: Dequantize, node: Node, x: Wire) -> Wire | None:
     if x.dtype is DType.I32 and source.quantization.zero_point.any():
         return None
     axis, block = source.quantization.axis, source.quantization.block
+    if _is_native(source):
+        attributes = {"axis": axis, "block_size": block}
+        return cast(
+            Wire("DequantizeLinear", F32, x.shape, (x, *_parameters(source)), attributes), operator.dtype
+        )
     x = cast(x, x.dtype.arithmetic)
     return cast(_linear("DequantizeLinear", x, _parameters(source), F32, axis, block), operator.dtype)
 
@@ -126,17 +146,62 @@ def _scaled_product(operator: ScaledProduct, node: Node, *inputs: Wire) -> Wire 
     return in_own_layout(shapes.with_bytes(y, y_zero.dtype), first)
 
 
+def with_unsigned_weights(node: Node, inputs: Sequence[Wire]) -> tuple[Node, Sequence[Wire]]:
+    """A table or matrix that gives floats, with its int8 weights as uint8, whose products never saturate."""
+    match node.operator:
+        case Quantized(Gather(), None):
+            place = 0
+        case Quantized(Matmul(), None, dynamic=False):
+            place = 1
+        case BlockProduct():
+            place = 2
+        case _:
+            return node, inputs
+    signed, wires = node.inputs[place].type, list(inputs)
+    if signed.dtype is not DType.I8 or signed.quantization is None or wires[place].data is None:
+        return node, inputs
+    shifted = replace(signed.quantization, zero_point=signed.quantization.zero_point + 128)
+    types = [x.type for x in node.inputs]
+    types[place], wires[place] = (
+        TensorType(DType.U8, signed.shape, shifted),
+        shapes.with_bytes(wires[place], DType.U8),
+    )
+    return Node(node.operator, placeholders(types)), wires
+
+
+def _sums_in_parts(operator: Quantized, x: Value, *others: Value) -> bool:
+    """Whether this is an integer product that a runtime's one int32 sum could overflow on."""
+    if not isinstance(operator.operator, Conv | Matmul):
+        return False
+    weights = others[0]
+    if (
+        x.type.quantization is None
+        or weights.type.quantization is None
+        or not (is_narrow(x) and is_narrow(weights))
+    ):
+        return False
+    terms = summed_terms(operator.operator, weights)
+    limit = most_terms(x, weights, zero_of(x.type.quantization), zero_of(weights.type.quantization))
+    return isinstance(terms, int) and terms > limit
+
+
 def qdq_form(node: Node) -> Body | None:
     """An 8-bit operator as other tools expect it: dequantize, the float operator, quantize."""
     operator = node.operator
-    if not isinstance(operator, Quantized) or operator.dynamic:
+    inputs = placeholders(x.type for x in node.inputs)
+    if isinstance(operator, BlockProduct):
+        x, scales, weights, *biases = inputs
+        real = DequantizeLinear(F32, x.rank - 1, operator.block)(x, scales)
+        return Body.of(inputs, [operator.operator(real, Dequantize()(weights), *biases)])
+    if not isinstance(operator, Quantized) or operator.dynamic or _sums_in_parts(operator, *inputs):
         return None
+    if isinstance(operator.operator, Gather) and operator.output is None:
+        return None  # which would dequantize a whole table to read a few rows
     if isinstance(operator.operator, Conv | Matmul) and any(
         x.dtype.is_integer and x.type.quantization is None for x in node.inputs
     ):
         return None  # a bias in the accumulator's units
     if any(x.type.quantization and x.dtype not in (*shapes.BYTES, DType.I32) for x in node.inputs):
         return None
-    inputs = tuple(Value(x.type) for x in node.inputs)
     outputs = operator.on_real_numbers(*inputs)
     return Body.of(inputs, outputs)

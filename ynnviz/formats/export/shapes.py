@@ -96,17 +96,18 @@ def matmul(a: Wire, b: Wire, shape: Sequence[Dim]) -> Wire:
     left, right = (x.operands[0] if x.kind == "Cast" else x for x in (a, b))
     if a.dtype is not DType.I32 or left.dtype not in BYTES or right.dtype not in BYTES:
         return apply("MatMul", a, b, shape=shape)
-    zero = with_bytes(constant(0, left.dtype), DType.U8)
-    return apply("MatMulInteger", with_bytes(left, DType.U8), right, zero, shape=shape, dtype=DType.I32)
+    zeros = (constant(0, x.dtype) for x in (left, right))
+    operands = (with_bytes(x, DType.U8) for x in (left, right, *zeros))
+    return apply("MatMulInteger", *operands, shape=shape, dtype=DType.I32)
 
 
 def with_bytes(x: Wire, dtype: DType) -> Wire:
     """int8 levels as uint8 ones 128 higher, or the reverse.
 
-    ONNX Runtime multiplies signed activations only in a mode whose sums saturate on some CPUs.
+    ONNX Runtime multiplies unsigned by signed bytes in a way whose sums saturate on some CPUs.
     """
     if x.dtype is dtype:
         return x
     if x.data is not None:
-        return constant((x.data.view(np.uint8) ^ 128).view(dtype.numpy), dtype)
+        return constant((x.data.view(np.uint8) ^ 128).view(dtype.numpy), dtype, x.name)
     return cast(elementwise("BitwiseXor", cast(x, DType.U8), constant(128, DType.U8)), dtype)

@@ -51,6 +51,7 @@ def _translate(node: Node, inputs: Sequence[Wire]) -> list[Wire]:
     # Runtimes often refuse empty operands, which the definitions simplify away.
     if rule and not any(0 in x.shape for x in inputs) and (result := rule(node.operator, node, *inputs)):
         return [result]
+    node, inputs = quantized.with_unsigned_weights(node, inputs)
     if (parts := quantized.qdq_form(node) or node.signature.decomposition) is None:
         arrays = arrays_for(node)
         return translate_arrays(instantiate(node, arrays), dict(zip(arrays, inputs, strict=True)))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -94,3 +96,15 @@ def quantize_constant(
         low, high = real.min(others, initial=0), real.max(others, initial=0)
     quantization = choose_quantization(low, high, dtype, symmetric, axis, block)
     return constant(quantization.quantize(real, dtype), name, quantization)
+
+
+def transposed_constant(value: Value, axes: Sequence[int]) -> Value:
+    """A view of a constant with its axes in another order, and its scales turned with them."""
+    assert value.data is not None
+    order, scales = [axis % value.rank for axis in axes], value.type.quantization
+    if scales is not None and scales.axis is not None:
+        scale, zero = scales.scale, scales.zero_point
+        if scales.block is not None:
+            scale, zero = scale.transpose(order), zero.transpose(order)
+        scales = Quantization(scale, zero, order.index(scales.axis % value.rank), scales.block)
+    return constant(value.data.transpose(order), value.name, scales)

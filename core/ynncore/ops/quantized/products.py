@@ -8,19 +8,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from ynncore.errors import DTypeError
 from ynncore.graph.checks import require
-from ynncore.graph.node import Value, scalar
+from ynncore.graph.node import Value, constant, scalar
 from ynncore.graph.operator import Composite
+from ynncore.graph.quantization import Quantization
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Op
 from ynncore.ir.types import DType
 from ynncore.ops.common.precision import converted
-from ynncore.ops.movement.layout import Broadcast, Pad, Reshape, Transpose
+from ynncore.ops.movement.layout import Broadcast, Pad, Reshape
+from ynncore.ops.movement.shaping import slice_axis
 from ynncore.ops.pointwise.elementwise import Math, Where
-from ynncore.ops.products.contraction import Reduction
 from ynncore.ops.products.convolution import Conv
 from ynncore.ops.products.deconvolution import Deconv
 from ynncore.ops.products.linear import Matmul
@@ -30,6 +34,8 @@ from ynncore.ops.quantized.rounding import Saturate, aligned, relabel
 Product: TypeAlias = Conv | Matmul
 Zero: TypeAlias = Value | int
 """A zero point: a number, or a tensor that broadcasts against the product."""
+LARGEST_BIAS = 2**29
+"""In the accumulator's units. It leaves most of an int32 for the sum."""
 I32, F32 = DType.I32, DType.F32
 add, subtract, multiply = Math(Op.ADD), Math(Op.SUB), Math(Op.MUL)
 
@@ -38,13 +44,24 @@ def is_narrow(x: Value) -> bool:
     return x.dtype.is_integer and x.dtype.bits <= 8
 
 
+def _require_narrow(x: Value, weights: Value) -> None:
+    if not (is_narrow(x) and is_narrow(weights)):
+        raise DTypeError(f"{x} and {weights} must be integers of at most 8 bits. Quantize them first.")
+
+
+def zero_of(quantization: Quantization) -> Zero:
+    """The zero point as a number, if it is the same throughout."""
+    distinct = np.unique(quantization.zero_point)
+    return int(distinct[0]) if distinct.size == 1 else constant(quantization.zero_point, "zero_point")
+
+
 def output_axis(operator: Product, weights: Value) -> int | None:
     """The axis of the weights that runs over output channels, if there is one."""
     if isinstance(operator, Deconv) and operator.channels_first:
         return 1 if operator.groups == 1 else None
     if isinstance(operator, Conv):
         return 0
-    return None if weights.rank < 2 else weights.rank - 1 - operator.transpose_b
+    return None if weights.rank < 2 else weights.rank - (2 if operator.transpose_b else 1)
 
 
 def per_output(operator: Product, parameter: Value) -> Value:
@@ -82,7 +99,7 @@ def _pad_with(operator: Conv, x: Value, weights: Value, zero: Value) -> tuple[Co
 def _summing(operator: Product, x: Value, weights: Value) -> tuple[Product, Value, Value]:
     """An operator, and the smallest x and weights of ones with which it sums the other operand."""
     if isinstance(operator, Matmul):
-        depth = x.shape[-1 - (operator.transpose_a and x.rank > 1)]
+        depth = x.shape[_summed_axis(x, not operator.transpose_a)]
 
         def vector(operand: Value, is_row: bool) -> Value:
             return _ones((depth,) if operand.rank == 1 else (1, depth) if is_row else (depth, 1))
@@ -103,8 +120,7 @@ def integer_product(
 
     A `w_zero` of rank 1 has one value per output channel, as the bias does.
     """
-    if not (is_narrow(x) and is_narrow(weights)):
-        raise DTypeError(f"{x} and {weights} must be integers of at most 8 bits. Quantize them first.")
+    _require_narrow(x, weights)
     x, weights = relabel(x), relabel(weights)
     if isinstance(operator, Conv) and w_zero and (operator.groups > 1 or isinstance(operator, Deconv)):
         # Σ x would cost as much as the product itself here, so the weights are centred instead.
@@ -138,35 +154,56 @@ def integer_product(
     return y if offset is None else add(y, offset)
 
 
-def blockwise_product(
-    operator: Matmul, x: Value, weights: Value, x_zero: Zero, w_zero: Zero, scales: Value, block: int
+def summed_terms(operator: Product, weights: Value) -> Dim:
+    """The most products that one output sums."""
+    if isinstance(operator, Matmul):
+        return weights.shape[_summed_axis(weights, operator.transpose_b)]
+    outputs = 1 if isinstance(operator, Deconv) and operator.channels_first else 0
+    return build.product(size for axis, size in enumerate(weights.shape) if axis != outputs)
+
+
+def _summed_axis(operand: Value, is_last: bool) -> int:
+    return operand.rank - 1 if is_last or operand.rank < 2 else operand.rank - 2
+
+
+def most_terms(x: Value, weights: Value, x_zero: Zero, w_zero: Zero) -> int:
+    """How many products an int32 is sure to hold, beside a bias."""
+
+    def farthest(operand: Value, zero: Zero) -> float:
+        least, most = operand.dtype.limits
+        return most - least if isinstance(zero, Value) else max(most - zero, zero - least)
+
+    return int((2**31 - 1 - LARGEST_BIAS) // (farthest(x, x_zero) * farthest(weights, w_zero)))
+
+
+def product_as_floats(
+    operator: Product, x: Value, weights: Value, x_zero: Zero = 0, w_zero: Zero = 0, bias: Value | None = None
 ) -> Value:
-    """Σ over blocks of scale·(the integer product within the block), in float32.
-
-    The weights are a matrix, and their scales and zero points have one entry per block of each column.
-    """
-
-    def by_block(matrix: Value, size: int) -> Value:
-        """[rows, blocks·size] -> [blocks, rows, size]"""
-        return Transpose((1, 0, 2))(Reshape((matrix.shape[0], matrix.shape[1] // size, size))(matrix))
-
-    def by_output(matrix: Value) -> Value:
-        return matrix if operator.transpose_b else Transpose((1, 0))(matrix)
-
-    def per_block(parameter: Value) -> Value:
-        return Transpose((0, 2, 1))(by_block(by_output(parameter), 1))
-
+    """`integer_product` as float32. A sum that could overflow int32 is not taken in one."""
+    _require_narrow(x, weights)
+    terms, limit = summed_terms(operator, weights), most_terms(x, weights, x_zero, w_zero)
+    if not isinstance(terms, int) or terms <= limit:
+        require(
+            terms <= limit, f"a sum of over {limit} products could overflow int32. Keep this layer in float."
+        )
+        return converted(integer_product(operator, x, weights, x_zero, w_zero, bias), F32)
     x, weights = relabel(x), relabel(weights)
-    shape = operator.accumulate(x, weights).shape
-    rows = build.product(x.shape[:-1])
-    sums = integer_product(
-        Matmul(transpose_b=True),
-        by_block(Reshape((rows, x.shape[-1]))(x), block),
-        by_block(by_output(weights), block),
-        Reshape((rows, 1))(x_zero) if isinstance(x_zero, Value) else x_zero,
-        per_block(w_zero) if isinstance(w_zero, Value) else w_zero,
-    )
-    return Reshape(shape)(Reduction(Op.ADD, (0,))(multiply(converted(sums, F32), per_block(scales))))
+    if isinstance(operator, Conv):  # whose window alone may be too long
+        w_centre = aligned(_as_tensor(w_zero), weights, output_axis(operator, weights))
+        centred_x, centred_weights = [
+            converted(subtract(converted(operand, I32), zero), F32)
+            for operand, zero in ((x, _as_tensor(x_zero)), (weights, w_centre))
+        ]
+        y = operator.accumulate(centred_x, centred_weights)
+        return y if bias is None else add(y, operator.per_channel(relabel(bias), y))
+    x_axis, w_axis = _summed_axis(x, not operator.transpose_a), _summed_axis(weights, operator.transpose_b)
+    length = 1 << (limit.bit_length() - 1)  # a power of two, which vectors divide
+    parts = []
+    for start in range(0, terms, length):
+        size = min(length, terms - start)
+        operands = slice_axis(x, x_axis, start, size), slice_axis(weights, w_axis, start, size)
+        parts.append(product_as_floats(operator, *operands, x_zero, w_zero, None if start else bias))
+    return reduce(add, parts)
 
 
 def _per_row(operator: Product, parameter: Value) -> Value:
@@ -232,9 +269,9 @@ class ScaledProduct(Composite):
         x_scale, x_zero, y_scale, y_zero = (
             _per_row(self.operator, parameter) for parameter in (x_scale, x_zero, y_scale, y_zero)
         )
-        sums = integer_product(self.operator, x, weights, x_zero, _per_column(w_zero), *bias)
+        sums = product_as_floats(self.operator, x, weights, x_zero, _per_column(w_zero), *bias)
         unit = multiply(
             converted(x_scale, F32), converted(per_output(self.operator, _per_column(w_scale)), F32)
         )
-        scaled = multiply(converted(sums, F32), Math(Op.DIV)(unit, converted(y_scale, F32)))
+        scaled = multiply(sums, Math(Op.DIV)(unit, converted(y_scale, F32)))
         return Saturate(y_zero.dtype)(scaled, converted(y_zero, I32))

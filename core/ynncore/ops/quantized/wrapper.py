@@ -9,32 +9,34 @@ from typing import Any
 
 import numpy as np
 
-from ynncore.graph.node import Node, TensorType, Value, constant, signature_of
+from ynncore.graph.node import Node, TensorType, Value, constant, scalar, signature_of
 from ynncore.graph.operator import Composite, Operator
 from ynncore.graph.quantization import Quantization
 from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
 from ynncore.ops.common.precision import converted
-from ynncore.ops.movement.layout import Movement, Pad
+from ynncore.ops.movement.indexing import Gather
+from ynncore.ops.movement.layout import Movement, Pad, Reshape
 from ynncore.ops.movement.selection import Trilu
 from ynncore.ops.pointwise.elementwise import Clamp, Math
 from ynncore.ops.products.contraction import Reduction
 from ynncore.ops.products.convolution import Conv
 from ynncore.ops.products.linear import Matmul
+from ynncore.ops.quantized.blocks import BlockProduct, QuantizeBlocks, blockwise_product
 from ynncore.ops.quantized.convert import Dequantize, Quantize, Requantize, quantization_of
 from ynncore.ops.quantized.dynamic import DynamicQuantize
 from ynncore.ops.quantized.products import (
     Product,
     Zero,
     add,
-    blockwise_product,
-    integer_product,
     is_narrow,
     multiply,
     output_axis,
     per_output,
+    product_as_floats,
+    zero_of,
 )
-from ynncore.ops.quantized.rounding import Relabel, relabel, saturate
+from ynncore.ops.quantized.rounding import Relabel, aligned, real_values, relabel, saturate
 
 F32 = DType.F32
 
@@ -44,8 +46,9 @@ class Quantized(Composite):
     """`operator` on the real numbers that its inputs stand for, clamped to [low, high].
 
     Float results are quantized to `dtype` with the parameters `output`, or stay float32 without them.
-    Convolutions and matrix products accumulate in int32, with `dynamic` quantizing a float x row by row
-    first. Data movement, minima and maxima work on the integers. Anything else dequantizes its inputs.
+    Convolutions and matrix products accumulate in int32, with `dynamic` quantizing a float x first: row by
+    row, or with a scale for each `block` cells of a row. Data movement, minima and maxima work on the
+    integers, and a table's rows are picked before they are dequantized. Anything else dequantizes its inputs.
     """
 
     operator: Operator
@@ -54,6 +57,7 @@ class Quantized(Composite):
     low: float = -math.inf
     high: float = math.inf
     dynamic: bool = False
+    block: int | None = None
 
     @property
     def label(self) -> str:
@@ -65,6 +69,12 @@ class Quantized(Composite):
         return self.operator.attributes | own
 
     def decompose(self, *inputs: Value) -> Sequence[Value]:
+        if self.dynamic and self.block is not None and isinstance(self.operator, Matmul):
+            levels, scales = Node(QuantizeBlocks(self.block), inputs[:1]).outputs
+            product = BlockProduct(self.operator, self.block)
+            return [self._finish(product(levels, scales, inputs[1], *map(_real, inputs[2:])))]
+        if self.operator == Gather() and self.output is None and _has_parameters_per_row(inputs[0]):
+            return [self._finish(_rows_of(*inputs))]
         if isinstance(self.operator, Conv | Matmul) and self._accumulates(self.operator, *inputs[:2]):
             return [self._product(self.operator, *inputs)]
         if self.output is not None and self.output.axis is None and _selects_among(self.operator, inputs):
@@ -122,14 +132,16 @@ class Quantized(Composite):
             x, row_scales, x_zero = Node(by_rows, (x,)).outputs
             x_scale = np.ones((), np.float32)
         else:
-            row_scales, x_scale, x_zero = None, quantization_of(x).scale, _zero(quantization_of(x))
+            row_scales, x_scale, x_zero = None, quantization_of(x).scale, zero_of(quantization_of(x))
         unit = np.asarray(x_scale * w.scale)
         if w.block is not None:
             assert isinstance(operator, Matmul)
-            y = blockwise_product(operator, x, weights, x_zero, _zero(w), constant(unit, "scale"), w.block)
+            y = blockwise_product(
+                operator, x, weights, w.block, x_zero, zero_of(w), w_scales=constant(unit, "scale")
+            )
         else:
             exact = bias if row_scales is None and bias is not None and counts_in(bias, unit) else None
-            y = converted(integer_product(operator, x, weights, x_zero, _zero(w), exact), F32)
+            y = product_as_floats(operator, x, weights, x_zero, zero_of(w), exact)
             bias = bias if exact is None else None
             if self.output is not None and self.output.axis is None and row_scales is None and bias is None:
                 multiplier = per_output(operator, constant(unit / self.output.scale, "multiplier"))
@@ -147,9 +159,29 @@ def _real(x: Value) -> Value:
     return x if x.type.quantization is None else Dequantize()(x)
 
 
-def _zero(quantization: Quantization) -> Zero:
-    distinct = np.unique(quantization.zero_point)
-    return int(distinct[0]) if distinct.size == 1 else constant(quantization.zero_point, "zero_point")
+def _has_parameters_per_row(table: Value) -> bool:
+    scales = table.type.quantization
+    if scales is None or table.rank != 2:
+        return False
+    return scales.axis is None or scales.axis % 2 == (0 if scales.block is None else 1)
+
+
+def _rows_of(table: Value, indices: Value) -> Value:
+    """The real numbers in some rows of a table. The other rows are never dequantized."""
+    scales = quantization_of(table)
+    levels = Gather()(relabel(table), indices)
+
+    def of_rows(parameter: Value) -> Value:
+        if parameter.rank == 0:
+            return parameter
+        picked = Gather()(parameter, indices)
+        if scales.block is None:
+            return Reshape((*picked.shape, 1))(picked)
+        return aligned(picked, levels, -1, scales.block)
+
+    zero = zero_of(scales)
+    zeros = of_rows(zero) if isinstance(zero, Value) else scalar(zero, DType.I32)
+    return real_values(levels, of_rows(constant(scales.scale, "scale")), zeros if zero else None)
 
 
 def counts_in(bias: Value, unit: Any) -> bool:

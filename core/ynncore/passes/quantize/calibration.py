@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,8 +15,11 @@ from ynncore.evaluate.graphs import evaluate_values
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Value
 from ynncore.ir.types import Data
+from ynncore.passes.quantize.fills import FillFinder
 
 Range: TypeAlias = tuple[float, float]
+Tensors: TypeAlias = Callable[[Mapping[str, Any]], Iterable[tuple[Value, Data]]]
+"""From one sample to a graph's tensors, producers first."""
 _BINS = 1 << 16
 
 
@@ -29,21 +34,32 @@ class Observer:
         self.percentile = percentile
         self.low, self.high = math.inf, -math.inf
         self.is_finite = True
+        self.holds_fill = False
+        self._count, self._squares = 0, 0.0
         self._bins: Data = np.empty(0, np.uint32)
         self._counts: Data = np.empty(0, np.int64)
 
-    def observe(self, data: Data) -> None:
+    def observe(self, data: Data) -> float:
+        """Takes in more numbers, and gives their greatest magnitude."""
         if not data.size:
-            return
+            return 0
         numbers = data.astype(np.float32, copy=False)
         low, high = float(numbers.min()), float(numbers.max())
         self.is_finite &= math.isfinite(low) and math.isfinite(high)
         self.low, self.high = min(self.low, low), max(self.high, high)
+        flat = numbers.ravel()
+        with np.errstate(all="ignore"):
+            self._count, self._squares = self._count + flat.size, self._squares + float(flat @ flat)
         if self.percentile < 100:
             counts = np.bincount((numbers.view(np.uint32) >> 16).ravel(), minlength=_BINS)
             counts[self._bins] += self._counts
             self._bins = np.flatnonzero(counts).astype(np.uint32)
             self._counts = counts[self._bins]
+        return max(-low, high)
+
+    def spread(self) -> float:
+        """The width of the range over the numbers' root mean square. It is 8 to 10 for normal ones."""
+        return (self.high - self.low) / math.sqrt(self._squares / self._count) if self._squares > 0 else 0
 
     def range(self) -> Range:
         """From the (100 − percentile)th to the percentile-th number, rounded outwards to a bin's edge."""
@@ -61,9 +77,29 @@ class Observer:
         return (low, high) if high - low > np.finfo(np.float32).tiny else (self.low, self.high)
 
 
-def calibrate(graph: Graph, samples: Iterable[Mapping[str, Any]], percentile: float) -> dict[Value, Range]:
-    """The range of each float input and result. One that held a NaN or an infinity is left out."""
-    observers = {v: Observer(percentile) for v in graph.values if v.dtype.is_float and v.data is None}
+@dataclass(frozen=True)
+class Calibration:
+    """Each float input and result has a range and a spread, or else the reason why it has no useful range."""
+
+    ranges: dict[Value, Range]
+    spreads: dict[Value, float]
+    unfit: dict[Value, str]
+
+
+def evaluated(graph: Graph) -> Tensors:
+    return partial(evaluate_values, graph)
+
+
+def calibrate(
+    graph: Graph,
+    samples: Iterable[Mapping[str, Any]],
+    percentile: float,
+    runner: Callable[[Graph], Tensors] = evaluated,
+) -> Calibration:
+    """Runs each sample once, as far as the operators are known."""
+    runnable = graph.runnable_part()
+    tensors = runner(runnable)
+    observers = {v: Observer(percentile) for v in runnable.values if v.dtype.is_float and v.data is None}
     example = "[{" + ", ".join(f"{name!r}: array" for name in graph.inputs) + "}, ...]"
     count = 0
     for count, feeds in enumerate(samples, 1):
@@ -73,11 +109,7 @@ def calibrate(graph: Graph, samples: Iterable[Mapping[str, Any]], percentile: fl
                 f"but sample {count - 1} is of type {type(feeds).__name__}."
             )
         try:
-            for value, data in evaluate_values(graph, feeds):
-                if value in observers:
-                    observers[value].observe(data)
-                    if value.is_input and np.isnan(data).any():
-                        raise ArgumentError(f"input '{value.name}' holds NaN. Remove or repair the sample.")
+            _observe(tensors(feeds), observers)
         except Error as error:
             raise type(error)(f"quantize: sample {count - 1}: {error}") from None
     if not count:
@@ -85,4 +117,30 @@ def calibrate(graph: Graph, samples: Iterable[Mapping[str, Any]], percentile: fl
             f"quantize: int8 needs samples to find each tensor's range, and got none. Pass {example}, "
             'or use mode="dynamic" or mode="int4", which need none.'
         )
-    return {value: observer.range() for value, observer in observers.items() if observer.is_finite}
+    found = Calibration({}, {}, {})
+    for value in graph.values:
+        if value.data is not None or not value.dtype.is_float:
+            continue
+        if (observer := observers.get(value)) is None:
+            found.unfit[value] = "follows an operator that cannot run"
+        elif not observer.is_finite:
+            found.unfit[value] = "holds NaN or infinity"
+        elif observer.holds_fill:
+            found.unfit[value] = (
+                f"holds a fill of {max(observer.low, observer.high, key=abs):.3g}, far from its data"
+            )
+        else:
+            found.ranges[value], found.spreads[value] = observer.range(), observer.spread()
+    return found
+
+
+def _observe(tensors: Iterable[tuple[Value, Data]], observers: Mapping[Value, Observer]) -> None:
+    fills = FillFinder()
+    for value, data in tensors:
+        if (observer := observers.get(value)) is None:
+            continue
+        with np.errstate(over="ignore"):
+            numbers = np.asarray(data, np.float32)
+        observer.holds_fill |= fills.holds_fill(value, numbers, observer.observe(numbers))
+        if value.is_input and np.isnan(data).any():
+            raise ArgumentError(f"input '{value.name}' holds NaN. Remove or repair the sample.")

@@ -57,7 +57,7 @@ class Choice:
         ]
         self.layers = set(filter(has_float_weights, usable))
         self._layer_operands = {node.inputs[0] for node in self.layers}
-        pending = [node for node in usable if _tolerates_integers(node)]
+        pending = [node for node in usable if tolerates_integers(node)]
         self.nodes = self.layers.union(pending)
         while pending:
             node = pending.pop()
@@ -94,6 +94,18 @@ class Choice:
         )
 
 
-def _tolerates_integers(node: Node) -> bool:
+def tolerates_integers(node: Node) -> bool:
     operator = node.operator
     return isinstance(operator, (*RANGE_KEEPING, *_TOLERANT, *_ACTIVATIONS)) or operator in _ARITHMETIC
+
+
+def reads_tokens(layer: Node) -> bool:
+    """Whether the layer is a matrix product over the rows of a sequence, flattened or not."""
+    if not isinstance(layer.operator, Matmul) or layer.operator.transpose_a:
+        return False
+    x = layer.inputs[0]
+    if x.producer is not None and isinstance(x.producer.operator, RESHAPES):
+        sequence = x.producer.inputs[0]
+        if sequence.rank == 3 and sequence.shape[-1] == x.shape[-1]:
+            return True
+    return x.rank >= 3

@@ -10,18 +10,22 @@ from ynncore.graph.node import Node, Value, constant
 from ynncore.graph.operator import Composite, Operator, Primitive
 from ynncore.graph.quantization import Quantization
 from ynncore.ir.types import DType
+from ynncore.ops.movement.indexing import Gather
 from ynncore.ops.movement.layout import Transpose
 from ynncore.ops.pointwise.elementwise import Clamp
 from ynncore.ops.products.convolution import Conv
 from ynncore.ops.products.linear import Matmul
+from ynncore.ops.quantized.blocks import BlockProduct, multiplies_in_blocks
 from ynncore.ops.quantized.convert import Dequantize, Quantize, Requantize
 from ynncore.ops.quantized.dynamic import DequantizeLinear, QuantizeLinear
+from ynncore.ops.quantized.parameters import transposed_constant
 from ynncore.ops.quantized.rounding import Relabel, relabel
 from ynncore.ops.quantized.wrapper import Quantized
 from ynncore.passes.rebuild import derive
 from ynncore.passes.rule import Obstacle, Outcome, fusion, not_merged, rule
 from ynncore.passes.rules.clamps import both_bounds
 from ynncore.passes.rules.layout import RESHAPES
+from ynncore.passes.stored_weights import contents, unpacking
 from ynncore.passes.uses import Uses
 
 
@@ -36,12 +40,12 @@ def _integers_of(value: Value) -> Value | None:
 def _parameters(node: Node, axis: int | None, block: int | None) -> Quantization | Obstacle:
     """The scale and zero point that a node reads as tensors, if they can be part of a type."""
     x, scale, *zeros = node.inputs
-    zero = zeros[0].data if zeros else np.zeros((), np.int32)
-    if scale.data is None or zero is None:
+    if not all(map(unpacking, node.inputs[1:])):
         return Obstacle(node, "given a quantized type", "its scale or zero point is not a constant")
+    zero = contents(zeros[0]) if zeros else np.zeros((), np.int32)
     if scale.dtype is not DType.F32 or not DType.of(zero.dtype).is_integer:
         return Obstacle(node, "given a quantized type", "that needs a float32 scale and integer levels")
-    quantization = Quantization.of_operands(scale.data, zero, x.rank, axis, block)
+    quantization = Quantization.of_operands(contents(scale), zero, x.rank, axis, block)
     return quantization or Obstacle(
         node, "given a quantized type", "its parameters do not lie along one axis"
     )
@@ -91,11 +95,8 @@ def dequantize_later(node: Node) -> Outcome:
     assert scales is not None and real.producer is not None
     if scales.axis is None:
         moved = derive(node, (q,)).outputs[0]
-    elif isinstance(node.operator, Transpose) and q.data is not None and scales.block is None:
-        axes = [axis % q.rank for axis in node.operator.axes]
-        moved = constant(
-            q.data.transpose(axes), q.name, replace(scales, axis=axes.index(scales.axis % q.rank))
-        )
+    elif isinstance(node.operator, Transpose) and q.data is not None:
+        moved = transposed_constant(q, node.operator.axes)
     else:
         return Obstacle(node, "moved onto the integers", f"they are quantized {scales}")
     return derive(real.producer, (moved,)).outputs
@@ -108,11 +109,38 @@ def multiply_integers(node: Node) -> Outcome:
     if x is None and weights is None:
         return None
     if x is None or weights is None:
-        real = node.inputs[x is not None]
+        real = node.inputs[0 if x is None else 1]
         return Obstacle(node, "made an integer operator", f"its operand {real} is not a dequantized tensor")
     return derive(
         node, [_integers_of(value) or value for value in node.inputs], Quantized(node.operator)
     ).outputs
+
+
+@rule(Matmul)
+def multiply_blocks(node: Node) -> Outcome:
+    """matmul(dequantize_linear(x, scales per block), dequantize(w)) -> block_matmul(x, scales, w)"""
+    match node:
+        case Node(
+            Matmul() as operator,
+            (Value(Node(DequantizeLinear(_, int(axis), int(block)), (x, scales))), real, *biases),
+        ):
+            weights = _integers_of(real)
+            has_blocks = (x.dtype, scales.dtype, scales.rank) == (DType.I8, DType.F32, x.rank)
+            if weights is None or not has_blocks or axis % x.rank != x.rank - 1:
+                return None
+            if not multiplies_in_blocks(operator, weights, block):
+                return Obstacle(node, "made an integer operator", f"its weights have no blocks of {block}")
+            return derive(node, (x, scales, weights, *biases), BlockProduct(operator, block)).outputs
+    return None
+
+
+@rule(Gather)
+def gather_integers(node: Node) -> Outcome:
+    """gather(dequantize(table), i) -> quantized_gather(table, i), which dequantizes only those rows"""
+    table = _integers_of(node.inputs[0])
+    if table is None or table.data is None or node.operator != Gather():
+        return None
+    return derive(node, (table, node.inputs[1]), Quantized(node.operator)).outputs
 
 
 @fusion(Quantize)
