@@ -2,9 +2,14 @@
 
 from ynncore.graph.node import Body, TensorType, Value
 from ynncore.graph.quantization import Quantization
-from ynncore.ir.expr import Op, Symbol
+from ynncore.ir.expr import Op, Symbol, Var
 from ynncore.ir.types import DType
 from ynncore.ops.common.bundle import Bundle
+from ynncore.ops.control.building import Iteration, branches, loop
+from ynncore.ops.dynamic import compaction, sorting
+from ynncore.ops.dynamic.reading import Assuming, Element, ReadSizes
+from ynncore.ops.dynamic.sizes import DataSizes
+from ynncore.ops.dynamic.suppression import NonMaxSuppression
 from ynncore.ops.movement import indexing, layout, scatter, selection, shaping
 from ynncore.ops.movement.densify import Densify
 from ynncore.ops.movement.sources import Iota, Sizes
@@ -31,6 +36,7 @@ VECTOR, MATRIX, PICTURES = "f32[N]", "f32[N,C]", "f32[N,H,W,8]"
 STEPS = ((2, 2), (1, 1))
 SCALES = Quantization(0.25, 3)
 ROWS = Value(TensorType(DType.F32, (N, Symbol("C"))), "rows")
+COUNT, ELEMENT = Symbol("count"), Var("element", None, DType.INDEX)
 SPARSE_ROWS = "f32[20] i32[20] i32[4] i32[4]"
 
 _PRIMITIVES = list(Op)
@@ -41,6 +47,21 @@ def _scalar_example(op):
     count = 3 if op is Op.FMA else 2 if _PRIMITIVES.index(op) < _FIRST_UNARY else 1
     on_bits = op in (Op.AND, Op.OR, Op.XOR, Op.NOT, Op.SHL, Op.SHR, Op.LEADING_ZEROS, Op.POPCOUNT)
     return Math(op), ("i32[N] " if on_bits else "f32[N] ") * count
+
+
+def _if_example():
+    def branch(op):
+        return lambda sizes: [Math(op)(ROWS)]
+
+    condition = Value(TensorType(DType.BOOL, ()), "condition")
+    return branches(condition, branch(Op.EXP), branch(Op.NEG), [ROWS], DataSizes()).operator
+
+
+def _loop_example():
+    def iterate(sizes, number, state):
+        return Iteration(None, [Math(Op.TANH)(*state)])
+
+    return loop(2, None, [ROWS], iterate, [], DataSizes()).operator
 
 
 FAMILIES = {
@@ -175,6 +196,21 @@ FAMILIES = {
         (rounding.Saturate(DType.I8), VECTOR),
         (rounding.RepeatBlocks(0, 32, 64), "f32[2]"),
         (rounding.Lookup(), "i8[N] f32[256]"),
+    ],
+    "Sorting, and sizes from data": [
+        (sorting.ArgSort(), MATRIX),
+        (sorting.Sort(), MATRIX),
+        (sorting.TopK(2), MATRIX),
+        (compaction.NonZero(COUNT), MATRIX),
+        (compaction.Compress(COUNT, 0), "f32[N,C] bool[N]"),
+        (compaction.Unique(COUNT), VECTOR),
+        (NonMaxSuppression(COUNT), "f32[B,N,4] f32[B,C,N] i64[] bool[]"),
+        (ReadSizes((COUNT,), (abs(ELEMENT),), (Element(ELEMENT, 0, (0,)),)), "i64[1]"),
+        (Assuming(N > 1, "it needs two rows."), MATRIX),
+    ],
+    "Control flow": [
+        (_if_example(), "bool[] f32[N,C]"),
+        (_loop_example(), "i64[] bool[] f32[N,C] bool[]"),
     ],
     "From files": [
         (Bundle("bundle", Body.of([ROWS], [Reduction(Op.ADD, (1,))(Math(Op.ABS)(ROWS))])), MATRIX),

@@ -41,7 +41,11 @@ def test_the_graphs_draw_on_every_type_and_on_the_builder_s_operators():
     types = {value.dtype for graph in graphs for value in graph.values}
     assert types == {DType.of(label) for label in ALL_TYPES if label != "quantized"}
     drawn = {type(node.operator).__name__ for graph in graphs for node in graph.nodes}
-    families = [examples for name, examples in FAMILIES.items() if name not in ("Quantization", "From files")]
+    families = [
+        examples
+        for name, examples in FAMILIES.items()
+        if name not in ("Quantization", "Sorting, and sizes from data", "Control flow", "From files")
+    ]
     listed = {type(operator).__name__ for examples in families for operator, _ in examples}
     only_inside_others = {"Dot", "Resample", "SparseDot", "SparseConv", "Diagonal"}
     only_inside_others |= {"ScatterElements", "ScatterNd", "TensorScatter", "UpdateSlice"}

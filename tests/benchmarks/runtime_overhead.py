@@ -42,7 +42,7 @@ def barriers(steps=100):
     for threads in (1, 2):
         runtime = yv.Graph(y=y).compile(threads=threads, fuse=False)
         runtime.setup(x=np.ones((64, 2048), np.float32))
-        width = runtime.engine.binding.layout.width
+        width = runtime.engine.binding.plan.width
         yield f"a small step on {width} of {threads} threads", microseconds(runtime.invoke, 100) / steps
 
 

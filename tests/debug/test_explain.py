@@ -55,6 +55,8 @@ def test_every_operator_and_type_explains_to_the_evaluated_value(operator, text)
         graph = yv.Graph.of(engine.Graph({f"y{i}": value for i, value in enumerate(node.outputs)}, inputs))
         feeds = {value.name: _feed(node, value, random) for value in inputs}
         for name, expected in graph.evaluate(feeds).items():
+            if not expected.size:  # The data decided so.
+                continue
             for index in (
                 (0,) * expected.ndim,
                 tuple(random.integers(expected.shape)) if expected.ndim else (),

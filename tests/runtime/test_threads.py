@@ -9,8 +9,8 @@ import pytest
 import ynnviz as yv
 from tests.runtime.networks import assert_right, noise, perceptron, residual, run_python
 from ynncore.runtime import launch_plan
+from ynncore.runtime.native import records
 from ynncore.runtime.native.pool import shared_pool
-from ynncore.runtime.profiling import records
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
@@ -168,7 +168,7 @@ def test_a_profile_accounts_for_every_tile_and_stage(shortest_ns, always_paralle
         assert sum(stage.time.median_ns for stage in kernel.stages) == pytest.approx(end - start)
     assert end <= profile.total.median_ns
     assert {node for k in profile.kernels for s in k.stages for node in s.nodes} == set(graph.engine.nodes)
-    with pytest.raises(yv.ArgumentError, match="runs is 0"):
+    with pytest.raises(yv.ArgumentError, match="to 10,000, not 0"):
         runtime.profile(x=x, runs=0)
     assert profile.subnormal_inputs == ()
     x[0, 0, 0, 0] = 1e-40

@@ -68,7 +68,7 @@ def evaluate_expression(expr: Expr, values: Mapping[Var, Data]) -> Data:
 
 
 def _call(call: PythonCall, contents: Mapping[Array, Data], sizes: Mapping[str, int]) -> list[Data]:
-    return call.run([a.data if isinstance(a, Constant) else contents[a] for a in call.arguments], sizes)
+    return call.run([a.data if isinstance(a, Constant) else contents[a] for a in call.arguments], dict(sizes))
 
 
 def _write(stage: Write, contents: Mapping[Array, Data], sizes: Mapping[str, int]) -> Data:

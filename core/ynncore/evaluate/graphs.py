@@ -2,26 +2,78 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ynncore.errors import RunError
+from ynncore.errors import RunError, ShapeError
 from ynncore.evaluate.arrays import evaluate_arrays
-from ynncore.graph.feeds import as_inputs, bind_sizes
+from ynncore.graph.feeds import as_inputs, bind_sizes, failure_text
 from ynncore.graph.graph import Graph
 from ynncore.graph.instantiate import arrays_for, instantiate
-from ynncore.graph.limits import within_memory
-from ynncore.graph.node import Node, Value
+from ynncore.graph.limits import check_memory, within_memory
+from ynncore.graph.node import Body, Node, Value
 from ynncore.graph.variants import fitted
+from ynncore.ir.opaque import Opaque
+from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data
+from ynncore.ops.control.operators import ControlCall
 
 
-def evaluate_node(node: Node, inputs: Sequence[Data], sizes: Mapping[str, int]) -> list[Data]:
-    """The node's outputs, which may be read-only views of its inputs."""
+def evaluate_node(node: Node, inputs: Sequence[Data], sizes: MutableMapping[str, int]) -> list[Data]:
+    """The node's outputs, which may be read-only views of its inputs. Sizes that it binds go into `sizes`."""
+    signature = node.signature
+    if signature.decomposition is not None and not signature.is_foldable:
+        return signature.decomposition.replay(inputs, partial(evaluate_node, sizes=sizes), _contents)
+    _check_sizes(node, sizes)
     arrays = arrays_for(node)
-    return evaluate_arrays(instantiate(node, arrays), dict(zip(arrays, inputs, strict=True)), sizes)
+    results, known = instantiate(node, arrays), dict(zip(arrays, inputs, strict=True))
+    if signature.is_foldable:
+        return evaluate_arrays(results, known, sizes)
+    assert isinstance(results[0], Opaque)
+    call = results[0].call
+    arguments = evaluate_arrays(call.arguments, known, sizes)
+    if isinstance(call, ControlCall):
+        bodies = {name: partial(evaluate_body, body) for name, body in call.control.bodies.items()}
+        return call.run_with(bodies, arguments, sizes)
+    return call.run(arguments, sizes)
+
+
+def evaluate_body(body: Body, inputs: Sequence[Data], sizes: MutableMapping[str, int]) -> list[Data]:
+    def evaluate_part(node: Node, operands: list[Data]) -> list[Data]:
+        return evaluate_named(str(node), node, operands, sizes)
+
+    return body.replay(inputs, evaluate_part, _contents)
+
+
+def _contents(constant: Value) -> Data:
+    assert constant.data is not None
+    return constant.data
+
+
+def _check_sizes(node: Node, sizes: Mapping[str, int]) -> None:
+    """Sizes from data, and those in bodies, cannot be checked before the run."""
+    for check in node.signature.checks:
+        if not resolve(check.condition, sizes):
+            raise ShapeError(failure_text(check, sizes))
+    if node.signature.symbols and not node.signature.binds:
+        shapes = [[resolve(size, sizes) for size in value.shape] for value in node.outputs]
+        counts = (math.prod(shape) * v.dtype.bytes for shape, v in zip(shapes, node.outputs, strict=True))
+        check_memory(sum(counts), f"its result of shape {shapes[0]}")
+
+
+def evaluate_named(
+    title: str, node: Node, inputs: Sequence[Data], sizes: MutableMapping[str, int]
+) -> list[Data]:
+    """As `evaluate_node`, with `title` in front of the message of a failure."""
+    try:
+        with within_memory("it"):
+            return evaluate_node(node, inputs, sizes)
+    except (RunError, ShapeError) as error:
+        raise type(error)(f"{title}: {error}") from error.__cause__
 
 
 def evaluate_values(graph: Graph, feeds: Mapping[str, Any]) -> Iterator[tuple[Value, Data]]:
@@ -33,11 +85,7 @@ def evaluate_values(graph: Graph, feeds: Mapping[str, Any]) -> Iterator[tuple[Va
     live |= {value: value.data for value in graph.values if value.data is not None}
     yield from list(live.items())
     for node in graph.nodes:
-        try:
-            with within_memory(graph.describe(node)):
-                results = evaluate_node(node, [live[value] for value in node.inputs], sizes)
-        except RunError as error:
-            raise RunError(f"{graph.describe(node)}: {error}") from error.__cause__
+        results = evaluate_named(graph.describe(node), node, [live[value] for value in node.inputs], sizes)
         for value, result in zip(node.outputs, results, strict=True):
             live[value] = result
             yield value, result

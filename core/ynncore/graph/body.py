@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from ynncore.graph.graph import Graph
-from ynncore.graph.node import Body, Node, Value, nodes_of
+from ynncore.graph.node import Body, Node, Value, constant, nodes_of
 from ynncore.graph.operator import placeholders
+from ynncore.ir.types import Data
 
 Change = Callable[[Node, tuple[Value, ...]], Sequence[Value] | None]
 """Takes a node and what stands for its inputs, and gives what stands for its outputs. None keeps the node."""
@@ -87,6 +88,16 @@ def expand(body: Body, inputs: Sequence[Value], labels: Labels = own_names) -> l
         return Node(node.operator, tuple(operands), *labels(node)).outputs
 
     return body.replay(inputs, copy, lambda value: value)
+
+
+def body_graph(body: Body, constants: Mapping[int, tuple[str, Data]]) -> Graph:
+    """The body as a graph. `constants` has a name and contents for some of its inputs, by position."""
+    inputs = list(body.inputs)
+    for position, (name, data) in constants.items():
+        inputs[position] = constant(data, name, inputs[position].type.quantization)
+    results = expand(body, inputs)
+    outputs = {f"result{position}": value for position, value in enumerate(results)}
+    return Graph(outputs, [value for value in inputs if value.is_input])
 
 
 def within(scope: str) -> Labels:

@@ -14,6 +14,7 @@ from ynncore.errors import ArgumentError, DTypeError, ShapeError
 from ynncore.graph.checks import Check
 from ynncore.graph.graph import Graph, listing
 from ynncore.graph.limits import MAX_COMPUTED_ELEMENTS, within_memory
+from ynncore.graph.node import symbols_in
 from ynncore.ir.expr import Dim, Symbol
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data, DType
@@ -65,7 +66,15 @@ def symbol_values(pairs: Iterable[tuple[Sequence[Dim], Sequence[int]]]) -> dict[
 
 
 def bind_sizes(graph: Graph, shapes: Mapping[str, Sequence[int]]) -> dict[str, int]:
-    """Each symbol's value for these input shapes. Every failing check is reported at once."""
+    """The value of each of the inputs' symbols for these shapes. Every failing check is reported at once."""
+    sizes = input_sizes(graph, shapes)
+    require_bound(graph, sizes)
+    check_sizes(graph, sizes)
+    return sizes
+
+
+def input_sizes(graph: Graph, shapes: Mapping[str, Sequence[int]]) -> dict[str, int]:
+    """As `bind_sizes`, but it looks at the inputs alone."""
     sizes = symbol_values((value.shape, shapes[name]) for name, value in graph.inputs.items())
     problems = []
     for name, value in graph.inputs.items():
@@ -75,48 +84,65 @@ def bind_sizes(graph: Graph, shapes: Mapping[str, Sequence[int]]) -> dict[str, i
             symbols = [size.name for size in value.shape if isinstance(size, Symbol) and size.name in sizes]
             where = f" with {_values(symbols, sizes)}" if symbols and len(shape) == value.rank else ""
             problems.append(f"input '{name}' is {value.type}{where}, but got shape {shape}.")
-    if not problems:
-        problems = _unbound(graph, sizes) or failed_checks(graph, sizes) or _oversized(graph, sizes)
+    _report(problems)
+    return sizes
+
+
+def check_sizes(graph: Graph, sizes: Mapping[str, int]) -> None:
+    """Checks all that these sizes decide. What depends on a size from data waits until that is known."""
+    _report(failed_checks(graph, sizes) or _oversized(graph, sizes))
+
+
+def _report(problems: Sequence[str]) -> None:
     if problems:
         first, *rest = problems
         heading = f"{first}\n{len(rest)} more check(s) fail, some perhaps as a result:"
         raise ShapeError(listing(heading, rest) if rest else first)
-    return sizes
 
 
-def _unbound(graph: Graph, sizes: Mapping[str, int]) -> list[str]:
-    """The first node to use a symbol that no input has."""
+def require_bound(graph: Graph, given: Iterable[str]) -> None:
+    """Refuses the first node to use a symbol that is neither given nor bound by then."""
+    known = set(given)
     for node in graph.nodes:
-        if node not in graph.blocked and (names := sorted(node.signature.symbols - sizes.keys())):
-            return [
+        known |= node.signature.binds
+        if node not in graph.blocked and (names := sorted(node.signature.symbols - known)):
+            raise ShapeError(
                 f"{graph.describe(node)} uses the size {names[0]}, but no input has it in its shape, so "
                 "no run can give it a value. Use a fixed size, or one of an input's."
-            ]
-    return []
+            )
 
 
 def failed_checks(graph: Graph, sizes: Mapping[str, int]) -> list[str]:
     """The first of each node's checks to fail, and those of the graph's own."""
-    failed = {condition for condition in graph.conditions if not resolve(condition, sizes)}
+    failed = {
+        condition
+        for condition in graph.conditions
+        if _is_known([condition], sizes) and not resolve(condition, sizes)
+    }
     if not failed:
         return []
-
-    def explained(check: Check) -> str:
-        return f"{check.message} Here {_values([symbol.name for symbol in check.condition.free], sizes)}."
 
     problems = []
     for node in graph.nodes:
         first = next((check for check in node.signature.checks if check.condition in failed), None)
         if first is not None and node not in graph.blocked:
-            problems.append(f"{graph.describe(node)}: {explained(first)}")
-    return problems + [explained(check) for check in graph.checks if check.condition in failed]
+            problems.append(f"{graph.describe(node)}: {failure_text(first, sizes)}")
+    return problems + [failure_text(check, sizes) for check in graph.checks if check.condition in failed]
+
+
+def failure_text(check: Check, sizes: Mapping[str, int]) -> str:
+    return f"{check.message} Here {_values([symbol.name for symbol in check.condition.free], sizes)}."
+
+
+def _is_known(formulas: Iterable[Dim], sizes: Mapping[str, int]) -> bool:
+    return sizes.keys() >= symbols_in(formulas)
 
 
 def _oversized(graph: Graph, sizes: Mapping[str, int]) -> list[str]:
     """The first tensor that is too large to compute. Those after it mostly are too."""
     extent = cache(lambda size: resolve(size, sizes))
     for value in graph.values:
-        if value.producer in graph.blocked:
+        if value.producer in graph.blocked or not _is_known(value.shape, sizes):
             continue
         if math.prod(shape := list(map(extent, value.shape))) > MAX_COMPUTED_ELEMENTS:
             return [

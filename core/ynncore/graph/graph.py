@@ -113,6 +113,11 @@ class Graph:
         return {value: tuple(nodes) for value, nodes in readers.items()}
 
     @cached_property
+    def data_sizes(self) -> frozenset[str]:
+        """The symbols that get their values from data, during a run."""
+        return frozenset(name for node in self.nodes for name in node.signature.binds)
+
+    @cached_property
     def node_names(self) -> dict[Node, str]:
         """A distinct name for each node: its own if it is the first to have it, else a numbered one."""
         names: Names[Node] = Names()

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+import os
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from ynncore.errors import Error, RunError, ShapeError
+from ynncore.errors import ArgumentError, Error, RunError, ShapeError
 from ynncore.ir.expr import Dim
 
 MAX_FILE_BYTES = 1 << 33
@@ -20,6 +22,25 @@ MAX_COMPUTED_ELEMENTS = 1 << 36
 """Of a tensor in a graph that runs. Fusion can compute one that no memory would hold."""
 MAX_SPARSE_ELEMENTS = 1 << 27
 """Of a sparse constant in a file, which is expanded at load."""
+DEFAULT_MEMORY_GIB = 32
+_MEMORY_VARIABLE = "YNNVIZ_MEMORY_LIMIT_GIB"
+
+
+def memory_limit() -> float:
+    """The most bytes that a run may take."""
+    text = os.environ.get(_MEMORY_VARIABLE) or DEFAULT_MEMORY_GIB
+    try:
+        return min(float(text) * 2**30, sys.maxsize // 2)
+    except ValueError:
+        raise ArgumentError(f"{_MEMORY_VARIABLE} is {text!r}, but must be a number, such as 64.") from None
+
+
+def check_memory(size: int, purpose: str) -> None:
+    if size > (limit := memory_limit()):
+        raise RunError(
+            f"{purpose} would take {size:,} bytes, and the limit is {limit / 2**30:g} GiB. "
+            f"Use smaller sizes, or raise {_MEMORY_VARIABLE}."
+        )
 
 
 def check_shape(subject: str, shape: Sequence[Dim]) -> None:

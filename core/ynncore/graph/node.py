@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property, lru_cache
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -88,6 +88,9 @@ def scalar(number: float, dtype: DType) -> Value:
 @dataclass(frozen=True)
 class Operator:
     """What a node computes. `ynncore.graph.operator` has the kinds to derive from."""
+
+    ignores_more_inputs: ClassVar[bool] = False
+    """Whether a node may have inputs after those that it reads, only to run after their producers."""
 
     def infer(self, inputs: tuple[TensorType, ...]) -> Signature:
         raise NotImplementedError

@@ -8,8 +8,7 @@ from ynncore.counts import whole_number
 from ynncore.errors import ArgumentError
 from ynncore.graph.feeds import symbol_values
 from ynncore.graph.graph import Graph
-from ynncore.graph.node import Value
-from ynncore.ir import build
+from ynncore.graph.node import Value, symbols_in
 from ynncore.ir.expr import Expr, Symbol
 from ynncore.text import quoted
 
@@ -46,10 +45,11 @@ def _guessed_sizes(graph: Graph) -> dict[str, int]:
         for axis, size in enumerate(value.shape):
             if isinstance(size, Symbol):
                 sizes.setdefault(size.name, _guess(value, axis))
-    for shape in dict.fromkeys(value.shape for value in graph.values):  # Unknown operators bring their own.
-        symbols = {each.name for size in shape for each in build.const(size).free if isinstance(each, Symbol)}
-        for name in sorted(symbols):
-            sizes.setdefault(name, 1)
+    sizes |= dict.fromkeys(sorted(graph.data_sizes), _LENGTH)
+    # Unknown operators bring symbols of their own, and a body has those of the graph around it.
+    others = symbols_in(size for value in graph.inputs.values() for size in value.shape)
+    for name in sorted(others.union(*{node.signature.symbols for node in graph.nodes})):
+        sizes.setdefault(name, 1)
     return sizes
 
 

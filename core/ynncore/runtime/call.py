@@ -1,18 +1,21 @@
-"""One layout applied to particular arrays: the way into the driver, and what to do when it returns early."""
+"""One plan applied to particular arrays: the way into the driver, and what to do when it returns early."""
 
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from time import perf_counter_ns
 
-from ynncore.errors import RunError
+from ynncore.errors import RunError, ShapeError
+from ynncore.graph.graph import Graph
 from ynncore.ir.expr import Checked
 from ynncore.ir.opaque import Opaque
 from ynncore.ir.stage import Array
 from ynncore.ir.traverse import walk
 from ynncore.ir.types import Data
+from ynncore.runtime.executable import Executable
 from ynncore.runtime.launch_plan import LaunchPlan
 from ynncore.runtime.memory.allocation import typed
 from ynncore.runtime.memory.workspace import Workspace
@@ -25,37 +28,38 @@ from ynncore.schedule.schedule import Schedule
 class Invocation:
     """Callers hold the workspace's turn, and keep the arrays that `words` points at alive."""
 
-    def __init__(self, layout: LaunchPlan, workspace: Workspace) -> None:
-        workspace.reserve(layout.workspace_bytes)
-        self.layout, self.workspace = layout, workspace
+    def __init__(self, executable: Executable, plan: LaunchPlan, workspace: Workspace) -> None:
+        workspace.reserve(plan.workspace_bytes)
+        self.executable, self.plan, self.workspace = executable, plan, workspace
         pool = shared_pool()
-        table = (ctypes.c_int64 * (t.ARRAYS + len(layout.shapes)))()
+        table = (ctypes.c_int64 * (t.ARRAYS + len(plan.segment.external)))()
         self.words = memoryview(table).cast("B").cast("q")
-        self.words[t.PLAN], self.words[t.POOL] = layout.address, pool.address
+        self.words[t.PLAN], self.words[t.POOL] = plan.address, pool.address
         self.words[t.WORKSPACE] = ctypes.addressof(workspace.address)
         self.start: Callable[[], int] = partial(pool.drive, ctypes.byref(table), t.START)
         """Gives 0 if the run is over, and otherwise what `finish` takes."""
         self._resume = partial(pool.drive, ctypes.byref(table), t.RESUME)
 
     def point_at(self, arrays: Sequence[Data]) -> None:
+        """Takes the memory of each of the segment's external arrays."""
         for slot, array in enumerate(arrays, t.ARRAYS):
             self.words[slot] = id(array)
 
     def finish(self, outcome: int, arrays: Sequence[Data]) -> None:
         """No tile is running whenever Python is, so an interrupt or an error can simply leave."""
-        steps = self.layout.executable.steps
+        steps = self.plan.segment.steps
         try:
             self.workspace.is_midway = True
             while outcome != t.FINISHED:
                 if outcome == t.NEEDS_WORKERS:
-                    shared_pool().hire(self.layout.width - 1)
+                    shared_pool().start_workers(self.plan.width - 1)
                 elif outcome == t.NEEDS_PYTHON:
                     self._run_python(steps[self.words[t.AT_STEP]], arrays)
                     self.words[t.AT_STEP] += 1
                 elif outcome == t.FAILED:
                     step = steps[self.words[t.AT_STEP]]
-                    message = step.messages[self.words[t.MESSAGE] - 1]
-                    raise _failure(self.layout.executable.schedule, step, message)
+                    message = step.messages[self.words[t.FAILED_CHECK] - 1]
+                    raise _failure(self.executable.schedule, step, message)
                 outcome = self._resume()
         finally:
             self.workspace.is_midway = False
@@ -63,33 +67,39 @@ class Invocation:
     def _run_python(self, step: Launch, arrays: Sequence[Data]) -> None:
         assert step.call is not None
         start = perf_counter_ns()
-        try:
-            results = step.call.run(
-                [self._view(a, arrays) for a in step.stages[0].operands], self.layout.sizes
-            )
-        except RunError as error:
-            culprits = " or ".join(map(self.layout.executable.graph.describe, step.nodes))
-            raise RunError(f"{culprits}: {error}") from error.__cause__
+        with blaming(self.executable.graph, step):
+            results = step.call.run([self._view(a, arrays) for a in step.stages[0].operands], self.plan.sizes)
         for stage in step.stages:
             assert isinstance(stage.array, Opaque)
             self._view(stage.array, arrays)[...] = results[stage.array.position]
         if records := self.words[t.RECORDS]:
-            first = self.layout.records[self.words[t.AT_STEP]].first
+            first = self.plan.records[self.words[t.AT_STEP]].first
             record, end = (ctypes.c_int64 * t.LINE).from_address(records + first * t.WORD), perf_counter_ns()
             record[t.FIRST_NS], record[t.LAST_NS] = start, end
             record[t.TILES_RUN], record[t.STAGE_NS] = 1, end - start
 
     def _view(self, array: Array, arrays: Sequence[Data]) -> Data:
-        layout, executable = self.layout, self.layout.executable
-        if array in executable.external:
-            memory = arrays[executable.external[array]]
+        plan, weights = self.plan, self.executable.weights
+        if array in plan.segment.slots:
+            memory, offset = arrays[plan.segment.slots[array]], 0
+        elif array in weights:
+            memory, offset = weights[array], 0
         else:
-            memory = executable.weights.get(array, self.workspace.memory)
-        return typed(memory, layout.shape(array), array.dtype.numpy, layout.offsets.get(array, 0))
+            memory, offset = self.workspace.memory, plan.offset(array)
+        return typed(memory, plan.shape(array), array.dtype.numpy, offset)
+
+
+@contextmanager
+def blaming(graph: Graph, step: Launch) -> Iterator[None]:
+    """Puts the step's operators in front of the message of a failure inside it."""
+    try:
+        yield
+    except (RunError, ShapeError) as error:
+        raise type(error)(f"{' or '.join(map(graph.describe, step.nodes))}: {error}") from error.__cause__
 
 
 def _failure(schedule: Schedule, step: Launch, message: str) -> RunError:
-    """Names the step's operators that make this message."""
+    """Names the step's operators that have a check with this message."""
     checking = {
         node
         for stage, owner in schedule.program.owners.items()

@@ -2,37 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from ynncore.codegen.cache import Batch
 from ynncore.codegen.native import NativeFunction
-from ynncore.errors import ShapeError
-from ynncore.graph.feeds import bind_sizes, symbol_values
+from ynncore.graph.feeds import check_sizes, require_bound
 from ynncore.graph.graph import Graph
-from ynncore.graph.limits import MAX_COMPUTED_ELEMENTS
-from ynncore.ir import build
-from ynncore.ir.expr import Dim, Expr, Read
-from ynncore.ir.formulas import Formulas
+from ynncore.ir.expr import Dim, Read, Symbol
 from ynncore.ir.stage import Array, Constant
-from ynncore.ir.traverse import resolve
-from ynncore.ir.write import Write
 from ynncore.lower.packing import Packed
+from ynncore.ops.control.operators import Control, ControlCall
+from ynncore.runtime.bodies import body_schedule
 from ynncore.runtime.memory.allocation import address_of
+from ynncore.runtime.segments import Segment, segments_of
 from ynncore.runtime.steps import ENTRY, Launch, step_for
+from ynncore.runtime.template import PlanTemplate
 from ynncore.runtime.weights import weights_cache
 from ynncore.schedule.schedule import Schedule
-from ynncore.stages.plan import THREADS
 from ynncore.target.cpu import Target, host
 
 Progress = Callable[[int, int], None]
 """Takes the kernels done and the kernels in all. It may raise to stop the compile."""
 
 
-class Executable:
-    """`external` numbers the arrays that each run brings: the inputs, then the outputs.
+class CompiledBody(NamedTuple):
+    executable: Executable
+    fed: tuple[int, ...]
+    """Which of the body's inputs are the executable's. The others are weights."""
 
-    The base of an output that is a write has that output's number, since they are one piece of memory.
-    """
+
+class Executable:
+    """`templates` has the tables of each of `segments`, and `bodies` the code that branches and loops run."""
 
     def __init__(self, schedule: Schedule, progress: Progress = lambda done, total: None) -> None:
         self.schedule, self.graph, program = schedule, schedule.graph, schedule.program
@@ -41,10 +42,7 @@ class Executable:
             for name, value in self.graph.inputs.items()
         }
         self.outputs = {name: schedule.stages[stage.name].array for name, stage in program.outputs.items()}
-        self.external = {array: i for i, array in enumerate((*self.inputs.values(), *self.outputs.values()))}
-        self.external |= {a.base: self.external[a] for a in self.outputs.values() if isinstance(a, Write)}
         target, total = _runnable(schedule.target), len(schedule.groups)
-        self.views = _views(schedule)
         self.steps: list[Launch] = []
         self.functions: dict[str, NativeFunction] = {}
         with Batch(ENTRY, target) as batch:
@@ -52,73 +50,69 @@ class Executable:
                 self.steps.append(step_for(schedule, members, batch, target))
                 progress(len(self.steps) - batch.pending, total)
             # LLVM is still at work on other threads.
-            self._gather_formulas()
             arrays = dict.fromkeys(array for step in self.steps for array in step.sizes)
-            self.weights = weights_cache.prepare([a for a in arrays if isinstance(a, Constant | Packed)])
+            constants = dict.fromkeys(array for array in arrays if isinstance(array, Constant | Packed))
+            self.segments = segments_of(self.graph, self.steps, self.outputs.values(), constants)
+            rates = list(map(self._ns_per_work, self.segments))
+            read = {array for segment in self.segments for step in segment.steps for array in step.sizes}
+            self.weights = weights_cache.prepare([array for array in constants if array in read])
             for key in dict.fromkeys(step.key for step in self.steps if step.call is None):
                 self.functions[key] = batch.function(key)
                 progress(total - batch.pending, total)
-        self.addresses = {array: address_of(data) for array, data in self.weights.items()}
+        self.templates = self._templates(rates)
+        given_to_python = (array for step in self.steps if step.call for array in step.sizes)
+        self.exposed = {*self.outputs.values(), *given_to_python}
+        """The arrays that Python sees, which are row-major with no padding."""
+        self.bodies = {
+            step: self._compile_bodies(step, step.call.control, lambda *_: progress(total - 1, total))
+            for step in self.steps
+            if isinstance(step.call, ControlCall)
+        }
 
-    def _gather_formulas(self) -> None:
-        graph, steps = self.graph, self.steps
-        self._conditions = graph.conditions
-        self._counts = {build.product(shape) for shape in {value.shape for value in graph.values}}
-        extents = [size for array in self.external for size in array.shape]
-        needed = [formula for step in steps for formula in step.formulas]
-        self._formulas = Formulas([*extents, *self._conditions, *self._counts, *needed])
-        _require_bound(
-            set(self._formulas.symbols) - {THREADS, *(s for a in self.inputs.values() for s in a.shape)}
-        )
-        typical = self.evaluate(self.schedule.program.sizes, 1)
-        self._ns_per_work = [
-            self.schedule.estimates[step.name] / max(typical[step.work], 1) for step in steps
-        ]
+    def _ns_per_work(self, segment: Segment) -> list[float]:
+        """What scales the schedule's estimates from the sizes that it was planned for to any others."""
+        planned = segment.evaluate(self.schedule.program.sizes, 1)
+        return [self.schedule.estimates[step.name] / max(planned[step.work], 1) for step in segment.steps]
+
+    def _templates(self, rates: Sequence[Sequence[float]]) -> list[PlanTemplate]:
+        addresses = {array: address_of(data) for array, data in self.weights.items()}
+        views, templates = _views(self.schedule), []
+        for segment, ns_per_work in zip(self.segments, rates, strict=True):
+            functions = [0 if step.call else self.functions[step.key].address for step in segment.steps]
+            templates.append(PlanTemplate(segment, functions, addresses, ns_per_work, views))
+        return templates
+
+    def _compile_bodies(self, step: Launch, control: Control, progress: Progress) -> dict[str, CompiledBody]:
+        compiled = {}
+        for name, body in control.bodies.items():
+            schedule, fed = body_schedule(self.schedule, body, step.stages[0].operands[control.own_inputs :])
+            compiled[name] = CompiledBody(Executable(schedule, progress), fed)
+        return compiled
+
+    def checked_values(self, segment: Segment, sizes: Mapping[str, int], threads: int) -> dict[Dim, int]:
+        """The values of a segment's formulas, at sizes that the graph's operators accept."""
+        values = segment.evaluate(sizes, threads)
+        if not segment.allows(values):
+            check_sizes(self.graph, sizes)  # Slower, and raises with everything that is wrong.
+        return values
 
     def evaluate(self, sizes: Mapping[str, int], threads: int) -> dict[Dim, int]:
-        return self._formulas.at({**sizes, THREADS.name: threads})
-
-    def estimates_ns(self, values: Mapping[Dim, int]) -> list[float]:
-        """The schedule's estimates, scaled from typical sizes to these."""
-        return [rate * values[step.work] for step, rate in zip(self.steps, self._ns_per_work, strict=True)]
-
-    def measure(
-        self, shapes: Mapping[str, Sequence[int]], threads: int
-    ) -> tuple[dict[str, int], dict[Dim, int]]:
-        """The symbols' values for these input shapes, and every formula's."""
-        sizes = {symbol.name: 0 for symbol in self._formulas.symbols if symbol is not THREADS}
-        sizes |= symbol_values((array.shape, shapes[name]) for name, array in self.inputs.items())
-        values = self.evaluate(sizes, threads)
-        if not (
-            all(tuple(map(values.get, array.shape)) == shapes[name] for name, array in self.inputs.items())
-            and all(values[condition] for condition in self._conditions)
-            and all(values[count] <= MAX_COMPUTED_ELEMENTS for count in self._counts)
-        ):
-            bind_sizes(self.graph, shapes)  # Slower, and raises with everything that is wrong.
-        return dict(sorted(sizes.items())), values
+        """The values of all segments' formulas. `sizes` includes those that come from data."""
+        return {size: n for segment in self.segments for size, n in segment.evaluate(sizes, threads).items()}
 
     def __reduce__(self) -> tuple[type[Executable], tuple[Schedule]]:
         return Executable, (self.schedule,)
 
 
 def require_runnable(graph: Graph) -> None:
-    """Refuses unknown operators, sizes that no input gives a value, and sizes that no run could take."""
+    """Refuses unknown operators, sizes that nothing gives a value, and sizes that no run could take."""
     graph.require_known_operators()
-    given = {size for value in graph.inputs.values() for size in value.shape}
-    sizes = {size for value in graph.values for size in value.shape}
-    sizes |= {check.condition for node in graph.nodes for check in node.signature.checks}
-    _require_bound({symbol for size in sizes if isinstance(size, Expr) for symbol in size.free} - given)
-    if all(isinstance(size, int) for size in given):
-        shapes = {name: [resolve(size, {}) for size in value.shape] for name, value in graph.inputs.items()}
-        bind_sizes(graph, shapes)
+    require_bound(graph, input_symbols(graph))
+    check_sizes(graph, {})
 
 
-def _require_bound(unbound: Set[object]) -> None:
-    if unbound:
-        raise ShapeError(
-            f"the graph uses the size {', '.join(sorted(map(str, unbound)))}, but no input has it in its "
-            "shape, so no run can give it a value. Use a fixed size, or one of an input's."
-        )
+def input_symbols(graph: Graph) -> list[str]:
+    return [size.name for value in graph.inputs.values() for size in value.shape if isinstance(size, Symbol)]
 
 
 def _views(schedule: Schedule) -> dict[str, list[str]]:

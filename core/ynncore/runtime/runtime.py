@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -12,26 +11,19 @@ import numpy as np
 
 from ynncore.counts import whole_number
 from ynncore.errors import ArgumentError, ShapeError
-from ynncore.graph.feeds import as_inputs, check_input_names
-from ynncore.ir.traverse import resolve
+from ynncore.graph.feeds import as_inputs, check_input_names, input_sizes, require_bound
 from ynncore.ir.types import Data
-from ynncore.runtime.binding import Binding
-from ynncore.runtime.call import Invocation
-from ynncore.runtime.executable import Executable
-from ynncore.runtime.launch_plan import LaunchPlan, plan_arena
-from ynncore.runtime.memory.allocation import Recycler
+from ynncore.runtime.binding import Binding, Shape, output_shapes
+from ynncore.runtime.executable import Executable, input_symbols
+from ynncore.runtime.memory.arena import in_a_row
 from ynncore.runtime.memory.plan import MemoryPlan
 from ynncore.runtime.memory.workspace import Workspace
 from ynncore.runtime.native import tables as t
 from ynncore.runtime.profiling.measure import MAX_RUNS, measure
 from ynncore.runtime.profiling.times import Profile
+from ynncore.runtime.runner import PreparedCall, Runner
 from ynncore.target.cpu import usable_cores
 
-Shapes = tuple[tuple[int, ...], ...]
-
-_RECENT_SHAPES = 16
-_RECYCLED_BYTES = 32 << 10
-"""From this size up, an output is aligned and its memory is recycled."""
 _CONTIGUOUS_AND_ALIGNED = 0x101
 """NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_ALIGNED"""
 
@@ -44,19 +36,16 @@ def thread_count(threads: int | None) -> int:
     )
 
 
-class _Reshaped(Invocation):
-    """What `run` needs at one set of input `shapes`: a way to make each output."""
+@dataclass(eq=False)
+class _Reshaped:
+    """What follows from one set of input shapes."""
 
-    def __init__(self, layout: LaunchPlan, workspace: Workspace, recyclers: Mapping[str, Recycler]) -> None:
-        super().__init__(layout, workspace)
-        executable = layout.executable
-        self.shapes = [layout.shapes[array] for array in executable.inputs.values()]
-        self.outputs: list[tuple[str, Callable[[], Data]]] = []
-        for name, array in executable.outputs.items():
-            shape = layout.shapes[array]
-            is_large = math.prod(shape) * array.dtype.bytes >= _RECYCLED_BYTES
-            make: Callable[..., Data] = recyclers[name].take if is_large else np.empty
-            self.outputs.append((name, partial(make, shape, array.dtype.numpy)))
+    shapes: list[tuple[int, ...]]
+    sizes: dict[str, int]
+    call: PreparedCall
+    """That of the first segment."""
+    last_sizes: dict[str, int]
+    """With those that the last run took from data."""
 
 
 class Runtime:
@@ -70,62 +59,75 @@ class Runtime:
         self._shared = workspace
         self.workspace = Workspace() if workspace is None else workspace
         self.binding: Binding | None = None
-        self._recent: dict[Shapes, _Reshaped] = {}
+        require_bound(self.graph, input_symbols(self.graph))
+        self._runner = Runner(executable, self.threads, self.workspace)
         self._current: _Reshaped | None = None
         self._input_types = [(name, array.dtype.numpy) for name, array in executable.inputs.items()]
-        self._recyclers = {name: Recycler(name) for name in executable.outputs}
+        self._is_segmented = len(executable.segments) > 1
+        # A graph of one segment is run directly, with the arrays of its inputs and then of its outputs.
+        own = {
+            array: i for i, array in enumerate((*executable.inputs.values(), *executable.segments[0].made))
+        }
+        self._slots = [own[array] for array in executable.segments[0].external]
+        self._output_slots = [(name, own.get(array, 0)) for name, array in executable.outputs.items()]
         if all(isinstance(size, int) for array in executable.inputs.values() for size in array.shape):
             self.reshape({})
 
     @property
     def sizes(self) -> dict[str, int]:
         """The symbols' values at the last reshape, setup or run. Empty before the first."""
-        return dict(self._current.layout.sizes) if self._current else {}
+        return dict(sorted(self._current.last_sizes.items())) if self._current else {}
 
     @property
     def memory_plan(self) -> MemoryPlan:
-        if self._current is None:
-            raise ArgumentError(
-                "the memory plan depends on the input sizes. Call run, setup or reshape first."
-            )
-        return self._current.layout.memory_plan
+        """The arena at the present sizes. Segments take turns in it."""
+        with self.workspace.turn:
+            plans = self._runner.plans
+            if self._current is None:
+                raise ArgumentError(
+                    "the memory plan depends on the input sizes. Call run, setup or reshape first."
+                )
+            sizes = self._current.last_sizes
+            if not all(name in sizes for each in plans for name in each.segment.symbols):
+                raise ArgumentError(
+                    "the memory plan depends on sizes that come from the data. Call run first."
+                )
+            return in_a_row([each.at(sizes).plan.memory_plan for each in plans])
 
     def memory_for(self, sizes: Mapping[str, int]) -> MemoryPlan:
         """The plan at these values of the symbols, with nothing allocated or rebound."""
-        inputs = self.executable.inputs.items()
-        shapes = {name: tuple(resolve(size, sizes) for size in array.shape) for name, array in inputs}
-        return plan_arena(self.executable, self.executable.measure(shapes, self.threads)[1])[0]
+        executable, plans = self.executable, []
+        known = {**self.schedule.program.sizes, **self.sizes, **sizes}
+        for template in executable.templates:
+            values = executable.checked_values(template.segment, known, self.threads)
+            plans.append(template.planner.exact(known, values).plan)
+        return in_a_row(plans)
 
     def with_threads(self, threads: int | None) -> Runtime:
         """Another runtime on the same code and weights, with nothing bound."""
         return Runtime(self.executable, threads, self._shared)
 
-    def reshape(self, shapes: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
+    def reshape(self, shapes: Mapping[str, Any]) -> dict[str, Shape]:
         """Plan for these input shapes, and give the outputs' shapes. Inputs left out keep theirs."""
         with self.workspace.turn:
-            self._current = self._at(tuple(self.input_shapes(shapes).values()))
-            layout = self._current.layout
-            if self.binding is not None and self.binding.layout.shapes != layout.shapes:
+            wanted = list(self.input_shapes(shapes).values())
+            self._current = current = self._at(wanted)
+            if self.binding is not None and self.binding.shapes != wanted:
                 self.binding = None
-            return {name: layout.shapes[array] for name, array in self.executable.outputs.items()}
+            return output_shapes(self.executable, current.call.plan, current.sizes)
 
     def input_shapes(self, given: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
         """Every input's shape: the one given, or else its present one."""
         check_input_names(self.graph, given, complete=False)
-        known = self._current.layout.shapes if self._current else {}
-        inputs = self.executable.inputs.items()
-        return {name: _shape(name, given.get(name, known.get(array, array.shape))) for name, array in inputs}
+        inputs = self.executable.inputs
+        present = self._current.shapes if self._current else [array.shape for array in inputs.values()]
+        return {name: _shape(name, given.get(name, old)) for name, old in zip(inputs, present, strict=True)}
 
-    def _at(self, shapes: Shapes) -> _Reshaped:
-        if (reshaped := self._recent.pop(shapes, None)) is None:
-            layout = LaunchPlan(
-                self.executable, dict(zip(self.executable.inputs, shapes, strict=True)), self.threads
-            )
-            reshaped = _Reshaped(layout, self.workspace, self._recyclers)
-            if len(self._recent) >= _RECENT_SHAPES:
-                del self._recent[next(iter(self._recent))]
-        self._recent[shapes] = reshaped
-        return reshaped
+    def _at(self, shapes: list[tuple[int, ...]]) -> _Reshaped:
+        if self._current is not None and self._current.shapes == shapes:
+            return self._current
+        sizes = input_sizes(self.graph, dict(zip(self.executable.inputs, shapes, strict=True)))
+        return _Reshaped(shapes, sizes, self._runner.plans[0].at(sizes), sizes)
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Data]:
         """Fresh outputs. What `setup` bound stays bound."""
@@ -147,28 +149,36 @@ class Runtime:
             if not len(arrays) == len(self._input_types) == len(feeds):
                 arrays = list(as_inputs(self.graph, feeds).values())
                 shapes = [array.shape for array in arrays]
-            call = self._current
-            if call is None or call.shapes != shapes:
-                call = self._current = self._at(tuple(shapes))
-            outputs = {}
-            for name, make in call.outputs:
-                outputs[name] = array = make()
-                arrays.append(array)
-            call.point_at(arrays)
+            current = self._current
+            if current is None or current.shapes != shapes:
+                current = self._current = self._at(shapes)
+            if self._is_segmented:
+                sizes = dict(current.sizes)
+                results = self._runner.run(arrays, sizes)
+                current.last_sizes = sizes
+                return dict(zip(self.executable.outputs, results, strict=True))
+            call = current.call
+            for _, make in call.makers:
+                arrays.append(make())
+            external = [arrays[slot] for slot in self._slots]
+            call.point_at(external)
             if outcome := call.start():
-                call.finish(outcome, arrays)
-            return outputs
+                call.finish(outcome, external)
+            return {name: arrays[slot] for name, slot in self._output_slots}
 
     def setup(self, feeds: Mapping[str, Any], outputs: Mapping[str, Any] | None = None) -> dict[str, Data]:
         """Bind arrays for `invoke`, and give the outputs that it writes."""
         with self.workspace.turn:
             self._current, self.binding = self._bind(feeds, outputs or {})
-            return dict(self.binding.outputs)
+            return self.binding.outputs if self._is_segmented else dict(self.binding.outputs)
 
     def _bind(self, feeds: Mapping[str, Any], outputs: Mapping[str, Any]) -> tuple[_Reshaped, Binding]:
         inputs = as_inputs(self.graph, feeds)
-        reshaped = self._at(tuple(array.shape for array in inputs.values()))
-        return reshaped, Binding(reshaped.layout, self.workspace, feeds, inputs, outputs)
+        reshaped = self._at([array.shape for array in inputs.values()])
+        binding = Binding(self._runner, reshaped.sizes, feeds, inputs, outputs)
+        binding.sizes.update(reshaped.last_sizes)
+        reshaped.last_sizes = binding.sizes
+        return reshaped, binding
 
     def invoke(self) -> None:
         """Run in place on the arrays that `setup` bound."""

@@ -54,6 +54,11 @@ class Launch:
         return self.stages if self.call else self.stages[:1]
 
     @property
+    def ends_segment(self) -> bool:
+        """Whether it binds sizes or runs bodies, so that what follows is planned only once it has run."""
+        return self.call is not None and not self.call.is_foldable
+
+    @property
     def copied(self) -> Array | None:
         """The array that it only copies, element for element. In that array's memory it has nothing to do."""
         body = self.stages[0].body

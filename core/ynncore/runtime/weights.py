@@ -8,11 +8,11 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from ynncore.graph.limits import within_memory
+from ynncore.graph.limits import check_memory, within_memory
 from ynncore.ir.stage import Array, Constant
 from ynncore.ir.types import Data
 from ynncore.lower.packing import Packed
-from ynncore.runtime.memory.allocation import allocate, check_limit, typed
+from ynncore.runtime.memory.allocation import allocate, typed
 
 _SAMPLES = 509
 
@@ -50,7 +50,7 @@ class WeightsCache:
         sizes = {
             array: math.prod(_shape(array)) * array.dtype.bytes for array in arrays if array not in ready
         }
-        check_limit(sum(sizes.values()), "the packed weights")
+        check_memory(sum(sizes.values()), "the packed weights")
         for array, size in sizes.items():
             memory = allocate(size, f"weights '{array.name}'")
             with within_memory(f"packing '{array.name}'"):

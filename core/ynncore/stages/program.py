@@ -102,8 +102,14 @@ def flatten(graph: Graph, authored_names: dict[Node, str], sizes: dict[str, int]
             vars(array)["name"] = names.assign(array, array.name)
         written.add(array)
         outputs[name] = array
-    needed = topological(outputs.values(), lambda a: _live_sources(a, folded))
+    # What binds a size comes before all that uses it, even stages that read nothing of it.
+    first = [stage for stage in owners if _waits_for_run(stage)]
+    needed = topological([*first, *outputs.values()], lambda a: _live_sources(a, folded))
     return Program(graph, inputs, outputs, tuple(needed), owners, folded, sizes)
+
+
+def _waits_for_run(stage: Stage) -> bool:
+    return isinstance(stage, Opaque) and not stage.call.is_foldable
 
 
 def _live_sources(stage: Stage, folded: dict[Array, Constant]) -> list[Stage]:
@@ -120,7 +126,7 @@ def _fold(stage: Stage, folded: dict[Array, Constant], owner: str) -> None:
     constants = [source for source in sources if isinstance(source, Constant)]
     if len(constants) < len(sources) or any(isinstance(size, Expr) for size in stage.shape):
         return
-    if any(isinstance(variable, Symbol) for variable in stage.body.free):
+    if _waits_for_run(stage) or any(isinstance(variable, Symbol) for variable in stage.body.free):
         return
     count = math.prod(stage.shape)
     largest = max(constants, key=lambda constant: constant.data.size, default=None)

@@ -49,15 +49,21 @@ def measure_schedules(
         runtime = Runtime(Executable(schedule), threads, workspace)
         fresh = runtime.run(feeds)
         reference = reference or fresh
-        outputs = runtime.setup(feeds, outputs)
+        outputs = runtime.setup(feeds, {} if schedule.graph.data_sizes else outputs)
         assert runtime.binding is not None
-        layout, sizes = runtime.binding.layout, {**runtime.sizes, THREADS.name: threads}
-        moved = sum(layout.values[size] for step in runtime.executable.steps for size in step.sizes.values())
+        sizes, steps = {**runtime.sizes, THREADS.name: threads}, runtime.executable.steps
+        values = runtime.executable.evaluate(sizes, threads)
+        moved = sum(values.get(size, 0) for step in steps for size in step.sizes.values())
         repeats = overall_ratio(schedule, count_elements(schedule, sizes), sizes)
         runtimes.append(runtime)
         results.append(
             Result(
-                label, Spread(0, 0, 0), layout.workspace_bytes, moved, repeats, *difference(fresh, reference)
+                label,
+                Spread(0, 0, 0),
+                runtime.binding.plan.workspace_bytes,
+                moved,
+                repeats,
+                *difference(fresh, reference),
             )
         )
     times = run_times(runtimes, _EACH_NS)

@@ -85,7 +85,8 @@ class Runtime:
         """Bind arrays for `invoke`, and give the outputs that it will write: yours, or else new ones.
 
         Each `invoke` reads the input arrays' present contents: in place if they are contiguous and of
-        the input's type, and otherwise through a copy.
+        the input's type, and otherwise through a copy. An output whose shape comes from the data is
+        replaced in the dict by each `invoke`.
 
         >>> runtime = yv.Graph(y=yv.input("x", (2,)) + 1).compile()
         >>> x = np.zeros(2, np.float32)
@@ -115,10 +116,11 @@ class Runtime:
 
     def reshape(
         self, shapes: Mapping[str, Sequence[int]] | None = None, /, **named: Sequence[int]
-    ) -> dict[str, tuple[int, ...]]:
+    ) -> dict[str, tuple[int | None, ...]]:
         """Plan for new input shapes with no recompile, and give the outputs' shapes.
 
         `run` and `setup` do this by themselves. Arrays that were bound at other shapes are let go.
+        A size that comes from the data is None.
 
         >>> yv.Graph(y=yv.input("x", ("N", 4)).sum(1)).compile().reshape({"x": (8, 4)})
         {'y': (8,)}

@@ -44,6 +44,8 @@ class Probe(dict[Array, Data]):
         }
         self.outputs = dict(zip(node.outputs, instantiate(node, list(self.operands)), strict=True))
         self.stages = stages_of(self.outputs.values())
+        if not node.signature.is_foldable:  # Only a run can go through bodies, and bind sizes.
+            self.update((array, run[value]) for value, array in self.outputs.items())
 
     def __missing__(self, array: Array) -> Data:
         if isinstance(array, Stage):

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import math
 from collections import Counter, OrderedDict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from ynncore.errors import RunError
-from ynncore.evaluate.graphs import evaluate_node
+from ynncore.evaluate.graphs import evaluate_named
 from ynncore.graph.feeds import as_inputs, bind_sizes
 from ynncore.graph.graph import Graph
-from ynncore.graph.node import Node, Value
+from ynncore.graph.node import Node, Value, symbols_in
 from ynncore.graph.variants import fitted
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data
@@ -32,11 +32,8 @@ def nodes_between(known: Container[Value], wanted: Iterable[Value]) -> list[Node
     )
 
 
-def run_node(graph: Graph, node: Node, inputs: Sequence[Data], sizes: Mapping[str, int]) -> list[Data]:
-    try:
-        return evaluate_node(node, inputs, sizes)
-    except RunError as error:
-        raise RunError(f"{graph.describe(node)}: {error}") from error.__cause__
+def run_node(graph: Graph, node: Node, inputs: Sequence[Data], sizes: MutableMapping[str, int]) -> list[Data]:
+    return evaluate_named(graph.describe(node), node, inputs, sizes)
 
 
 def read_only(data: Any) -> Data:
@@ -67,9 +64,12 @@ class Run:
         """A run on the same inputs of a graph that shares values with this one, which it need not compute."""
         run = Run(graph, self.feeds)
         run._kept, run.kept_bytes = self._kept.copy(), self.kept_bytes
+        run.sizes = self.sizes | run.sizes
         return run
 
     def shape(self, value: Value) -> tuple[int, ...]:
+        if not self.sizes.keys() >= symbols_in(value.shape):
+            return self[value].shape  # Computing it binds the sizes that come from data.
         return tuple(resolve(extent, self.sizes) for extent in value.shape)
 
     def __getitem__(self, value: Value) -> Data:
@@ -87,6 +87,8 @@ class Run:
     def look_ahead(self) -> None:
         """Compute the whole graph now if all of it can be kept, so that later questions are quick."""
         made = [value for node in self.graph.nodes for value in node.outputs]
+        if self.graph.data_sizes:
+            return  # How much there is to keep is known only afterwards.
         if sum(math.prod(self.shape(value)) * value.dtype.bytes for value in made) <= KEPT_BYTES:
             with suppress(RunError):  # It is raised again for a tensor that depends on the failure.
                 for _ in self.results():

@@ -8,8 +8,7 @@ from ynncore.evaluate.arrays import evaluate_arrays
 from ynncore.graph.instantiate import instantiate
 from ynncore.graph.node import Node, Value, constant
 from ynncore.graph.operator import Composite, Primitive
-from ynncore.ir.expr import Symbol
-from ynncore.ir.stage import Constant, stages_of
+from ynncore.ir.stage import Constant
 from ynncore.ops.movement.densify import Densify
 from ynncore.ops.pointwise.elementwise import Convert
 from ynncore.ops.quantized.convert import Dequantize
@@ -23,7 +22,7 @@ _SMALL_BYTES = 1024
 @rule(Primitive, Composite, merges=False)
 def fold_constants(node: Node) -> Outcome:
     """f(constants) -> constant"""
-    if any(value.data is None for value in node.inputs):
+    if not node.signature.is_foldable or any(value.data is None for value in node.inputs):
         return None
 
     def refuse(reason: str) -> Obstacle:
@@ -42,7 +41,7 @@ def fold_constants(node: Node) -> Outcome:
         return refuse(f"{given:,} bytes of constants would grow to {made:,}")
     sources = [Constant.of("operand", value.data) for value in node.inputs if value.data is not None]
     arrays = instantiate(node, sources)
-    if any(isinstance(free, Symbol) for stage in stages_of(arrays) for free in stage.body.free):
+    if node.signature.symbols:
         return refuse("it depends on a size that is known only at reshape")
     results = evaluate_arrays(arrays, {source: source.data for source in sources}, {})
     return tuple(

@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import math
-import os
 import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ynncore.errors import ArgumentError, RunError
-from ynncore.graph.limits import within_memory
+from ynncore.graph.limits import check_memory, within_memory
 from ynncore.ir.types import Data
 from ynncore.runtime.memory.plan import ALIGNMENT
 
-DEFAULT_LIMIT_GIB = 32
-_LIMIT_VARIABLE = "YNNVIZ_MEMORY_LIMIT_GIB"
 HUGE_PAGE = 2 << 20
 _SPARES = 2
 """A loop such as `y = rt.run(...)` still holds one result while the next is made."""
@@ -30,25 +26,12 @@ def address_of(array: Data) -> int:
     return int(array.ctypes.data)
 
 
-def check_limit(size: int, purpose: str) -> None:
-    text = os.environ.get(_LIMIT_VARIABLE) or str(DEFAULT_LIMIT_GIB)
-    try:
-        limit = float(text)
-    except ValueError:
-        raise ArgumentError(f"{_LIMIT_VARIABLE} is {text!r}, but must be a number, such as 64.") from None
-    if size > min(limit * 2**30, sys.maxsize // 2):
-        raise RunError(
-            f"{purpose} would take {size:,} bytes, and the limit is {limit:g} GiB. "
-            f"Use smaller sizes, or raise {_LIMIT_VARIABLE}."
-        )
-
-
 def allocate(size: int, purpose: str) -> Data:
     """Uninitialized, aligned bytes, with one whole vector readable after them.
 
     NumPy asks for huge pages from 4 MiB up. A block that can fill one starts where one does.
     """
-    check_limit(size, purpose)
+    check_memory(size, purpose)
     alignment = HUGE_PAGE if size >= HUGE_PAGE else ALIGNMENT
     with within_memory(purpose):
         memory = np.empty(size + alignment + ALIGNMENT, np.uint8)
@@ -61,13 +44,13 @@ def typed(memory: Data, shape: Sequence[int], dtype: np.dtype[Any], offset: int 
 
 
 class Recycler:
-    """Gives one output's arrays, reusing memory that nothing refers to any more, to spare page faults.
+    """Gives one tensor's arrays, reusing memory that nothing refers to any more, to spare page faults.
 
     Every view of an array refers to the array that owns the memory, so the owner's count tells.
     """
 
-    def __init__(self, name: str) -> None:
-        self._purpose = f"output '{name}'"
+    def __init__(self, purpose: str) -> None:
+        self._purpose = purpose
         self._spares: list[tuple[Data, int]] = []
 
     def take(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Data:

@@ -2,9 +2,9 @@
 
 Only a process with an empty cache imports this module, and numba with it.
 
-The calling thread leads. It gives each seat a range of tickets, works, and waits until every ticket is
-done, so a step ends with any number of workers awake. A worker reads nothing outside the pool until it
-holds a ticket, and the leader cannot move on while it does.
+The calling thread leads. It puts a range of tasks into each thread's queue, works, and waits until every
+task is done, so a step ends with any number of workers awake. A worker reads nothing outside the pool until
+it holds a task, and the leader cannot move on while it does.
 """
 
 from __future__ import annotations
@@ -35,8 +35,8 @@ _BUSY_NS = 2_000_000
 """How long a worker waits for a step before it sleeps: between runs, and within one."""
 _PAUSE_NS = 30_000_000
 
-_SEAT_BYTES = t.LINE * t.WORD
-_SEATS_AT = t.SEATS * t.WORD
+_QUEUE_BYTES = t.LINE * t.WORD
+_QUEUES_AT = t.QUEUES * t.WORD
 _CONTEXT_BYTES = CONTEXT_SLOTS * t.WORD
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
@@ -76,26 +76,26 @@ def _run_tiles(job: int, step: int, thread: int, first: int, stop: int) -> None:
 
 @_native
 def _work(pool: int, thread: int) -> None:
-    """Take tickets from the thread's own seat and then from the others, a quarter of a range at a time."""
+    """Take tasks from the thread's own queue, then steal others', a quarter of a range at a time."""
     done, victim = 0, thread
     for _ in range(t.MAX_THREADS):
-        seat = pool + _SEATS_AT + victim * _SEAT_BYTES
-        # The width is read second, so it is that of any job whose ticket can still be had below `stop`.
-        stop = observe(seat, t.STOP)
+        queue = pool + _QUEUES_AT + victim * _QUEUE_BYTES
+        # The width is read second, so it is that of any job whose task can still be had below `stop`.
+        stop = observe(queue, t.STOP)
         width = observe(pool, t.JOB_WIDTH)
-        first = observe(seat, t.NEXT)
+        first = observe(queue, t.NEXT)
         while first < stop and thread < width:
             count = (stop - first + 3) >> 2
-            if replace(seat, t.NEXT, first, first + count):
+            if replace(queue, t.NEXT, first, first + count):
                 tile = first - get(pool, t.JOB_SHIFT)
                 _run_tiles(get(pool, t.JOB_CALL), get(pool, t.JOB_STEP), thread, tile, tile + count)
                 done += count
-            first = observe(seat, t.NEXT)
+            first = observe(queue, t.NEXT)
         victim = victim + 1 if victim + 1 < width else 0
         if victim == thread or thread >= width:
             break
     if done:
-        increase(pool, t.TICKETS_DONE, done)
+        increase(pool, t.TASKS_DONE, done)
 
 
 @_native
@@ -109,47 +109,47 @@ def _wait(pool: int, since: int) -> int:
 
 
 @_native
-def _serve(seat: int) -> None:
-    pool = get(seat, t.SEAT_POOL)
+def _serve(queue: int) -> None:
+    pool = get(queue, t.QUEUE_POOL)
     while get(pool, t.WORKERS):
-        seen = observe(seat, t.STOP)
-        _work(pool, get(seat, t.SEAT_NUMBER))
+        seen = observe(queue, t.STOP)
+        _work(pool, get(queue, t.QUEUE_THREAD))
         since = now(get(pool, t.CLOCK_FUNCTION))
-        while observe(seat, t.STOP) == seen:
+        while observe(queue, t.STOP) == seen:
             waited = _wait(pool, since)
             if waited > _BUSY_NS or (waited > _IDLE_NS and not get(pool, t.OWNED)):
-                exchange(seat, t.ASLEEP, 1)
+                exchange(queue, t.ASLEEP, 1)
                 # A leader that takes the flag releases the lock, and that release must be consumed.
-                if observe(seat, t.STOP) == seen or not exchange(seat, t.ASLEEP, 0):
-                    call(get(pool, t.BLOCK_FUNCTION), get(seat, t.LOCK), 1)
+                if observe(queue, t.STOP) == seen or not exchange(queue, t.ASLEEP, 0):
+                    call(get(pool, t.BLOCK_FUNCTION), get(queue, t.LOCK), 1)
                 break
 
 
 @_native
 def _share(pool: int, job: int, step: int, first: int, stop: int) -> None:
-    width, count, base = get(step, t.STEP_WIDTH), stop - first, get(pool, t.TICKETS_DONE)
+    width, count, base = get(step, t.STEP_WIDTH), stop - first, get(pool, t.TASKS_DONE)
     put(pool, t.JOB_CALL, job)
     put(pool, t.JOB_STEP, step)
     put(pool, t.JOB_WIDTH, width)
     put(pool, t.JOB_SHIFT, base - first)
     for thread in range(width):
-        seat = pool + _SEATS_AT + thread * _SEAT_BYTES
-        put(seat, t.NEXT, base + (count * thread + width - 1) // width)
-        exchange(seat, t.STOP, base + (count * (thread + 1) + width - 1) // width)
-        if observe(seat, t.ASLEEP) and exchange(seat, t.ASLEEP, 0):
-            call(get(pool, t.WAKE_FUNCTION), get(seat, t.LOCK), 0)
+        queue = pool + _QUEUES_AT + thread * _QUEUE_BYTES
+        put(queue, t.NEXT, base + (count * thread + width - 1) // width)
+        exchange(queue, t.STOP, base + (count * (thread + 1) + width - 1) // width)
+        if observe(queue, t.ASLEEP) and exchange(queue, t.ASLEEP, 0):
+            call(get(pool, t.WAKE_FUNCTION), get(queue, t.LOCK), 0)
     _work(pool, numba.int64(0))
     since = now(get(pool, t.CLOCK_FUNCTION))
-    while observe(pool, t.TICKETS_DONE) != base + count:
+    while observe(pool, t.TASKS_DONE) != base + count:
         _wait(pool, since)
 
 
 @_native
-def _collect_message(job: int) -> int:
+def _collect_failure(job: int) -> int:
     plan, message = get(job, t.PLAN), 0
     for thread in range(get(plan, t.WIDTH)):
         message = exchange(get(plan, t.CONTEXTS) + thread * _CONTEXT_BYTES, STATUS, 0) or message
-    put(job, t.MESSAGE, message)
+    put(job, t.FAILED_CHECK, message)
     return message
 
 
@@ -169,7 +169,7 @@ def _walk(job: int, has_pool: bool) -> int:
             _share(pool, job, step, first, stop)
         elif first < stop:
             _run_tiles(job, step, numba.int64(0), first, stop)
-        if get(step, t.CAN_FAIL) and _collect_message(job):
+        if get(step, t.CAN_FAIL) and _collect_failure(job):
             return t.FAILED
         put(job, t.AT_TILE, stop if stop < tiles else 0)
         put(job, t.AT_STEP, get(job, t.AT_STEP) + (stop == tiles))

@@ -14,7 +14,7 @@ from ynncore.errors import UnsupportedError
 from ynncore.runtime.native import tables as t
 from ynncore.runtime.native.driver_build import driver
 
-_WORDS = t.SEATS + t.MAX_THREADS * t.LINE
+_WORDS = t.QUEUES + t.MAX_THREADS * t.LINE
 
 
 def _address(function: Any) -> int:
@@ -43,7 +43,7 @@ class ThreadPool:
 
     def _empty(self) -> None:
         ctypes.memset(self.address, 0, _WORDS * t.WORD)
-        self._hiring = threading.Lock()
+        self._starting = threading.Lock()
         self._words[t.CLOCK_FUNCTION] = self.clock
         if sys.platform == "win32":
             self._words[t.YIELD_FUNCTION] = _address(ctypes.windll.kernel32.SwitchToThread)
@@ -56,19 +56,19 @@ class ThreadPool:
     def workers(self) -> int:
         return int(self._words[t.WORKERS])
 
-    def hire(self, workers: int) -> None:
+    def start_workers(self, workers: int) -> None:
         """Start threads until there are that many."""
-        with self._hiring:
+        with self._starting:
             for number in range(self.workers + 1, workers + 1):
-                seat = t.SEATS + number * t.LINE
+                queue = t.QUEUES + number * t.LINE
                 lock = _python("PyThread_allocate_lock")()
                 _python("PyThread_acquire_lock", ctypes.c_int64, ctypes.c_int)(lock, 1)
-                self._words[seat + t.LOCK] = lock
-                self._words[seat + t.SEAT_POOL] = self.address
-                self._words[seat + t.SEAT_NUMBER] = number
-                # Counted first: an interrupt may then leave a seat empty, but never two threads in one.
+                self._words[queue + t.LOCK] = lock
+                self._words[queue + t.QUEUE_POOL] = self.address
+                self._words[queue + t.QUEUE_THREAD] = number
+                # Counted first: an interrupt may then leave a queue unserved, but never two threads on one.
                 self._words[t.WORKERS] = number
-                request = ctypes.c_void_p(self.address + seat * t.WORD), t.SERVE
+                request = ctypes.c_void_p(self.address + queue * t.WORD), t.SERVE
                 try:
                     threading.Thread(
                         target=self.drive, args=request, name=f"ynnviz-{number}", daemon=True

@@ -15,7 +15,7 @@ FINISHED, PAUSED, FAILED, NEEDS_PYTHON, NEEDS_WORKERS = range(5)
 """Why the driver returned."""
 
 # A call: one plan on particular arrays. `ARRAYS` onward are the addresses of NumPy's array objects.
-PLAN, POOL, WORKSPACE, RECORDS, AT_STEP, AT_TILE, MESSAGE, ARRAYS = range(8)
+PLAN, POOL, WORKSPACE, RECORDS, AT_STEP, AT_TILE, FAILED_CHECK, ARRAYS = range(8)
 DATA_FIELD: Final = object.__basicsize__ // WORD
 """Where a NumPy array object keeps its data's address: `PyArray_DATA`, which is part of NumPy's ABI."""
 
@@ -36,12 +36,12 @@ FIRST_NS, LAST_NS, TILES_RUN, STAGE_NS = range(4)
 # A step that has a log also gets one entry there for each tile.
 TILE_THREAD, TILE_START_NS, TILE_END_NS, ENTRY_WORDS = range(4)
 
-# The pool. Tiles are handed out as tickets, whose numbers only ever increase.
+# The pool. Each tile is handed out as a task, and their numbers only ever increase.
 CLOCK_FUNCTION, YIELD_FUNCTION, BLOCK_FUNCTION, WAKE_FUNCTION, WORKERS = range(5)
 OWNED = LINE
 JOB_CALL, JOB_STEP, JOB_WIDTH, JOB_SHIFT = range(2 * LINE, 2 * LINE + 4)
-TICKETS_DONE = 3 * LINE
-SEATS = 4 * LINE
+TASKS_DONE = 3 * LINE
+QUEUES = 4 * LINE
 
-# A seat: one thread's own range of tickets, and the lock on which it sleeps.
-NEXT, STOP, ASLEEP, LOCK, SEAT_POOL, SEAT_NUMBER = range(6)
+# A queue: one thread's own range of tasks, and the lock on which it sleeps.
+NEXT, STOP, ASLEEP, LOCK, QUEUE_POOL, QUEUE_THREAD = range(6)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ynncore.runtime.memory.allocation import round_up
+from ynncore.counts import round_up
 from ynncore.runtime.native import tables as t
 
 _MOST_LOGGED_TILES = 128

@@ -1,0 +1,1 @@
+"""Branches and loops. `operators` has what they mean, and `building` makes their nodes from values."""
