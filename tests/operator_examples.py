@@ -13,21 +13,28 @@ from ynncore.ops.dynamic.suppression import NonMaxSuppression
 from ynncore.ops.movement import indexing, layout, scatter, selection, shaping
 from ynncore.ops.movement.densify import Densify
 from ynncore.ops.movement.sources import Iota, Sizes
-from ynncore.ops.pointwise import activations
-from ynncore.ops.pointwise.elementwise import Clamp, Convert, Math, Where
+from ynncore.ops.pointwise import activations, trigonometric
+from ynncore.ops.pointwise.elementwise import Clamp, Convert, Math, Reinterpret, Where
 from ynncore.ops.products.contraction import Dot, Reduction
 from ynncore.ops.products.convolution import Conv
 from ynncore.ops.products.deconvolution import Deconv
+from ynncore.ops.products.deformable import DeformConv
+from ynncore.ops.products.determinant import Det
 from ynncore.ops.products.einsum import Diagonal, Einsum
 from ynncore.ops.products.linear import Dense, Matmul
 from ynncore.ops.products.sparse import SparseConv, SparseDot
 from ynncore.ops.quantized import blocks, convert, dynamic, products, rounding
+from ynncore.ops.quantized.packed import DequantizePacked
 from ynncore.ops.quantized.wrapper import Quantized
 from ynncore.ops.sequences.recurrent import Gru, Lstm, Rnn
-from ynncore.ops.spatial.pooling import ArgmaxPool, AveragePool, MaxPool, Unpool
+from ynncore.ops.sequences.spectra import Dft, MelWeightMatrix, Stft
+from ynncore.ops.spatial.folding import Col2Im
+from ynncore.ops.spatial.pooling import ArgmaxPool, AveragePool, LpPool, MaxPool, Unpool
+from ynncore.ops.spatial.regions import MaxRoiPool, RoiAlign
 from ynncore.ops.spatial.resize import Resample, Resize
-from ynncore.ops.statistics import channel_norms, reductions
-from ynncore.ops.statistics.normalization import BatchNorm, LayerNorm, LogSoftmax, RmsNorm, Softmax
+from ynncore.ops.spatial.sampling import DeformedWindows, GridSample
+from ynncore.ops.statistics import channel_norms, random, reductions
+from ynncore.ops.statistics.normalization import BatchNorm, Hardmax, LayerNorm, LogSoftmax, RmsNorm, Softmax
 from ynncore.ops.transformer.attention import Attention
 from ynncore.ops.transformer.rope import Rope
 
@@ -95,6 +102,15 @@ FAMILIES = {
         (activations.RoundToBf16(), VECTOR),
         (activations.IsNan(), VECTOR),
         (activations.IsInf(), VECTOR),
+        (trigonometric.Asin(), VECTOR),
+        (trigonometric.Acos(), VECTOR),
+        (trigonometric.Atan(), VECTOR),
+        (trigonometric.Sinh(), VECTOR),
+        (trigonometric.Cosh(), VECTOR),
+        (trigonometric.Asinh(), VECTOR),
+        (trigonometric.Acosh(), VECTOR),
+        (trigonometric.Atanh(), VECTOR),
+        (Reinterpret(DType.I32), VECTOR),
     ],
     "Products": [
         (Dot(("m", "k"), ("k", "n"), ("m", "n")), "f32[M,K] f32[K,N]"),
@@ -103,6 +119,8 @@ FAMILIES = {
         (Conv(*STEPS, "same"), f"{PICTURES} f32[4,3,3,8] f32[4]"),
         (Deconv(*STEPS, "same"), f"{PICTURES} f32[4,4,4,8] f32[4]"),
         (Einsum("bik,bjk->bij"), "f32[B,I,K] f32[B,J,K]"),
+        (DeformConv(*STEPS), "f32[N,8,5,5] f32[4,8,3,3] f32[N,18,2,2]"),
+        (Det(), "f32[N,2,2]"),
         (Attention(), "f32[N,2,S,8] f32[N,2,T,8] f32[N,2,T,4]"),
         (SparseDot(), f"f32[N,P,8] {SPARSE_ROWS}"),
         (SparseConv(), f"{PICTURES} {SPARSE_ROWS}"),
@@ -111,6 +129,10 @@ FAMILIES = {
         (Rnn(), "f32[T,N,C] f32[1,2,C] f32[1,2,2]"),
         (Gru(), "f32[T,N,C] f32[1,6,C] f32[1,6,2]"),
         (Lstm(), "f32[T,N,C] f32[1,8,C] f32[1,8,2]"),
+        (Dft(), "f32[N,8,2]"),
+        (Stft(8, 4), "f32[N,20,1] f32[8]"),
+        (MelWeightMatrix(4, 16), "f32[] f32[] f32[]"),
+        (indexing.ReverseSequence(), "f32[T,N] i64[N]"),
     ],
     "Pooling and resizing": [
         (MaxPool(*STEPS, window=(3, 3)), PICTURES),
@@ -119,6 +141,12 @@ FAMILIES = {
         (Unpool((2,), (2,), (2 * W,)), "f32[1,W,8] i64[1,W,8]"),
         (Resize((1, 2), (2 * H, 2 * W)), PICTURES),
         (Resample(0, 8), "f32[4]"),
+        (LpPool(*STEPS, window=(3, 3)), PICTURES),
+        (GridSample(), "f32[N,C,W] f32[N,P,1]"),
+        (DeformedWindows((3,), (1,), (1,), (0,)), "f32[N,C,8] f32[N,3,6]"),
+        (RoiAlign((2, 2), samples=1), "f32[N,C,H,W] f32[K,4] i64[K]"),
+        (MaxRoiPool((2, 2)), "f32[N,C,H,W] f32[K,5]"),
+        (Col2Im((5,), (3,), (2,), (1,), ((0, 0),)), "f32[N,6,2]"),
     ],
     "Reductions": [
         *((Reduction(op, (1,)), MATRIX) for op in (Op.ADD, Op.MUL, Op.MIN, Op.MAX)),
@@ -129,10 +157,12 @@ FAMILIES = {
         (reductions.MinMax((1,)), MATRIX),
         *((reductions.ArgReduction(op, (1,)), MATRIX) for op in (Op.MIN, Op.MAX)),
         (reductions.Cumsum(1), MATRIX),
+        (reductions.Cumprod(1), MATRIX),
     ],
     "Normalization and embedding": [
         (Softmax(), MATRIX),
         (LogSoftmax(), MATRIX),
+        (Hardmax(), MATRIX),
         (LayerNorm(), "f32[N,C] f32[C] f32[C]"),
         (RmsNorm(), "f32[N,C] f32[C]"),
         (BatchNorm(), "f32[N,C] f32[C] f32[C] f32[C] f32[C]"),
@@ -171,6 +201,7 @@ FAMILIES = {
         (scatter.DynamicSlice((3,)), "f32[100] i64[1]"),
         (Iota((N, 3)), ""),
         (Sizes((N, 3)), ""),
+        (selection.OneHot(5), "f32[N] f32[2]"),
     ],
     "Writing into tensors": [
         (scatter.ScatterElements(1), "f32[N,100] i64[N,K] f32[N,K]"),
@@ -178,6 +209,11 @@ FAMILIES = {
         (scatter.TensorScatter(), "f32[N,100,C] f32[N,2,C] i64[N]"),
         (scatter.UpdateSlice((1,), (2,)), "f32[8] f32[3]"),
         (scatter.DynamicUpdateSlice(), "f32[100] f32[3] i64[1]"),
+    ],
+    "Random numbers": [
+        (random.RandomUniform((N,), 7), ""),
+        (random.RandomNormal((N,), 7), ""),
+        (random.Multinomial(4, 7), MATRIX),
     ],
     "Quantization": [
         (convert.Quantize(SCALES), VECTOR),
@@ -215,5 +251,6 @@ FAMILIES = {
     "From files": [
         (Bundle("bundle", Body.of([ROWS], [Reduction(Op.ADD, (1,))(Math(Op.ABS)(ROWS))])), MATRIX),
         (Densify(), "f32[4,8]"),
+        (DequantizePacked("q8_0", (32,)), "u8[34]"),
     ],
 }

@@ -48,14 +48,10 @@ def test_the_graphs_draw_on_every_type_and_on_the_builder_s_operators():
     ]
     listed = {type(operator).__name__ for examples in families for operator, _ in examples}
     only_inside_others = {"Dot", "Resample", "SparseDot", "SparseConv", "Diagonal"}
-    only_inside_others |= {"ScatterElements", "ScatterNd", "TensorScatter", "UpdateSlice"}
-    only_inside_others |= {
-        "DynamicSlice",
-        "DynamicUpdateSlice",
-        "Rnn",
-        "Gru",
-        "Lstm",
-        "ThresholdedRelu",
-        "ScaledTanh",
-    }
-    assert listed - drawn - only_inside_others == set()
+    only_in_files = {"ScatterNd", "TensorScatter", "UpdateSlice", "DynamicSlice", "DynamicUpdateSlice", "Rnn"}
+    only_in_files |= {"Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh", "Reinterpret"}
+    only_in_files |= {"ThresholdedRelu", "ScaledTanh", "Hardmax", "Cumprod", "OneHot", "ReverseSequence"}
+    only_in_files |= {"DeformConv", "DeformedWindows", "RoiAlign", "MaxRoiPool", "LpPool", "Col2Im", "Det"}
+    only_in_files |= {"Dft", "Stft", "MelWeightMatrix", "RandomUniform", "RandomNormal", "Multinomial"}
+    only_in_files |= {"ScatterElements", "Gru", "Lstm", "GridSample"}
+    assert listed - drawn - only_inside_others - only_in_files == set()

@@ -43,6 +43,12 @@ def check_memory(size: int, purpose: str) -> None:
         )
 
 
+MAX_BIN_SAMPLES = 4096
+"""Along one side of one bin of a region of interest. Their number may come from the data."""
+MAX_DETERMINANT_ROWS = 1024
+"""Each row is two more stages."""
+
+
 def check_shape(subject: str, shape: Sequence[Dim]) -> None:
     if len(shape) > MAX_RANK:
         raise ShapeError(f"{subject} has {len(shape)} axes, and the limit is {MAX_RANK}.")

@@ -21,6 +21,7 @@ from ynncore.ir.expr import (
     Guard,
     Op,
     Operand,
+    Previous,
     Reduce,
     Reducer,
     Select,
@@ -218,6 +219,11 @@ def checked(index: Expr, extent: Dim, complaint: str) -> Expr:
     if all_of((index >= 0, index < extent)) is const(True, DType.BOOL):
         return index
     return Checked(index, const(extent), complaint)
+
+
+def previous(along: Expr, initial: Expr, at: Sequence[Expr] = ()) -> Expr:
+    """A scan's element one step back. An axis of size 1 comes as the constant 0, and has only the start."""
+    return Previous(along, initial, tuple(at)) if isinstance(along, Var) else initial
 
 
 def make_reducer(

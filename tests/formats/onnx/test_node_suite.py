@@ -1,4 +1,4 @@
-"""ONNX's own single-node tests, for every imported operator on the common types."""
+"""ONNX's own single-node tests, for every operator of the default domain on the common types."""
 
 import warnings
 from pathlib import Path
@@ -16,7 +16,21 @@ TYPES = {"BOOL", "FLOAT16", "FLOAT", "DOUBLE"} | {
     f"{u}INT{bits}" for u in ("", "U") for bits in (8, 16, 32, 64)
 }
 SHAPE_LIKE = {"shape", "axes", "axis", "starts", "ends", "steps", "pads", "split", "repeats", "output_shape"}
-SHAPE_LIKE |= {"roi", "scales", "sizes", "start", "limit", "delta"}
+SHAPE_LIKE |= {
+    "roi",
+    "scales",
+    "sizes",
+    "start",
+    "limit",
+    "delta",
+    "size",
+    "depth",
+    "dft_length",
+    "num_mel_bins",
+}
+SHAPE_LIKE |= {"image_shape", "block_shape", "frame_step", "frame_length"}
+NOT_COUNTED = {"NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss", "Bernoulli"}
+NOT_COUNTED |= {"TfIdfVectorizer", "ImageDecoder"}
 KNOWN_FAILURES = {
     "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "counts the overhang",
 }
@@ -25,7 +39,7 @@ KNOWN_FAILURES = {
 def is_counted(case):
     graph = case.model.graph
     types = {TensorProto.DataType.Name(v.type.tensor_type.elem_type) for v in (*graph.input, *graph.output)}
-    single = len(graph.node) == 1 and graph.node[0].op_type in CONVERTERS
+    single = len(graph.node) == 1 and not graph.node[0].domain and graph.node[0].op_type not in NOT_COUNTED
     return single and types <= TYPES and "training" not in case.name
 
 

@@ -81,6 +81,10 @@ class NodeArguments:
     def x(self) -> Value:
         return self.inputs[0]
 
+    @property
+    def output_names(self) -> Sequence[str]:
+        return self._step.outputs
+
     def operand(self, name: str) -> Value | None:
         return self._operands.get(name)
 

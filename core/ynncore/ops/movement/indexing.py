@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal, assert_never
+from typing import Literal, TypeAlias, assert_never
 
 from ynncore.errors import DTypeError, ShapeError
 from ynncore.graph.checks import require
@@ -11,8 +11,17 @@ from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr, Read
 from ynncore.ir.stage import Array, Stage, compute
 from ynncore.ir.types import INDEX
-from ynncore.ops.common.axes import normalize_axis, same_size, show_shape
+from ynncore.ops.common.axes import normalize_axes, normalize_axis, same_size, show_shape
 from ynncore.ops.movement.layout import Movement, padded_shape
+
+Border: TypeAlias = Literal["edge", "reflect", "symmetric", "wrap"]
+
+
+def length_from_data(element: Expr, steps: Dim) -> Expr:
+    """How many of `steps` a sequence really has. Any other number fails the run."""
+    return build.checked(
+        element, steps + 1, f"a sequence's length is negative, or more than the {steps} steps."
+    )
 
 
 def index_from_data(element: Expr, extent: Dim) -> Expr:
@@ -81,7 +90,7 @@ class BorderPad(Movement):
     """x padded with its own cells, by the modes of `numpy.pad`. Negative amounts crop."""
 
     amounts: tuple[tuple[Dim, Dim], ...]
-    mode: Literal["edge", "reflect", "symmetric", "wrap"]
+    mode: Border
 
     def define(self, *inputs: Array) -> Stage:
         (x,) = inputs
@@ -92,20 +101,47 @@ class BorderPad(Movement):
 
         def element(*indices: Expr) -> Expr:
             cells = zip(indices, self.amounts, x.shape, strict=True)
-            return x.stored(i if pair == (0, 0) else self._inside(i - pair[0], n) for i, pair, n in cells)
+            return x.stored(
+                i if pair == (0, 0) else inside_border(i - pair[0], n, self.mode) for i, pair, n in cells
+            )
 
         return compute("border_pad", shape, element)
 
-    def _inside(self, index: Expr, size: Dim) -> Expr:
-        match self.mode:
-            case "edge":
-                return build.clamp(index, 0, size - 1)
-            case "wrap":
-                return index % size
-            case "reflect" | "symmetric":
-                repeated = int(self.mode == "symmetric")
-                period = build.maximum(2 * (size - 1 + repeated), 1)
-                phase = index % period
-                return build.clamp(build.minimum(phase, period - repeated - phase), 0, size - 1)
-            case _:
-                assert_never(self.mode)
+
+def inside_border(index: Expr, size: Dim, border: Border) -> Expr:
+    """The cell of an axis that stands for an index, which may lie beyond either end."""
+    match border:
+        case "edge":
+            return build.clamp(index, 0, size - 1)
+        case "wrap":
+            return index % size
+        case "reflect" | "symmetric":
+            repeated = 1 if border == "symmetric" else 0
+            period = build.maximum(2 * (size - 1 + repeated), 1)
+            phase = index % period
+            return build.clamp(build.minimum(phase, period - repeated - phase), 0, size - 1)
+        case _:
+            assert_never(border)
+
+
+@dataclass(frozen=True)
+class ReverseSequence(Movement):
+    """x with the first lengths[n] steps of each batch entry n in reverse order"""
+
+    time_axis: int = 0
+    batch_axis: int = 1
+
+    def define(self, *inputs: Array) -> Stage:
+        x, lengths = inputs
+        time, batch = normalize_axes((self.time_axis, self.batch_axis), x.rank)
+        if not lengths.dtype.is_integer:
+            raise DTypeError(f"lengths must be integers, not {lengths.dtype}. Convert them first.")
+        message = f"lengths {show_shape(lengths.shape)} must have one entry for each of the {x.shape[batch]}."
+        require(lengths.rank == 1 and build.equal(lengths.shape[0], x.shape[batch]), message)
+
+        def element(*at: Expr) -> Expr:
+            length = length_from_data(lengths[at[batch]], x.shape[time])
+            step = build.select(at[time] < length, length - 1 - at[time], at[time])
+            return Read(x, (*at[:time], step, *at[time + 1 :]))
+
+        return compute("reverse_sequence", x.shape, element)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ynncore.errors import ShapeError
 from ynncore.graph.checks import require
+from ynncore.graph.operator import Primitive
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr, Read
 from ynncore.ir.stage import Array, Stage, compute
@@ -81,3 +82,28 @@ class Trilu(Movement):
             return build.select(distance >= diagonal if self.upper else distance <= diagonal, x.stored(at), 0)
 
         return compute("trilu", x.shape, element)
+
+
+@dataclass(frozen=True)
+class OneHot(Primitive):
+    """y[a, k, b] = values[1] if k is x[a, b], else values[0], along a new `axis` of size `depth`
+
+    A negative index counts from the end, and one out of range chooses nothing.
+    """
+
+    depth: Dim
+    axis: int = -1
+
+    def define(self, *inputs: Array) -> Stage:
+        x, values = inputs
+        axis = normalize_axis(self.axis, x.rank + 1)
+        require(values.shape == (2,), f"values {show_shape(values.shape)} must be the pair (off, on).")
+
+        def element(*at: Expr) -> Expr:
+            index = build.cast(x[(*at[:axis], *at[axis + 1 :])], DType.I64)
+            if x.dtype.is_signed:
+                index = build.select(index < 0, index + build.cast(self.depth, DType.I64), index)
+            is_on = build.equal(index, build.cast(at[axis], DType.I64))
+            return build.select(is_on, values.stored([1]), values.stored([0]))
+
+        return compute("one_hot", (*x.shape[:axis], self.depth, *x.shape[axis:]), element)

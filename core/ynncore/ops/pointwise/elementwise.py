@@ -90,3 +90,23 @@ class Where(Elementwise):
 
     def formula(self, *operands: Expr) -> Expr:
         return build.select(operands[0], operands[1], operands[2])
+
+
+@dataclass(frozen=True)
+class Reinterpret(Primitive):
+    """x's bits as another type of the same width. A bool is the byte 0 or 1."""
+
+    dtype: DType
+
+    def define(self, *inputs: Array) -> Stage:
+        (x,) = inputs
+        if x.dtype.bits != self.dtype.bits:
+            raise DTypeError(f"{x.dtype} and {self.dtype} differ in width. Convert the values instead.")
+
+        def element(*indices: Expr) -> Expr:
+            value = build.cast(x.stored(indices), DType.U8 if x.dtype is DType.BOOL else x.dtype)
+            bits_type = DType.U8 if self.dtype is DType.BOOL else self.dtype
+            # Between integers, wrapping keeps the bits.
+            return build.bitcast(value, bits_type) if value.dtype.is_float or bits_type.is_float else value
+
+        return compute("reinterpret", x.shape, element, self.dtype)

@@ -15,9 +15,10 @@ from ynncore.errors import ArgumentError, DTypeError
 from ynncore.graph.checks import require
 from ynncore.graph.operator import Primitive
 from ynncore.ir import build
-from ynncore.ir.expr import Dim, Expr, Op, Previous, Var
+from ynncore.ir.expr import Dim, Expr, Op
 from ynncore.ir.stage import Array, Stage, compute
 from ynncore.ops.common.axes import same_size, show_shape
+from ynncore.ops.movement.indexing import length_from_data
 from ynncore.ops.pointwise.elementwise import Elementwise, Math
 from ynncore.text import quoted
 
@@ -118,7 +119,8 @@ class Recurrent(Primitive):
 
         inner = (layer.steps, self.directions)
         leading = (layer.batch, *inner) if self.batch_first else (*inner, layer.batch)
-        return compute(self.label, (*leading, layer.hidden), element, layer.x.dtype)
+        names = "ntdh" if self.batch_first else "tdnh"
+        return compute(self.label, (*leading, layer.hidden), element, layer.x.dtype, names)
 
     def _final(self, layer: LayerOperands, states: Array, name: str) -> Stage:
         def element(first: Expr, second: Expr, unit: Expr) -> Expr:
@@ -202,8 +204,7 @@ class LayerOperands:
     def length(self, entry: Expr) -> Expr:
         if "lengths" not in self.optional:
             return build.const(self.steps)
-        message = f"a sequence's length is negative, or more than the {self.steps} steps."
-        return build.checked(self.optional["lengths"][entry], self.steps + 1, message)
+        return length_from_data(self.optional["lengths"][entry], self.steps)
 
     def time_of(self, direction: Expr, number: Expr, entry: Expr) -> Expr:
         """The time that a direction reaches after `number` steps. The inverse is the same function."""
@@ -236,9 +237,7 @@ class CellStep:
         """A slot's value after the step before, by default for this unit."""
         unit = self.unit if unit is None else unit
         initial = self.layer.initial(self.layer.operator.slots[slot], self.direction, self.entry, unit)
-        if not isinstance(self.position, Var):
-            return initial
-        return Previous(self.position, initial, (self.direction, self.entry, build.const(slot), unit))
+        return build.previous(self.position, initial, (self.direction, self.entry, build.const(slot), unit))
 
     def from_input(self, gate: Dim) -> Expr:
         time = self.layer.time_of(self.direction, self.number, self.entry)

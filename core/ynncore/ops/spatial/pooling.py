@@ -21,7 +21,7 @@ from ynncore.ops.movement.layout import Broadcast
 from ynncore.ops.movement.sources import Iota, size_as
 from ynncore.ops.pointwise.elementwise import Math
 from ynncore.ops.products.contraction import Reduction
-from ynncore.ops.statistics.reductions import ArgReduction
+from ynncore.ops.statistics.reductions import ArgReduction, SumSquared
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,25 @@ class AveragePool(Pool):
             return size_as(build.product(self.window), dtype)
         ones = Broadcast(tuple(shape))(scalar(1, dtype))
         return Reduction(Op.ADD, self.cell_axes(x))(self.windows(ones, self.window, 0, tuple(uncounted)))
+
+
+@dataclass(frozen=True)
+class LpPool(Pool):
+    """y[n, p, c] = (Σ abs(x[n, p·stride + k·dilation, c])^order)^(1 / order)"""
+
+    order: float = 2
+
+    def steps(self, *inputs: Value) -> Value:
+        (x,) = inputs
+        return lp_norm(self.cells(x, 0), self.cell_axes(x), self.order)
+
+
+def lp_norm(x: Value, axes: tuple[int, ...], order: float, keepdims: bool = False) -> Value:
+    require(order > 0, f"the order of a norm must be positive, not {order}.")
+    if order == 2:
+        return Math(Op.SQRT)(SumSquared(axes, keepdims)(x))
+    powers = Math(Op.POW)(Math(Op.ABS)(x), scalar(order, x.dtype))
+    return Math(Op.POW)(Reduction(Op.ADD, axes, keepdims)(powers), scalar(1 / order, x.dtype))
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,17 @@ from dataclasses import dataclass
 
 from ynncore.graph.checks import require
 from ynncore.graph.node import Value, scalar
+from ynncore.graph.operator import Composite
 from ynncore.ir import build
 from ynncore.ir.expr import Op
 from ynncore.ops.common.axes import normalize_axis, require_broadcasts_to
 from ynncore.ops.common.precision import Widened
 from ynncore.ops.movement.layout import Reshape
+from ynncore.ops.movement.sources import Iota
 from ynncore.ops.pointwise.activations import Reciprocal, Rsqrt
-from ynncore.ops.pointwise.elementwise import Math
+from ynncore.ops.pointwise.elementwise import Convert, Math
 from ynncore.ops.products.contraction import Reduction
-from ynncore.ops.statistics.reductions import Mean, MeanSquared
+from ynncore.ops.statistics.reductions import ArgReduction, Mean, MeanSquared
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,19 @@ class LogSoftmax(Softmax):
         ties = Math(Op.SUB)(total(ones), scalar(1, ones.dtype))
         rest = Math(Op.ADD)(total(Math(Op.SUB)(powers, ones)), ties)
         return Math(Op.SUB)(shifted, Math(Op.LOG1P)(rest))
+
+
+@dataclass(frozen=True)
+class Hardmax(Composite):
+    """1 at the first maximum along `axis`, and 0 elsewhere"""
+
+    axis: int = -1
+
+    def decompose(self, *inputs: Value) -> Value:
+        (x,) = inputs
+        axis = normalize_axis(self.axis, x.rank)
+        positions = Iota((x.shape[axis], *(1,) * (x.rank - 1 - axis)))()
+        return Convert(x.dtype)(Math(Op.EQ)(positions, ArgReduction(Op.MAX, (axis,), True)(x)))
 
 
 def _inverse_root(x: Value, epsilon: float) -> Value:

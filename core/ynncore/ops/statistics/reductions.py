@@ -11,7 +11,7 @@ from ynncore.graph.checks import require
 from ynncore.graph.node import Value
 from ynncore.graph.operator import Composite, Primitive
 from ynncore.ir import build
-from ynncore.ir.expr import Expr, Op, Previous, Reducer, Var
+from ynncore.ir.expr import Expr, Op, Reducer
 from ynncore.ir.stage import Array, Stage, compute
 from ynncore.ir.types import DType
 from ynncore.ops.common.axes import flat_index, normalize_axes, normalize_axis, show_shape
@@ -142,20 +142,30 @@ class Cumsum(Primitive):
     exclusive: bool = False
     reverse: bool = False
 
+    op: ClassVar[Op] = Op.ADD
+
     def define(self, *inputs: Array) -> Stage:
         (x,) = inputs
         axis = normalize_axis(self.axis, x.rank)
-        size, zero = x.shape[axis], build.const(0, x.dtype.arithmetic)
+        size, reducer = x.shape[axis], build.primitive_reducer(self.op, x.dtype.arithmetic)
+        (start,) = reducer.identities
 
         def read(array: Array, indices: Sequence[Expr], place: Expr) -> Expr:
             return array[[*indices[:axis], size - 1 - place if self.reverse else place, *indices[axis + 1 :]]]
 
         def running(*indices: Expr) -> Expr:
             place = indices[axis] - int(self.exclusive)
-            before = Previous(along, zero) if isinstance(along := indices[axis], Var) else zero
-            return before + build.guard(place >= 0, read(x, indices, place), zero)
+            term = build.guard(place >= 0, read(x, indices, place), start)
+            return build.apply(self.op, build.previous(indices[axis], start), term)
 
-        sums = compute("running_sum", x.shape, running)
+        sums = compute(f"running_{reducer.name}", x.shape, running)
         if sums.dtype is x.dtype and not self.reverse:
             return sums
-        return compute("cumsum", x.shape, lambda *indices: read(sums, indices, indices[axis]), x.dtype)
+        return compute(self.label, x.shape, lambda *indices: read(sums, indices, indices[axis]), x.dtype)
+
+
+@dataclass(frozen=True)
+class Cumprod(Cumsum):
+    """y[i] = y[i − 1]·x[i] along `axis`; x[i − 1] if exclusive, and from the far end if reverse"""
+
+    op: ClassVar[Op] = Op.MUL

@@ -70,7 +70,9 @@ class TilingProblem:
         if workload.stage.reductions:
             sharing = [each for each in rows if self._shares(each, axis)]
             choices += [self._fused(each, is_vector=False) for each in sharing[-1:]]
-            choices += [(each,) for each in sharing[::-1][:2] or rows[-1:]]
+            # A recurrence's independent sequences are the only work that threads can share.
+            independent = [] if workload.stage.mixed_axes else rows[-1:]
+            choices += [(each,) for each in sharing[::-1][:2] or independent]
         tilings = (self._tiling(across, down) for down in dict.fromkeys(choices) if taken.isdisjoint(down))
 
         def score(tiling: Tiling) -> float:

@@ -15,8 +15,8 @@ from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
 from ynncore.ops.common.precision import converted
 from ynncore.ops.movement.layout import Reshape
-from ynncore.ops.pointwise import activations
-from ynncore.ops.pointwise.elementwise import Clamp, Convert, Math, Where
+from ynncore.ops.pointwise import activations, trigonometric
+from ynncore.ops.pointwise.elementwise import Clamp, Convert, Math, Reinterpret, Where
 from ynnviz.formats.onnx.call import NodeArguments, converts
 from ynnviz.formats.onnx.tensors import element_type
 
@@ -32,6 +32,14 @@ _PRIMITIVES |= {
 }
 
 _FORMULAS: dict[str, tuple[Callable[..., Operator], *tuple[str, ...]]] = {
+    "Acos": (trigonometric.Acos,),
+    "Acosh": (trigonometric.Acosh,),
+    "Asin": (trigonometric.Asin,),
+    "Asinh": (trigonometric.Asinh,),
+    "Atan": (trigonometric.Atan,),
+    "Atanh": (trigonometric.Atanh,),
+    "Cosh": (trigonometric.Cosh,),
+    "Sinh": (trigonometric.Sinh,),
     "Celu": (activations.Celu, "alpha"),
     "Elu": (activations.Elu, "alpha"),
     "HardSigmoid": (activations.HardSigmoid, "alpha", "beta"),
@@ -151,3 +159,8 @@ def cast(call: NodeArguments) -> Value:
     if x.dtype.is_float and dtype.is_integer and dtype.bits < 8:
         x = Convert(DType.I32)(x)  # ONNX keeps the low bits of a float that does not fit, where ours saturate
     return Convert(dtype)(x)
+
+
+@converts("BitCast")
+def bit_cast(call: NodeArguments) -> Value:
+    return Reinterpret(element_type(call.attribute("to")))(call.x)

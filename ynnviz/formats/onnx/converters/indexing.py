@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from ynncore.graph.checks import require
-from ynncore.graph.node import Value
+from ynncore.graph.node import Value, scalar
 from ynncore.ir import build
 from ynncore.ir.expr import Dim
 from ynncore.ops.common.axes import normalize_axes, normalize_axis, show_shape
 from ynncore.ops.common.slicing import from_end, span
-from ynncore.ops.movement.indexing import BorderPad, Gather
-from ynncore.ops.movement.layout import Concatenate, Pad, Slice
-from ynncore.ops.movement.selection import GatherElements, GatherNd, Trilu
+from ynncore.ops.movement.indexing import BorderPad, Gather, ReverseSequence
+from ynncore.ops.movement.layout import Broadcast, Concatenate, Pad, Slice
+from ynncore.ops.movement.selection import GatherElements, GatherNd, OneHot, Trilu
 from ynncore.ops.movement.shaping import Split
 from ynnviz.formats.onnx.call import NodeArguments, converts, outputs
+from ynnviz.formats.onnx.tensors import element_type
 
 _ENDLESS = 2**31 - 1
 """Exporters write "to the end" as the largest int32 or int64."""
@@ -97,3 +98,22 @@ def trilu(call: NodeArguments) -> Value:
     upper, k = bool(call.attribute("upper")), call.operand("k")
     diagonal = 0 if k is None else call.scalar(k)
     return Trilu(upper)(*call.inputs) if diagonal is None else Trilu(upper, diagonal)(call.x)
+
+
+@converts("EyeLike")
+def eye_like(call: NodeArguments) -> Value:
+    require(call.x.rank == 2, f"input {call.x} must be a matrix.")
+    code, diagonal = call.attribute("dtype"), call.attribute("k")
+    ones = Broadcast(call.x.shape)(scalar(1, call.x.dtype if code is None else element_type(code)))
+    return Trilu(True, diagonal)(Trilu(False, diagonal)(ones))
+
+
+@converts("OneHot")
+def one_hot(call: NodeArguments) -> Value:
+    (depth,) = call.sizes("depth")
+    return OneHot(depth, call.attribute("axis"))(call.x, call.inputs[2])
+
+
+@converts("ReverseSequence")
+def reverse_sequence(call: NodeArguments) -> Value:
+    return ReverseSequence(call.attribute("time_axis"), call.attribute("batch_axis"))(*call.inputs)

@@ -8,9 +8,11 @@ from ynncore.ir.types import DType
 from ynncore.ops.common.precision import converted
 from ynncore.ops.pointwise.elementwise import Math
 from ynncore.ops.products.convolution import Conv
+from ynncore.ops.products.determinant import Det
 from ynncore.ops.products.einsum import Einsum
 from ynncore.ops.products.linear import Dense, Matmul
 from ynncore.ops.quantized.dynamic import DequantizeLinear, DynamicQuantizeLinear, QuantizeLinear
+from ynncore.ops.quantized.packed import FORMATS, DequantizePacked
 from ynncore.ops.quantized.products import IntegerProduct, ScaledProduct
 from ynnviz.formats.onnx.call import NodeArguments, converts, outputs
 from ynnviz.formats.onnx.converters.windows import geometry
@@ -84,3 +86,16 @@ def dequantize_linear(call: NodeArguments) -> Value:
 @converts("DynamicQuantizeLinear")
 def dynamic_quantize_linear(call: NodeArguments) -> tuple[Value, ...]:
     return outputs(DynamicQuantizeLinear(), call.x)
+
+
+@converts("Det")
+def det(call: NodeArguments) -> Value:
+    return Det()(call.x)
+
+
+@converts("DequantizePacked")
+def dequantize_packed(call: NodeArguments) -> Value:
+    name = call.choice("format", *(f"gguf:{name}" for name in FORMATS)).removeprefix("gguf:")
+    return DequantizePacked(name, call.attribute("shape"), element_type(call.attribute("output_dtype")))(
+        call.x
+    )

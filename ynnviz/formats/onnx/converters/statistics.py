@@ -15,8 +15,8 @@ from ynncore.ops.pointwise.activations import Rsqrt
 from ynncore.ops.pointwise.elementwise import Math, Where
 from ynncore.ops.products.contraction import Reduction
 from ynncore.ops.statistics.channel_norms import GroupNorm, InstanceNorm, LocalResponseNorm, LpNormalize
-from ynncore.ops.statistics.normalization import BatchNorm, LayerNorm, LogSoftmax, RmsNorm, Softmax
-from ynncore.ops.statistics.reductions import ArgReduction, Cumsum, Mean, SumSquared, Variance
+from ynncore.ops.statistics.normalization import BatchNorm, Hardmax, LayerNorm, LogSoftmax, RmsNorm, Softmax
+from ynncore.ops.statistics.reductions import ArgReduction, Cumprod, Cumsum, Mean, SumSquared, Variance
 from ynnviz.formats.onnx.call import NodeArguments, converts
 from ynnviz.formats.onnx.converters.shapes import flattened
 from ynnviz.formats.onnx.tensors import element_type
@@ -74,16 +74,17 @@ def arg_reduce(call: NodeArguments) -> Value:
     return ArgReduction(Op[call.kind[3:].upper()], call.integers("axis"), keepdims, last)(call.x)
 
 
-@converts("CumSum")
+@converts("CumSum", "CumProd")
 def cumsum(call: NodeArguments) -> Value:
     (axis,) = call.integers("axis")
-    return Cumsum(axis, bool(call.attribute("exclusive")), bool(call.attribute("reverse")))(call.x)
+    operator = Cumsum if call.kind == "CumSum" else Cumprod
+    return operator(axis, bool(call.attribute("exclusive")), bool(call.attribute("reverse")))(call.x)
 
 
-@converts("Softmax", "LogSoftmax")
+@converts("Softmax", "LogSoftmax", "Hardmax")
 def softmax(call: NodeArguments) -> Value:
     """Before opset 13, it runs over all the axes from `axis` on."""
-    x, operator = call.x, Softmax if call.kind == "Softmax" else LogSoftmax
+    x, operator = call.x, {"Softmax": Softmax, "LogSoftmax": LogSoftmax, "Hardmax": Hardmax}[call.kind]
     axis = normalize_axis(call.attribute("axis"), x.rank)
     if call.opset >= 13 or set(x.shape[axis + 1 :]) <= {1}:
         return operator(-1 if axis == x.rank - 1 else axis)(x)
