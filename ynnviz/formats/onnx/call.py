@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from onnx import AttributeProto, defs, helper
+from onnx import AttributeProto, helper
 
 from ynncore.errors import FormatError, UnsupportedError
 from ynncore.graph.node import Node, Value
@@ -16,39 +15,9 @@ from ynncore.graph.operator import Operator
 from ynncore.ir.expr import Dim, Expr
 from ynncore.ir.types import Data
 from ynnviz.formats.onnx.folding import Folder, as_size
+from ynnviz.formats.onnx.schemas import schema_of, unsupported
 from ynnviz.formats.onnx.steps import FlatNode
 from ynnviz.formats.onnx.tensors import read_tensor
-
-
-@dataclass(frozen=True)
-class Schema:
-    """What one opset says of an operator."""
-
-    operands: tuple[str, ...]
-    required_operands: int
-    most_operands: int
-    attribute_types: dict[str, int]
-    required_attributes: frozenset[str]
-    defaults: dict[str, AttributeProto]
-
-
-@cache
-def schema_of(kind: str, opset: int, domain: str = "") -> Schema:
-    """An operator used before its first opset, as some optimizers write it, has its newest meaning."""
-    found = (
-        defs.get_schema(kind, opset, domain)
-        if defs.has(kind, opset, domain)
-        else defs.get_schema(kind, domain)
-    )
-    attributes = found.attributes.items()
-    return Schema(
-        tuple(operand.name for operand in found.inputs),
-        found.min_input,
-        found.max_input,
-        {name: attribute.type.value for name, attribute in attributes},  # type: ignore[attr-defined]
-        frozenset(name for name, attribute in attributes if attribute.required),
-        {name: attribute.default_value for name, attribute in attributes if attribute.default_value.name},
-    )
 
 
 class NodeArguments:
@@ -64,18 +33,9 @@ class NodeArguments:
         self.inputs = [value for value in operands if value is not None]
         self.input_shapes = folder.input_shapes
         self._step, self._folder, self._model_path = step, folder, model_path
-        self._schema = schema = schema_of(step.kind, min(step.opset, defs.onnx_opset_version()), step.domain)
-        self._operands = dict(zip(schema.operands, operands, strict=False))
-        least, most = schema.required_operands, schema.most_operands
-        if not least <= len(operands) <= most or None in operands[:least]:
-            raise FormatError(f"it has {len(self.inputs)} inputs, but takes {', '.join(schema.operands)}.")
-        for name in schema.required_attributes - step.attributes.keys():
-            raise FormatError(f"attribute '{name}' is missing.")
-        for name, attribute in step.attributes.items():
-            if name not in schema.attribute_types:
-                raise UnsupportedError(f"opset {step.opset} gives it no attribute '{name}'.")
-            if attribute.type != schema.attribute_types[name]:
-                raise FormatError(f"attribute '{name}' has the wrong type.")
+        self._schema = schema_of(step)
+        self._schema.check(step)
+        self._operands = dict(zip(self._schema.operands, operands, strict=False))
 
     @property
     def x(self) -> Value:
@@ -87,6 +47,38 @@ class NodeArguments:
 
     def operand(self, name: str) -> Value | None:
         return self._operands.get(name)
+
+    def required(self, name: str) -> Value:
+        """An operand that is optional in general, but not for this node."""
+        if (value := self.operand(name)) is None:
+            raise FormatError(f"input '{name}' is missing.")
+        return value
+
+    def refuse(self, *names: str) -> None:
+        """Insist that these operands are omitted, and these attributes are 0."""
+        for name in names:
+            if self.operand(name) is not None or self.attribute(name):
+                raise UnsupportedError(f"its '{name}' is not supported.")
+
+    def standard(self, kind: str, *operands: Value | None, opset: int = 21, **attributes: Any) -> list[Value]:
+        """The results of a standard operator, which has this node's attributes where the names agree.
+
+        `attributes` replace those, and None leaves one to its default.
+        """
+        inputs = tuple("" if value is None else f"operand{i}" for i, value in enumerate(operands))
+        step = replace(self._step, kind=kind, domain="", opset=opset, inputs=inputs)
+        if kind not in CONVERTERS:
+            raise unsupported(step)
+        own = {**self._schema.defaults, **self._step.attributes}
+        shared = {
+            name: own[name]
+            for name in schema_of(step).attribute_types.keys() & own.keys() - attributes.keys()
+        }
+        shared |= {name: helper.make_attribute(name, x) for name, x in attributes.items() if x is not None}
+        made = CONVERTERS[kind](
+            NodeArguments(replace(step, attributes=shared), operands, self._folder, self._model_path)
+        )
+        return [made] if isinstance(made, Value) else list(made)
 
     def wants(self, output: int) -> bool:
         return any(self._step.outputs[output : output + 1])

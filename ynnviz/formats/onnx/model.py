@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from onnx import ModelProto, SparseTensorProto, TensorProto, TypeProto, ValueInfoProto, defs
+from onnx import ModelProto, SparseTensorProto, TensorProto, TypeProto, ValueInfoProto
 
 from ynncore.errors import DTypeError, Error, FormatError, UnsupportedError
 from ynncore.graph.checks import Check, collecting
@@ -17,13 +17,16 @@ from ynncore.graph.node import Node, TensorType, Value, constant
 from ynncore.graph.operator import Unknown
 from ynncore.ir.expr import Dim
 from ynncore.ir.types import DType
-from ynncore.ops.common.bundle import as_one_node
+from ynncore.ops.common.bundle import Bundle, as_one_node
+from ynncore.ops.user.calls import Subgraph
 from ynncore.ops.user.registry import Implementation
 from ynnviz.formats.onnx.call import NodeArguments
+from ynnviz.formats.onnx.contrib import CONTRIBUTED
 from ynnviz.formats.onnx.converters import CONVERTERS
 from ynnviz.formats.onnx.definitions import defining_function
 from ynnviz.formats.onnx.folding import Folder
 from ynnviz.formats.onnx.metadata import read_metadata
+from ynnviz.formats.onnx.schemas import unsupported
 from ynnviz.formats.onnx.steps import FlatNode, function_steps, inline_functions, needed_steps
 from ynnviz.formats.onnx.tensors import element_type, read_tensor
 from ynnviz.formats.onnx.unknown import guess_output_types, input_shapes, stand_in, supplied
@@ -50,11 +53,6 @@ def import_onnx(
         return graph
     # Only the type of some node that cannot run was used, so the graph would run on a guess.
     return _OnnxImporter(model, path, kernels or {}, trust_guesses=False).graph(shapes, constants)
-
-
-def _unsupported(step: FlatNode) -> UnsupportedError:
-    domain = f" of domain '{step.domain}'" if step.domain else ""
-    return UnsupportedError(f"the ONNX operator {step.kind}{domain} is not supported.")
 
 
 class _OnnxImporter:
@@ -154,11 +152,10 @@ class _OnnxImporter:
 
     def _convert(self, step: FlatNode) -> Sequence[Value]:
         operands = [self.values[name] if name else None for name in step.inputs]
-        if not defs.has(step.kind, step.domain):
-            raise _unsupported(step)
-        convert = CONVERTERS.get(step.kind) if not step.domain else None
+        contributed = CONTRIBUTED.get((step.domain, step.kind))
+        convert = contributed or (None if step.domain else CONVERTERS.get(step.kind))
         if convert is None and step.captured:
-            raise _unsupported(step)
+            raise unsupported(step)
         call = NodeArguments(step, operands, self.folder, self.path)
         made = convert(call) if convert else self._expand(step, operands)
         results = [made] if isinstance(made, Value) else made
@@ -167,14 +164,16 @@ class _OnnxImporter:
         named = {name: value for name, value in zip(step.outputs, results, strict=False) if name}
         if all(value.data is not None for value in named.values()):
             return [replace(value, name=name) for name, value in named.items()]
-        node = as_one_node(step.kind, named, call.inputs, step.name or None)
+        node = as_one_node(
+            step.kind, named, call.inputs, step.name or None, Subgraph if contributed else Bundle
+        )
         folded = {value.name: value for value in self.folder.fold(node, call.inputs)}
         return [folded[name] for name in named]
 
     def _expand(self, step: FlatNode, operands: Sequence[Value | None]) -> list[Value]:
         """The results of the function by which ONNX defines the operator."""
         if (function := defining_function(step, operands)) is None:
-            raise _unsupported(step)
+            raise unsupported(step)
         inner = _OnnxImporter(self.model, self.path, {}, self.trust_guesses)
         inner.folder = self.folder
         inner.values = {name: value for name, value in zip(function.input, operands, strict=False) if value}

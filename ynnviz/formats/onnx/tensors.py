@@ -12,12 +12,15 @@ from ynncore.errors import DTypeError, FormatError, UnsupportedError
 from ynncore.graph.limits import MAX_FILE_BYTES, MAX_SPARSE_ELEMENTS, check_shape
 from ynncore.graph.node import TensorType
 from ynncore.ir.types import Data, DType
+from ynnviz.formats.onnx.versions import upgrade_for_type
 
 
 def element_type(code: int) -> DType:
     try:
         return DType.of(helper.tensor_dtype_to_np_dtype(code))
     except (KeyError, DTypeError):
+        if advice := upgrade_for_type(code):
+            raise UnsupportedError(f"the installed onnx lacks the element type {code}.{advice}") from None
         name = TensorProto.DataType.Name(code) if code in TensorProto.DataType.values() else code
         raise UnsupportedError(f"tensors of type {name} are not supported.") from None
 

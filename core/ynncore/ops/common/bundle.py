@@ -32,7 +32,13 @@ class Bundle(Composite):
         return expand(self.body, inputs)
 
 
-def as_one_node(kind: str, results: Mapping[str, Value], operands: Sequence[Value], name: str | None) -> Node:
+def as_one_node(
+    kind: str,
+    results: Mapping[str, Value],
+    operands: Sequence[Value],
+    name: str | None,
+    bundle: type[Bundle] = Bundle,
+) -> Node:
     """One node with outputs of these names, in place of the nodes that lead from `operands` to them."""
     given = set(operands)
     outputs = [Copy()(value) if value in given else value for value in results.values()]
@@ -42,4 +48,4 @@ def as_one_node(kind: str, results: Mapping[str, Value], operands: Sequence[Valu
         return Node(nodes[0].operator, nodes[0].inputs, name, [names.get(v) for v in nodes[0].outputs])
     read = {value for node in nodes for value in node.inputs}
     body, inputs = close([value for value in dict.fromkeys(operands) if value in read], outputs, unnamed)
-    return Node(Bundle(snake_case(kind), body), inputs, name, list(results))
+    return Node(bundle(snake_case(kind), body), inputs, name, list(results))

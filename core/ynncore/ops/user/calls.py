@@ -22,7 +22,7 @@ from ynncore.text import plural
 
 @dataclass(frozen=True)
 class Subgraph(Bundle):
-    """A bundle of a user's operators, which keep their names."""
+    """A bundle that the optimizer opens. Its operators keep their names."""
 
     @classmethod
     def between(
