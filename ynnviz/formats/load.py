@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from ynncore.errors import ArgumentError, FormatError
+from ynncore.errors import ArgumentError, FormatError, UnsupportedError
 from ynncore.graph.graph import Graph
 from ynncore.graph.limits import within_memory
 from ynncore.ops.user.registry import Implementation, kernels_of
@@ -54,6 +54,20 @@ def load(source: Source, registry: object = None, shapes: object = None) -> Grap
     return graph
 
 
+def load_torch(
+    source: object, example: object, registry: object, shapes: object, progress: Callable[[int, int], None]
+) -> Graph:
+    """The graph of a PyTorch module or exported program."""
+    try:
+        from ynnviz.formats.pytorch.importing import import_torch
+    except ImportError as error:
+        raise UnsupportedError(
+            f"PyTorch's exporter cannot be used ({error}). Install it with: pip install 'ynnviz[torch]'"
+        ) from None
+    with within_memory("loading the model", FormatError):
+        return import_torch(source, example, InputShapes(shapes), kernels_of(registry), progress)
+
+
 def _import(source: Source, kernels: Mapping[str, Implementation], shapes: InputShapes) -> Graph:
     if isinstance(source, str | os.PathLike):
         path = Path(os.path.expanduser(source))
@@ -64,7 +78,10 @@ def _import(source: Source, kernels: Mapping[str, Implementation], shapes: Input
         from ynnviz.formats.onnx.reading import read_onnx
 
         return read_onnx(source, None, kernels, shapes)
-    raise ArgumentError(f"load takes a path, bytes or an onnx.ModelProto, not {type(source).__name__}.")
+    raise ArgumentError(
+        "load takes a path, bytes, an onnx.ModelProto, a torch.nn.Module or a torch.export.ExportedProgram, "
+        f"not {type(source).__name__}."
+    )
 
 
 def _parse(

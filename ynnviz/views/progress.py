@@ -18,7 +18,7 @@ def compile_progress() -> AbstractContextManager[Report]:
 
 
 @contextmanager
-def progress_bar(verb: str, noun: str) -> Iterator[Report]:
+def progress_bar(verb: str, noun: str, quiet_seconds: float = _QUIET_SECONDS) -> Iterator[Report]:
     """A callback for (steps done, steps in all). Its bar appears after a second and goes at the end."""
     start = monotonic()
     bar: Report | None = None
@@ -26,7 +26,7 @@ def progress_bar(verb: str, noun: str) -> Iterator[Report]:
 
         def report(done: int, total: int) -> None:
             nonlocal bar
-            if bar is None and done < total and monotonic() - start >= _QUIET_SECONDS:
+            if bar is None and done < total and monotonic() - start >= quiet_seconds:
                 kind = _notebook_bar(verb, noun) if _in_notebook() else _terminal_bar(verb, noun, done, total)
                 bar = stack.enter_context(kind)
             if bar is not None:

@@ -12,6 +12,7 @@ from ynncore.errors import ArgumentError, FormatError
 from ynncore.evaluate.graphs import evaluate
 from ynncore.graph import graph as engine
 from ynncore.ir.types import Data
+from ynncore.ops.user.registry import Registry
 from ynncore.text import plural, quoted
 from ynnviz.api.common.base import ends_of
 from ynnviz.api.common.feeding import merged_feeds
@@ -24,9 +25,9 @@ from ynnviz.api.graph.optimizing import Optimizing
 from ynnviz.api.graph.scheduling import Scheduling
 from ynnviz.api.tensor.tensor import Tensor
 from ynnviz.api.tensor.weights import require_distinct_layers
+from ynnviz.formats.pytorch import is_torch_source
 
 if TYPE_CHECKING:
-    from ynncore.ops.user.registry import Registry
     from ynnviz.formats.load import Source
     from ynnviz.views.picture import Picture
 
@@ -133,14 +134,33 @@ class Graph(Compiling, Scheduling, Optimizing, Compressing, Debugging, Exploring
 
 
 def load(
-    source: Source, registry: Registry | None = None, *, shapes: Mapping[str, Any] | None = None
+    source: Source | Any,
+    example: Any = None,
+    registry: Registry | None = None,
+    *,
+    shapes: Mapping[str, Any] | None = None,
 ) -> Graph:
-    """The graph in an ONNX or TFLite file, in such a file's bytes, or in an `onnx.ModelProto`.
+    """The graph of an ONNX or TFLite file, or of a PyTorch model.
+
+    `source` is a path, a file's bytes, an `onnx.ModelProto`, a `torch.export.ExportedProgram` or a
+    `torch.nn.Module`. A module needs an `example` to be traced with: a tensor, or a tuple or dict of the
+    arguments of its `forward`.
 
     A `registry` supplies the operators that ynnviz does not know. `shapes` fixes, frees or separates
     sizes. It has shapes for inputs, such as `{"x": ("N", 3, 224, 224)}`, or sizes for symbols,
     such as `{"N": 1}`.
     """
     from ynnviz.formats import load as formats
+    from ynnviz.views.progress import progress_bar
 
+    if is_torch_source(source):
+        with progress_bar("Exporting", "steps", quiet_seconds=0) as progress:
+            return Graph.of(formats.load_torch(source, example, registry, shapes, progress))
+    if isinstance(example, Registry) and registry is None:  # A file has no example to come between.
+        registry = example
+    elif example is not None:
+        raise ArgumentError(
+            f"only a torch.nn.Module takes an example, and the source is a {type(source).__name__}. "
+            "Give a file's sizes as shapes=, and operators as registry=."
+        )
     return Graph.of(formats.load(source, registry, shapes))

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 _LONGEST_PATH = 400
 _FRAME = re.compile(r'File "([^"\n]*)", line (\d{1,9}),[^\n]*(?:\n    ([^\n]*))?')
 _TORCHSCRIPT_FRAME = re.compile(r"^([^\n(]+)\((\d{1,9})\): ", re.MULTILINE)
-_IN_TORCH = re.compile(r"[/\\]torch[/\\]|^<(?!ipython|stdin|string)")
+_IN_TORCH = re.compile(r"-packages.torch[/\\]|.torch.nn.modules.|^<(?!ipython|stdin)")
+_IN_YNNVIZ = re.compile(r"ynnviz.formats.pytorch.")
 _EXPORTER_NAME = re.compile(r"$|node_|n\d+(_\d+)?$")
 
 
@@ -49,6 +50,7 @@ def traces_in(model: ModelProto) -> dict[str, Trace]:
 
 def users_line(frames: Sequence[tuple[str, int, str]]) -> SourceLine | None:
     """Of files, line numbers and texts, outermost first, the innermost that is not PyTorch's own."""
+    frames = [frame for frame in frames if not _IN_YNNVIZ.search(frame[0])]
     outside = [frame for frame in frames if not _IN_TORCH.search(frame[0])] or frames
     return SourceLine.at(*outside[-1]) if outside else None
 

@@ -1,0 +1,191 @@
+"""PyTorch modules and exported programs, with PyTorch's own run as the oracle."""
+
+import dataclasses
+import logging
+import warnings
+from collections import namedtuple
+
+import numpy as np
+import pytest
+
+import ynnviz as yv
+
+torch = pytest.importorskip("torch")
+pytest.importorskip("onnxscript")
+nn, F = torch.nn, torch.nn.functional
+
+
+def module_of(forward, **parts):
+    module = type("Net", (nn.Module,), {"forward": forward})()
+    for name, part in parts.items():
+        setattr(module, name, part)
+    return module
+
+
+def assert_close(found, expected):
+    np.testing.assert_allclose(found, expected.detach().numpy(), rtol=1e-4, atol=1e-5)
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv1, self.bn1, self.relu = nn.Conv2d(3, 3, 3, padding=1), nn.BatchNorm2d(3), nn.ReLU()
+        self.fc, self.drop = nn.Linear(8, 8), nn.Dropout()
+
+    def forward(self, x):
+        print("chatter")
+        warnings.warn("chatter", stacklevel=1)
+        self.last = self.relu(self.bn1(self.conv1(x)))
+        return self.relu(self.drop(self.fc(self.last)) + x)
+
+
+def test_a_module_keeps_its_layers_and_is_left_as_it_was(capfd, recwarn):
+    torch.manual_seed(0)
+    net = module_of(lambda self, image: self.layer2(image), layer2=nn.Sequential(Block(), Block()))
+    net.layer2[0].bn1.running_mean.normal_()
+    net.layer2[1].fc.eval()
+    flags = [part.training for part in net.modules()]
+    state = {name: tensor.clone() for name, tensor in net.state_dict().items()}
+    x = torch.randn(1, 3, 8, 8)
+    graph = yv.load(net, x, shapes={"image": ("N", 3, 8, 8)})
+
+    assert capfd.readouterr() == ("", "")
+    assert not recwarn.list
+    assert logging.root.manager.disable == logging.NOTSET
+    assert flags == [part.training for part in net.modules()]
+    assert all(torch.equal(state[name], tensor) for name, tensor in net.state_dict().items())
+    assert not hasattr(net.layer2[0], "last")
+    assert repr(graph) == "<Graph: 12 operators, image f32[N,3,8,8] -> output f32[N,3,8,8]>"
+    nodes = graph.engine.nodes[6:]
+    assert [node.name for node in nodes] == [
+        f"layer2.1.{name}" for name in ("conv1", "bn1", "relu", "fc", "add", "relu_1")
+    ]
+    assert (nodes[3].operator.label, nodes[3].inputs[1].name) == ("dense", "layer2.1.fc.weight")
+    assert nodes[1].source.line.text == "self.last = self.relu(self.bn1(self.conv1(x)))"
+    assert graph.schedule().engine.program.sizes == {"N": 1}
+    batches = [x, torch.randn(3, 3, 8, 8)]
+    expected = [net.eval()(batch) for batch in batches]
+    net.layer2[0].fc.weight.data.zero_()  # The graph has its own copy.
+    for batch, wanted in zip(batches, expected, strict=True):
+        assert_close(graph.evaluate(image=batch)["output"], wanted)
+
+
+Pair = namedtuple("Pair", "low high")
+
+
+@dataclasses.dataclass
+class Result:
+    total: object
+    states: tuple
+    pair: Pair
+    x: object
+    missing: object = None
+
+
+def test_nested_arguments_and_results_are_named():
+    def forward(self, x, state, scale=1.0, mask=None, **extra):
+        total = x * scale + state[0] + state[1]["h"] + extra["shift"]
+        return Result(total, (total, [total.relu()]), Pair(total.min(), total.max()), x)
+
+    x = torch.arange(4.0, requires_grad=True)
+    graph = yv.load(module_of(forward), {"shift": np.ones(4), "x": x, "state": (x, {"h": x}), "scale": 3.0})
+    assert list(graph.inputs) == ["x", "state_0", "state_1_h", "shift"]
+    assert list(graph.outputs) == ["total", "states_0", "states_1_0", "pair_low", "pair_high", "x_out"]
+    feeds = dict(zip(graph.inputs, ([1, 2, 3, 4], [10] * 4, [-100] * 4, [0.5] * 4), strict=True))
+    results = graph.evaluate(feeds)
+    assert results["states_0"].tolist() == [-86.5, -83.5, -80.5, -77.5]
+    assert (results["pair_high"], results["x_out"].tolist()) == (-77.5, [1, 2, 3, 4])
+
+
+def test_sizes_that_take_another_path_are_refused():
+    def forward(self, x):
+        x = x * 2 if x.shape[0] == 1 else x
+        return x + 1 if x.shape[1] > 4 and x.shape[1] % 2 == 0 else x
+
+    graph = yv.load(module_of(forward), torch.ones(2, 6), shapes={"x": ("N", "T")})
+    assert graph.evaluate(x=np.ones((3, 8)))["output"].tolist() == [[2] * 8] * 3
+    for shape, size in {(1, 6): "N = 1", (2, 4): "T = 4", (2, 7): "T = 7"}.items():
+        for run in (graph.evaluate, graph.optimize().graph.evaluate):
+            with pytest.raises(yv.ShapeError, match=f"holds only where.*{size}"):
+                run(x=np.ones(shape))
+
+
+def test_a_size_that_the_model_fixes_names_its_line():
+    def forward(self, x):
+        return x * int(x.shape[0])
+
+    with pytest.raises(yv.ArgumentError, match=r"(?s)cannot be N.*test_modules.py:\d+: return x \* int"):
+        yv.load(module_of(forward), torch.ones(3, 2), shapes={"x": ("N", 2)})
+
+
+def test_attention_of_every_form():
+    def forward(self, q, k, mask):
+        attend = F.scaled_dot_product_attention
+        return (
+            attend(q, k, k, mask),
+            attend(q, k, k, mask[:, :1].float(), scale=0.3),
+            attend(q, k[:, :1], k[:, :1], is_causal=True, enable_gqa=True),
+            attend(q[0], k[0], k[0]),
+            attend(q, k[:1], k[:1], mask),
+            attend(q[None], k[None, :, :1], k[None, :, :1], is_causal=True, enable_gqa=True),
+            F.rms_norm(q, (4,)),
+        )
+
+    torch.manual_seed(0)
+    example = (torch.randn(2, 2, 3, 4), torch.randn(2, 2, 5, 4), torch.rand(3, 5) < 0.7)
+    net = module_of(forward)
+    graph = yv.load(net, example)
+    assert [node.operator.label for node in graph.engine.nodes].count("attention") == 2
+    results = graph.evaluate(dict(zip(graph.inputs, example, strict=True)))
+    for found, expected in zip(results.values(), net(*example), strict=True):
+        assert_close(found, expected)
+
+
+def test_an_exported_program():
+    net = module_of(lambda self, X, k: {"scores": self.fc(X) * k, "none": None}, fc=nn.Linear(4, 2))
+    rows = torch.export.Dim("rows", max=9)
+    program = torch.export.export(net, (torch.ones(5, 4), 3), dynamic_shapes=({0: rows}, None))
+    graph = yv.load(program, shapes={"X_0": "N"})
+    assert repr(graph) == "<Graph: 2 operators, X f32[N,4] -> scores f32[N,2]>"
+    assert graph.engine.nodes[0].name == "fc"
+    assert graph.schedule().engine.program.sizes == {"N": 5}
+    x = torch.randn(1, 4)
+    assert_close(graph.evaluate(X=x)["scores"], net(x, 3)["scores"])
+    with pytest.raises(yv.ShapeError, match="N = 10"):
+        graph.evaluate(X=np.ones((10, 4)))
+    with pytest.raises(yv.ArgumentError, match="axis 1 of input 'X' cannot be F"):
+        yv.load(program, shapes={"X": ("N", "F")})
+
+
+def test_failures_name_the_users_line():
+    def branching(self, x):
+        return x if x.sum() > 0 else -x
+
+    def forward(self, x):
+        return torch.special.zeta(x, x)
+
+    for method, text in ((branching, "return x if x.sum.*torch.cond"), (forward, "return torch.special")):
+        with pytest.raises(
+            yv.UnsupportedError, match=rf"(?s)export Net.*test_modules.py:\d+: {text}"
+        ) as caught:
+            yv.load(module_of(method), torch.ones(2))
+        assert len(str(caught.value)) < 800
+    wrong = module_of(lambda self, x: self.fc(x), fc=nn.Linear(4, 2))
+    with pytest.raises(yv.ArgumentError, match=r"(?s)fails on the example.*self.fc\(x\).*1x3 and 4x2"):
+        yv.load(wrong, torch.ones(1, 3))
+    assert wrong.training
+
+
+@pytest.mark.parametrize(
+    ("example", "options", "text"),
+    [
+        (None, {}, "needs an example"),
+        ({"input": torch.ones(4), "y": 1}, {}, r"does not fit Linear.forward\(input\)"),
+        ("text", {}, "holds no tensor"),
+        (torch.ones(2, 4), {"shapes": {"x": (1, 4)}}, "no input 'x'"),
+        (torch.ones(2, 4), {"shapes": {"input": ("N", "N")}}, "N is both 2 and 4"),
+    ],
+)
+def test_mistakes_are_refused_before_the_export(example, options, text):
+    with pytest.raises(yv.ArgumentError, match=text):
+        yv.load(nn.Linear(4, 2), example, **options)
