@@ -4,7 +4,7 @@ from ynncore.graph.node import Body, TensorType, Value
 from ynncore.graph.quantization import Quantization
 from ynncore.ir.expr import Op, Symbol, Var
 from ynncore.ir.types import DType
-from ynncore.ops.common.bundle import Bundle
+from ynncore.ops.composing.bundle import Bundle
 from ynncore.ops.control.building import Iteration, branches, loop
 from ynncore.ops.dynamic import compaction, sorting
 from ynncore.ops.dynamic.reading import Assuming, Element, ReadSizes
@@ -18,7 +18,6 @@ from ynncore.ops.pointwise.elementwise import Clamp, Convert, Math, Reinterpret,
 from ynncore.ops.products.contraction import Dot, Reduction
 from ynncore.ops.products.convolution import Conv
 from ynncore.ops.products.deconvolution import Deconv
-from ynncore.ops.products.deformable import DeformConv
 from ynncore.ops.products.determinant import Det
 from ynncore.ops.products.einsum import Diagonal, Einsum
 from ynncore.ops.products.linear import Dense, Matmul
@@ -28,6 +27,7 @@ from ynncore.ops.quantized.packed import DequantizePacked
 from ynncore.ops.quantized.wrapper import Quantized
 from ynncore.ops.sequences.recurrent import Gru, Lstm, Rnn
 from ynncore.ops.sequences.spectra import Dft, MelWeightMatrix, Stft
+from ynncore.ops.spatial.deformable import DeformConv
 from ynncore.ops.spatial.folding import Col2Im
 from ynncore.ops.spatial.pooling import ArgmaxPool, AveragePool, LpPool, MaxPool, Unpool
 from ynncore.ops.spatial.regions import MaxRoiPool, RoiAlign

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ynnviz as yv
-from ynncore.ops.products.deformable import DeformConv
+from ynncore.ops.spatial.deformable import DeformConv
 from ynncore.ops.spatial.folding import Col2Im
 from ynncore.ops.spatial.pooling import LpPool
 from ynncore.ops.spatial.regions import MaxRoiPool, RoiAlign

@@ -12,7 +12,7 @@ import traitlets
 
 from ynncore.errors import Error
 from ynncore.graph.node import Value
-from ynncore.ops.common.windows import Windowed
+from ynncore.ops.composing.windows import Windowed
 from ynncore.passes.stored_weights import static_values
 from ynnviz.debug.compare.diagnose.edits import with_attributes
 from ynnviz.debug.explain.explanation import Explanation

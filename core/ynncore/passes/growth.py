@@ -19,7 +19,7 @@ from ynncore.graph.node import Node, Value
 from ynncore.ir import build
 from ynncore.ir.expr import Op
 from ynncore.ir.types import Data, DType
-from ynncore.ops.common.precision import Widened
+from ynncore.ops.composing.precision import Widened
 from ynncore.ops.movement.sources import Iota, Sizes
 from ynncore.ops.pointwise import activations
 from ynncore.ops.pointwise.elementwise import Clamp, Convert, Math

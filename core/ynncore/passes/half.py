@@ -14,8 +14,8 @@ from ynncore.graph.graph import Graph, NarrowedGraph, listing
 from ynncore.graph.node import Node, Value, constant
 from ynncore.graph.operator import Composite, Operator, Primitive, placeholders
 from ynncore.ir.types import Data, DType
-from ynncore.ops.common.bundle import Bundle
-from ynncore.ops.common.precision import converted
+from ynncore.ops.composing.bundle import Bundle
+from ynncore.ops.composing.precision import converted
 from ynncore.ops.movement.layout import Pad
 from ynncore.ops.pointwise.elementwise import Convert
 from ynncore.ops.quantized.convert import Dequantize

@@ -11,7 +11,7 @@ from ynncore.graph.body import expand, rebuild_graph
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value
 from ynncore.graph.operator import Unknown
-from ynncore.ops.common.bundle import Bundle
+from ynncore.ops.composing.bundle import Bundle
 from ynncore.ops.pointwise.elementwise import Clamp
 from ynncore.ops.quantized.convert import Quantize
 from ynncore.ops.user.calls import FunctionCall

@@ -11,7 +11,7 @@ import numpy as np
 
 from ynncore.errors import ArgumentError, DTypeError, ShapeError
 from ynncore.graph.node import Value, constant
-from ynncore.ops.common.windows import Padding
+from ynncore.ops.composing.windows import Padding
 from ynncore.ops.movement.layout import Transpose
 from ynncore.ops.products.contraction import accumulator_type
 from ynncore.ops.products.convolution import Conv

@@ -14,7 +14,7 @@ from ynncore.graph.operator import Operator
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr
 from ynncore.ir.types import DType
-from ynncore.ops.common.precision import converted
+from ynncore.ops.composing.precision import converted
 from ynncore.ops.movement.sources import size_as
 from ynncore.ops.quantized.wrapper import Quantized
 from ynnviz.api.common import arguments

@@ -13,7 +13,7 @@ from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, TensorType, Value
 from ynncore.graph.quantization import Quantization
 from ynncore.ir.types import DType
-from ynncore.ops.common.bundle import Bundle, as_one_node
+from ynncore.ops.composing.bundle import Bundle, as_one_node
 from ynncore.ops.pointwise.elementwise import Clamp
 from ynncore.ops.products.convolution import Conv
 from ynncore.ops.products.linear import Matmul

@@ -7,7 +7,7 @@ from typing import Self
 from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
 from ynncore.ops.common.axes import normalize_axes
-from ynncore.ops.common.precision import converted
+from ynncore.ops.composing.precision import converted
 from ynncore.ops.movement.layout import Reshape
 from ynncore.ops.pointwise.elementwise import Convert, Math
 from ynncore.ops.products.contraction import Reduction

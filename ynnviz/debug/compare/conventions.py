@@ -14,7 +14,7 @@ from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value
 from ynncore.graph.operator import Operator
 from ynncore.ir.types import Data, DType
-from ynncore.ops.common.windows import Windowed
+from ynncore.ops.composing.windows import Windowed
 from ynncore.ops.products.deconvolution import Deconv
 from ynncore.ops.quantized.products import IntegerProduct, ScaledProduct
 from ynncore.ops.quantized.wrapper import Quantized

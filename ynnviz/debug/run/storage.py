@@ -11,7 +11,7 @@ from ynncore.graph.node import Node, Value
 from ynncore.graph.operator import Operator
 from ynncore.graph.quantization import Quantization
 from ynncore.ir.types import Data, DType
-from ynncore.ops.common.windows import Windowed
+from ynncore.ops.composing.windows import Windowed
 from ynncore.ops.movement.layout import Transpose
 from ynncore.ops.pointwise.elementwise import Convert
 from ynncore.ops.quantized.convert import Dequantize, Quantize, Requantize

@@ -9,7 +9,7 @@ from typing import Any
 from ynncore.graph.node import Node, Value
 from ynncore.ir import build
 from ynncore.ir.expr import Dim
-from ynncore.ops.common.windows import Windowed
+from ynncore.ops.composing.windows import Windowed
 from ynncore.ops.products.convolution import Conv
 from ynncore.ops.products.deconvolution import Deconv
 from ynncore.ops.products.linear import Dense, Matmul

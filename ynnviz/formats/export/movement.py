@@ -9,7 +9,7 @@ from ynncore.graph.operator import Operator
 from ynncore.ir import build
 from ynncore.ir.expr import Dim
 from ynncore.ir.types import DType
-from ynncore.ops.common.windows import Amounts
+from ynncore.ops.composing.windows import Amounts
 from ynncore.ops.movement.indexing import BorderPad, Gather, Tile
 from ynncore.ops.movement.layout import Concatenate, Pad, Reshape, Slice, Transpose
 from ynncore.ops.movement.shaping import DepthToSpace, Squeeze

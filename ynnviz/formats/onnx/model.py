@@ -17,7 +17,7 @@ from ynncore.graph.node import Node, TensorType, Value, constant
 from ynncore.graph.operator import Unknown
 from ynncore.ir.expr import Dim
 from ynncore.ir.types import DType
-from ynncore.ops.common.bundle import Bundle, as_one_node
+from ynncore.ops.composing.bundle import Bundle, as_one_node
 from ynncore.ops.user.calls import Subgraph
 from ynncore.ops.user.registry import Implementation
 from ynnviz.formats.onnx.call import NodeArguments

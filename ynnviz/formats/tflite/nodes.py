@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ynncore.errors import FormatError, UnsupportedError
 from ynncore.graph.node import Node, Value
-from ynncore.ops.common.bundle import as_one_node
+from ynncore.ops.composing.bundle import as_one_node
 from ynncore.ops.pointwise.elementwise import Clamp
 from ynncore.ops.products.convolution import Conv
 from ynncore.ops.products.linear import Matmul

@@ -1,1 +1,1 @@
-"""Rules of axes, windows and precision that several families of operators share."""
+"""Rules of axes and slices that several families of operators share."""

@@ -15,7 +15,7 @@ from ynncore.graph.operator import Operator, Unknown, placeholders
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr, Symbol, Var
 from ynncore.ir.types import INDEX
-from ynncore.ops.common.bundle import Bundle
+from ynncore.ops.composing.bundle import Bundle
 from ynncore.ops.dynamic.reading import Element, ReadSizes
 
 

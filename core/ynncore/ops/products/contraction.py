@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 from ynncore.errors import DTypeError, ShapeError
 from ynncore.graph.operator import Primitive
 from ynncore.ir import build
-from ynncore.ir.expr import Dim, Expr, Op, Var
+from ynncore.ir.expr import Dim, Expr, Op, Reducer, Var
 from ynncore.ir.stage import Array, Stage, compute
 from ynncore.ir.types import DType
 from ynncore.ops.common.axes import normalize_axes, require_broadcasts_to, same_size, show_shape, trailing
+from ynncore.ops.pointwise.activations import IsNan
 
 
 def accumulator_type(dtype: DType) -> DType:
@@ -44,7 +46,7 @@ class Dot(Primitive):
             raise ShapeError(f"{operands} do not have the axes {self.attributes['axes']}.")
         found: dict[str, list[Dim]] = {}
         for name, size in zip(self.left + self.right, a.shape + b.shape, strict=True):
-            found.setdefault(name, []).extend([size] * (size != 1))
+            found.setdefault(name, []).extend([] if size == 1 else [size])
         sizes = {name: same_size(found[name] or [1], f"{operands} differ on axis {name}.") for name in found}
         summed = {name: build.axis(name, size) for name, size in sizes.items() if name not in self.result}
 
@@ -86,6 +88,23 @@ class Reduction(Primitive):
         for start in initial:
             require_broadcasts_to(start.shape, _reduced_shape(x, self.axes, self.keepdims), "initial value")
         return reduced_stage(self.label, x, self.axes, self.keepdims, element)
+
+
+@cache
+def extreme_reducer(op: Op, dtype: DType, last: bool) -> Reducer:
+    """Keeps the best (value, position). NaN beats every number, and positions break ties."""
+
+    def combine(left: Sequence[Expr], right: Sequence[Expr]) -> list[Expr]:
+        (old, old_place), (new, new_place) = left, right
+        old_nan, new_nan = IsNan().formula(old), IsNan().formula(new)
+        better = (new > old if op is Op.MAX else new < old) | (new_nan & ~old_nan)
+        tied = build.equal(new, old) | (new_nan & old_nan)
+        wins = better | (tied & (new_place > old_place if last else new_place < old_place))
+        return [build.select(wins, new, old), build.select(wins, new_place, old_place)]
+
+    worst = build.primitive_reducer(op, dtype).identities[0]
+    nowhere = build.const(DType.I64.limits[not last], DType.I64)
+    return build.make_reducer(f"arg{op.value}", [worst, nowhere], combine)
 
 
 def _reduced_shape(x: Array, axes: Sequence[int], keepdims: bool) -> list[Dim]:

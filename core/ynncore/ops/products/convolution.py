@@ -9,7 +9,7 @@ from ynncore.graph.checks import require
 from ynncore.graph.node import Value
 from ynncore.ir import build
 from ynncore.ir.expr import Op
-from ynncore.ops.common.windows import Windowed
+from ynncore.ops.composing.windows import Windowed
 from ynncore.ops.movement.layout import Reshape
 from ynncore.ops.pointwise.elementwise import Convert, Math
 from ynncore.ops.products.contraction import Dot

@@ -15,7 +15,7 @@ from ynncore.graph.checks import require
 from ynncore.graph.node import Value, scalar
 from ynncore.ir import build
 from ynncore.ir.expr import Dim
-from ynncore.ops.common.windows import Amounts
+from ynncore.ops.composing.windows import Amounts
 from ynncore.ops.movement.layout import Broadcast, Concatenate, Reshape, Stencil, Transpose
 from ynncore.ops.movement.shaping import SplitDim, move_axis, slice_axis
 from ynncore.ops.products.contraction import accumulator_type

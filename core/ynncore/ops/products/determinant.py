@@ -12,7 +12,7 @@ from ynncore.ir.expr import Expr, Op
 from ynncore.ir.stage import Array, Stage, compute
 from ynncore.ir.types import INDEX, DType
 from ynncore.ops.common.axes import show_shape
-from ynncore.ops.statistics.reductions import extreme_reducer
+from ynncore.ops.products.contraction import extreme_reducer
 
 
 @dataclass(frozen=True)

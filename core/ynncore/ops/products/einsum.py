@@ -13,7 +13,7 @@ from ynncore.graph.operator import Composite
 from ynncore.ir.expr import Op
 from ynncore.ir.stage import Array, Stage, compute
 from ynncore.ops.common.axes import same_size, show_shape
-from ynncore.ops.common.precision import converted
+from ynncore.ops.composing.precision import converted
 from ynncore.ops.movement.layout import Movement
 from ynncore.ops.products.contraction import Dot, Reduction
 

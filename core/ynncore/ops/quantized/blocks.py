@@ -16,7 +16,7 @@ from ynncore.graph.operator import Composite
 from ynncore.ir import build
 from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
-from ynncore.ops.common.precision import converted
+from ynncore.ops.composing.precision import converted
 from ynncore.ops.movement.layout import Reshape, Transpose
 from ynncore.ops.pointwise.elementwise import Math, Where
 from ynncore.ops.products.contraction import Reduction

@@ -13,7 +13,7 @@ from ynncore.graph.operator import Composite
 from ynncore.graph.quantization import Quantization
 from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
-from ynncore.ops.common.precision import converted
+from ynncore.ops.composing.precision import converted
 from ynncore.ops.pointwise.elementwise import Clamp, Math
 from ynncore.ops.quantized.parameters import check_quantization
 from ynncore.ops.quantized.rounding import (

@@ -11,7 +11,7 @@ from ynncore.graph.node import Value, scalar
 from ynncore.graph.operator import Composite
 from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
-from ynncore.ops.common.precision import converted
+from ynncore.ops.composing.precision import converted
 from ynncore.ops.pointwise.elementwise import Clamp, Math, Where
 from ynncore.ops.products.contraction import Reduction
 from ynncore.ops.quantized.parameters import check_storage

@@ -21,7 +21,7 @@ from ynncore.graph.quantization import Quantization
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Op
 from ynncore.ir.types import DType
-from ynncore.ops.common.precision import converted
+from ynncore.ops.composing.precision import converted
 from ynncore.ops.movement.layout import Broadcast, Pad, Reshape
 from ynncore.ops.movement.shaping import slice_axis
 from ynncore.ops.pointwise.elementwise import Math, Where

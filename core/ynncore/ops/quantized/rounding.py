@@ -16,7 +16,7 @@ from ynncore.ir.expr import Dim, Expr, Op
 from ynncore.ir.stage import Array, Stage, compute
 from ynncore.ir.types import INDEX, DType
 from ynncore.ops.common.axes import normalize_axis, show_shape
-from ynncore.ops.common.precision import converted
+from ynncore.ops.composing.precision import converted
 from ynncore.ops.movement.layout import Movement, Reshape
 from ynncore.ops.pointwise.elementwise import Elementwise, Math
 from ynncore.ops.quantized.parameters import check_quantization, parameter_shape

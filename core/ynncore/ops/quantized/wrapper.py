@@ -14,7 +14,7 @@ from ynncore.graph.operator import Composite, Operator
 from ynncore.graph.quantization import Quantization
 from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
-from ynncore.ops.common.precision import converted
+from ynncore.ops.composing.precision import converted
 from ynncore.ops.movement.indexing import Gather
 from ynncore.ops.movement.layout import Movement, Pad, Reshape
 from ynncore.ops.movement.selection import Trilu

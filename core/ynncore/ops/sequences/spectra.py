@@ -13,7 +13,7 @@ from ynncore.ir.expr import Dim, Expr, Op
 from ynncore.ir.stage import Array, Stage, compute
 from ynncore.ir.types import DType
 from ynncore.ops.common.axes import normalize_axis, show_shape
-from ynncore.ops.common.precision import Widened
+from ynncore.ops.composing.precision import Widened
 from ynncore.ops.movement.layout import Stencil, Transpose
 from ynncore.ops.pointwise.elementwise import Math
 from ynncore.ops.sequences.fft import fft

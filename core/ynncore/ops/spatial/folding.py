@@ -11,7 +11,7 @@ from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr, Op, Var
 from ynncore.ir.stage import Array, Stage, compute
 from ynncore.ops.common.axes import flat_index, show_shape
-from ynncore.ops.common.windows import Amounts
+from ynncore.ops.composing.windows import Amounts
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from ynncore.ir.expr import Dim, Expr, Op
 from ynncore.ir.stage import Array, Stage, compute
 from ynncore.ir.types import INDEX, DType
 from ynncore.ops.common.axes import flat_index, same_size, show_shape
-from ynncore.ops.common.precision import Widened
-from ynncore.ops.common.windows import Amounts, Windowed
+from ynncore.ops.composing.precision import Widened
+from ynncore.ops.composing.windows import Amounts, Windowed
 from ynncore.ops.movement.layout import Broadcast
 from ynncore.ops.movement.sources import Iota, size_as
 from ynncore.ops.pointwise.elementwise import Math

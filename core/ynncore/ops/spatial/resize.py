@@ -14,7 +14,7 @@ from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr, Op
 from ynncore.ir.stage import Array, Stage, compute
 from ynncore.ops.common.axes import normalize_axes, normalize_axis
-from ynncore.ops.common.precision import Widened
+from ynncore.ops.composing.precision import Widened
 
 Mode: TypeAlias = Literal["nearest", "linear", "cubic"]
 Rounding: TypeAlias = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]

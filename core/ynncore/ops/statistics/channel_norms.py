@@ -9,7 +9,7 @@ from ynncore.graph.checks import require
 from ynncore.graph.node import Value, scalar
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Op
-from ynncore.ops.common.precision import Widened
+from ynncore.ops.composing.precision import Widened
 from ynncore.ops.movement.layout import Pad, Reshape, Stencil
 from ynncore.ops.movement.shaping import SplitDim
 from ynncore.ops.pointwise.activations import Square

@@ -11,7 +11,7 @@ from ynncore.graph.operator import Composite
 from ynncore.ir import build
 from ynncore.ir.expr import Op
 from ynncore.ops.common.axes import normalize_axis, require_broadcasts_to
-from ynncore.ops.common.precision import Widened
+from ynncore.ops.composing.precision import Widened
 from ynncore.ops.movement.layout import Reshape
 from ynncore.ops.movement.sources import Iota
 from ynncore.ops.pointwise.activations import Reciprocal, Rsqrt

@@ -4,23 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import ClassVar
 
 from ynncore.graph.checks import require
 from ynncore.graph.node import Value
 from ynncore.graph.operator import Composite, Primitive
 from ynncore.ir import build
-from ynncore.ir.expr import Expr, Op, Reducer
+from ynncore.ir.expr import Expr, Op
 from ynncore.ir.stage import Array, Stage, compute
 from ynncore.ir.types import DType
 from ynncore.ops.common.axes import flat_index, normalize_axes, normalize_axis, show_shape
-from ynncore.ops.common.precision import Widened, converted
+from ynncore.ops.composing.precision import Widened, converted
 from ynncore.ops.movement.shaping import Stack
 from ynncore.ops.movement.sources import size_as
-from ynncore.ops.pointwise.activations import IsNan, Square
+from ynncore.ops.pointwise.activations import Square
 from ynncore.ops.pointwise.elementwise import Math
-from ynncore.ops.products.contraction import Reduction, reduced_stage
+from ynncore.ops.products.contraction import Reduction, extreme_reducer, reduced_stage
 
 
 @dataclass(frozen=True)
@@ -79,23 +78,6 @@ class MinMax(Composite):
 
     def decompose(self, *inputs: Value) -> Value:
         return Stack(0)(*(Reduction(op, self.axes, self.keepdims)(*inputs) for op in (Op.MIN, Op.MAX)))
-
-
-@cache
-def extreme_reducer(op: Op, dtype: DType, last: bool) -> Reducer:
-    """Keeps the best (value, position). NaN beats every number, and positions break ties."""
-
-    def combine(left: Sequence[Expr], right: Sequence[Expr]) -> list[Expr]:
-        (old, old_place), (new, new_place) = left, right
-        old_nan, new_nan = IsNan().formula(old), IsNan().formula(new)
-        better = (new > old if op is Op.MAX else new < old) | (new_nan & ~old_nan)
-        tied = build.equal(new, old) | (new_nan & old_nan)
-        wins = better | (tied & (new_place > old_place if last else new_place < old_place))
-        return [build.select(wins, new, old), build.select(wins, new_place, old_place)]
-
-    worst = build.primitive_reducer(op, dtype).identities[0]
-    nowhere = build.const(DType.I64.limits[not last], DType.I64)
-    return build.make_reducer(f"arg{op.value}", [worst, nowhere], combine)
 
 
 @dataclass(frozen=True)

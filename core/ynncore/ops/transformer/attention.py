@@ -12,7 +12,7 @@ from ynncore.ir import build
 from ynncore.ir.expr import Dim, Op
 from ynncore.ir.types import DType
 from ynncore.ops.common.axes import require_broadcasts_to
-from ynncore.ops.common.precision import Widened, converted
+from ynncore.ops.composing.precision import Widened, converted
 from ynncore.ops.movement.layout import Pad, Reshape
 from ynncore.ops.movement.shaping import FuseDims, SplitDim
 from ynncore.ops.movement.sources import Iota, size_as

@@ -8,7 +8,7 @@ from ynncore.graph.checks import require
 from ynncore.graph.node import Value
 from ynncore.ir.expr import Op
 from ynncore.ops.common.axes import require_broadcasts_to
-from ynncore.ops.common.precision import Widened
+from ynncore.ops.composing.precision import Widened
 from ynncore.ops.movement.layout import Concatenate
 from ynncore.ops.movement.shaping import FuseDims, Stack, slice_axis
 from ynncore.ops.pointwise.elementwise import Math

@@ -14,7 +14,7 @@ from ynncore.ir import build
 from ynncore.ir.expr import Expr, Symbol
 from ynncore.ir.traverse import substitute
 from ynncore.ir.types import INDEX
-from ynncore.ops.common.bundle import Bundle
+from ynncore.ops.composing.bundle import Bundle
 from ynncore.ops.movement.indexing import Copy
 from ynncore.ops.user.compute import Compute
 from ynncore.text import plural

@@ -9,7 +9,7 @@ from functools import cache
 from ynncore.ir import build
 from ynncore.ir.expr import Expr, Op, Reducer
 from ynncore.ir.types import DType
-from ynncore.ops.statistics.reductions import extreme_reducer
+from ynncore.ops.products.contraction import extreme_reducer
 
 
 def extreme(op: Op, dtype: DType) -> Reducer:

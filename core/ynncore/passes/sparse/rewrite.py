@@ -9,7 +9,7 @@ import numpy as np
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
 from ynncore.ir.types import DType
-from ynncore.ops.common.precision import converted
+from ynncore.ops.composing.precision import converted
 from ynncore.ops.movement.densify import Densify
 from ynncore.ops.products.convolution import Conv
 from ynncore.ops.products.sparse import SparseConv, compress_rows

@@ -12,7 +12,7 @@ from ynncore.graph.quantization import Quantization
 from ynncore.ir.expr import Op
 from ynncore.ir.types import Data, DType
 from ynncore.ops.common.axes import normalize_axis
-from ynncore.ops.common.precision import converted
+from ynncore.ops.composing.precision import converted
 from ynncore.ops.movement.indexing import Gather
 from ynncore.ops.movement.layout import Reshape
 from ynncore.ops.movement.shaping import slice_axis

@@ -9,7 +9,7 @@ from ynncore.graph.node import Value, scalar
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Op
 from ynncore.ir.types import DType
-from ynncore.ops.common.precision import converted
+from ynncore.ops.composing.precision import converted
 from ynncore.ops.movement.indexing import Gather
 from ynncore.ops.movement.layout import Broadcast, Concatenate, Pad, Reshape
 from ynncore.ops.movement.scatter import TensorScatter

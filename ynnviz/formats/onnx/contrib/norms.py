@@ -10,7 +10,7 @@ from ynncore.ir import build
 from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
 from ynncore.ops.common.axes import normalize_axis
-from ynncore.ops.common.precision import converted
+from ynncore.ops.composing.precision import converted
 from ynncore.ops.movement.indexing import Gather
 from ynncore.ops.movement.layout import Broadcast
 from ynncore.ops.movement.shaping import slice_axis

@@ -9,7 +9,7 @@ from ynncore.graph.node import Value, scalar
 from ynncore.ir import build
 from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
-from ynncore.ops.common.precision import converted
+from ynncore.ops.composing.precision import converted
 from ynncore.ops.movement.layout import Reshape, Transpose
 from ynncore.ops.movement.shaping import move_axis
 from ynncore.ops.pointwise.elementwise import Math

@@ -13,7 +13,7 @@ from ynncore.graph.node import Value, scalar
 from ynncore.graph.operator import Operator
 from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
-from ynncore.ops.common.precision import converted
+from ynncore.ops.composing.precision import converted
 from ynncore.ops.movement.layout import Reshape
 from ynncore.ops.pointwise import activations, trigonometric
 from ynncore.ops.pointwise.elementwise import Clamp, Convert, Math, Reinterpret, Where

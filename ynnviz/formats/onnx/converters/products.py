@@ -5,7 +5,7 @@ from __future__ import annotations
 from ynncore.graph.node import Value, scalar
 from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
-from ynncore.ops.common.precision import converted
+from ynncore.ops.composing.precision import converted
 from ynncore.ops.pointwise.elementwise import Math
 from ynncore.ops.products.convolution import Conv
 from ynncore.ops.products.determinant import Det

@@ -8,7 +8,7 @@ import zlib
 from ynncore.graph.node import Value
 from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
-from ynncore.ops.common.precision import converted
+from ynncore.ops.composing.precision import converted
 from ynncore.ops.pointwise.elementwise import Math
 from ynncore.ops.statistics.random import Multinomial, RandomNormal, RandomUniform
 from ynnviz.formats.onnx.call import NodeArguments, converts

@@ -6,8 +6,8 @@ from typing import get_args
 
 from ynncore.errors import ShapeError
 from ynncore.graph.node import Value
-from ynncore.ops.common.precision import converted
-from ynncore.ops.products.deformable import DeformConv
+from ynncore.ops.composing.precision import converted
+from ynncore.ops.spatial.deformable import DeformConv
 from ynncore.ops.spatial.folding import Col2Im
 from ynncore.ops.spatial.pooling import LpPool, lp_norm
 from ynncore.ops.spatial.regions import MaxRoiPool, RoiAlign

@@ -9,7 +9,7 @@ from ynncore.graph.node import Value, scalar
 from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
 from ynncore.ops.common.axes import normalize_axis
-from ynncore.ops.common.precision import converted
+from ynncore.ops.composing.precision import converted
 from ynncore.ops.movement.layout import Reshape
 from ynncore.ops.pointwise.activations import Rsqrt
 from ynncore.ops.pointwise.elementwise import Math, Where

@@ -13,7 +13,7 @@ from ynncore.ir import build
 from ynncore.ir.expr import Dim, Op
 from ynncore.ir.types import DType
 from ynncore.ops.common.axes import normalize_axes, show_shape
-from ynncore.ops.common.precision import converted
+from ynncore.ops.composing.precision import converted
 from ynncore.ops.pointwise.elementwise import Math
 from ynncore.ops.products.contraction import Reduction
 from ynncore.ops.products.deconvolution import Deconv

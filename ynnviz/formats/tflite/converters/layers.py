@@ -12,7 +12,7 @@ from ynncore.graph.node import Value, constant
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Op
 from ynncore.ir.types import DType
-from ynncore.ops.common.windows import Padding
+from ynncore.ops.composing.windows import Padding
 from ynncore.ops.movement.layout import Reshape, Transpose
 from ynncore.ops.pointwise.activations import Square
 from ynncore.ops.pointwise.elementwise import Math

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ynncore.graph.node import Value, scalar
 from ynncore.ir.expr import Op
 from ynncore.ops.common.axes import normalize_axis
-from ynncore.ops.common.precision import converted
+from ynncore.ops.composing.precision import converted
 from ynncore.ops.movement.shaping import move_axis
 from ynncore.ops.pointwise.elementwise import Clamp, Math
 from ynncore.ops.products.contraction import Reduction

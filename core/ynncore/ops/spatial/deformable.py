@@ -10,8 +10,8 @@ from ynncore.graph.node import Value
 from ynncore.ir import build
 from ynncore.ir.expr import Op
 from ynncore.ops.common.axes import same_size, show_shape
-from ynncore.ops.common.precision import Widened
-from ynncore.ops.common.windows import Windowed
+from ynncore.ops.composing.precision import Widened
+from ynncore.ops.composing.windows import Windowed
 from ynncore.ops.movement.layout import Reshape
 from ynncore.ops.movement.shaping import FuseDims, SplitDim
 from ynncore.ops.pointwise.elementwise import Math
