@@ -1,11 +1,12 @@
-"""The products within two 32-bit words, added to a sum by the CPU's dot-product instructions."""
+"""The products within 32-bit words, added to a sum by the CPU's dot-product instructions."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from ynncore.codegen.assembler import Operand, literal
+from ynncore.codegen.assembler import Assembler, Operand, literal
 from ynncore.codegen.expressions import Expressions
 from ynncore.codegen.memory import Address
 from ynncore.ir import build
@@ -15,82 +16,156 @@ from ynncore.ir.types import DType
 from ynncore.target.cpu import Target
 
 _PAIRS = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
+_BYTE_PAIRS = {4: "ssse3.pmadd.ub.sw.128", 8: "avx2.pmadd.ub.sw", 16: "avx512.pmaddubs.w.512"}
+_EACH_BYTE = 0x01010101
+_MOST_NIBBLE_WORDS = 4
+"""Their pairs of products, of up to 2·255·15, add up without overflow in 16 bits."""
 
 
 class _Word(NamedTuple):
-    """The elements from `first` on, as `dtype`, after an exclusive or of each byte with `flip`."""
+    """The elements from `first` on, as `dtype`: each with the bits of `flip` inverted, or just a `nibble`."""
 
     first: Read
     dtype: DType
-    flip: int
+    flip: int = 0
+    nibble: Literal["low", "high"] | None = None
+
+    @property
+    def fits_signed(self) -> bool:
+        return self.dtype.is_signed or self.nibble is not None
+
+
+class _Dot(NamedTuple):
+    """The dot product of two words that have `count` elements each."""
+
+    x: _Word
+    w: _Word
+    count: int
 
 
 def _element(factor: Expr) -> _Word | None:
     match factor:
         case Cast(Read(dtype=DType.I8 | DType.U8 | DType.I16) as read):
-            return _Word(read, read.dtype, 0)
+            return _Word(read, read.dtype)
         case Cast(Apply(Op.XOR, (Bitcast(Read() as read, DType.I8 | DType.U8 as dtype), Const(flip)))):
             return _Word(read, dtype, flip % 256)
+        case Cast(Apply(Op.AND, (Read(dtype=DType.U8) as read, Const(15)))):
+            return _Word(read, DType.U8, nibble="low")
+        case Cast(Apply(Op.SHR, (Read(dtype=DType.U8) as read, Const(4)))):
+            return _Word(read, DType.U8, nibble="high")
     return None
 
 
+def _word(factors: Sequence[Expr]) -> _Word | None:
+    """The word that the factors make, if they are neighbours in memory and are treated alike."""
+    found = list(map(_element, factors))
+    if (word := found[0]) is None:
+        return None
+    for place, element in enumerate(found):
+        if element is None or (element.first.source, *element[1:]) != (word.first.source, *word[1:]):
+            return None
+        if flat_index(element.first) - flat_index(word.first) is not build.const(place):
+            return None
+    return word
+
+
 @lru_cache(maxsize=16)
-def _words(term: Expr) -> tuple[_Word, _Word] | None:
-    """The two words, if the term is their dot product and the second is signed."""
-    products: list[Expr] = []
+def _dots(term: Expr) -> tuple[_Dot, ...]:
+    """The dot products whose sum the term is, if it is one."""
+    addends: list[Expr] = []
     while isinstance(term, Apply) and term.op is Op.ADD:
         term, last = term.operands
-        products.insert(0, last)
-    factors = [p.operands for p in (term, *products) if isinstance(p, Apply) and p.op is Op.MUL]
-    if len(factors) != len(products) + 1 or term.dtype is not DType.I32:
-        return None
-    words = []
-    for side in zip(*factors, strict=True):
-        found = list(map(_element, side))
-        if (word := found[0]) is None or len(found) * word.dtype.bytes != 4:
-            return None
-        for place, byte in enumerate(found):
-            if byte is None or (byte.first.source, *byte[1:]) != (word.first.source, *word[1:]):
-                return None
-            if flat_index(byte.first) - flat_index(word.first) is not build.const(place):
-                return None
-        words.append(word)
-    return (words[0], words[1]) if words[1].dtype.is_signed else None
-
-
-def _instruction(target: Target, dtype: DType, lanes: int) -> str | None:
-    if not 16 <= 4 * lanes <= target.vector_bytes:
-        return None
-    if not target.is_x86:
-        return (
-            "llvm.aarch64.neon.sdot.v4i32.v16i8"
-            if dtype is DType.I8 and "dotprod" in target.features
-            else None
-        )
-    if dtype is DType.I16:
-        return f"llvm.x86.{_PAIRS[lanes]}"
-    has_vnni = "avx512vnni" in target.features or ("avxvnni" in target.features and lanes < 16)
-    return f"llvm.x86.avx512.vpdpbusd.{32 * lanes}" if dtype is DType.U8 and has_vnni else None
+        addends.insert(0, last)
+    products = [p.operands for p in (term, *addends) if isinstance(p, Apply) and p.op is Op.MUL]
+    if len(products) != len(addends) + 1 or term.dtype is not DType.I32:
+        return ()
+    if (first := _element(products[0][0])) is None or len(products) % (count := 4 // first.dtype.bytes):
+        return ()
+    dots = []
+    for start in range(0, len(products), count):
+        x, w = map(_word, zip(*products[start : start + count], strict=True))
+        if x is None or w is None or x.dtype is not first.dtype or w.dtype.bytes > x.dtype.bytes:
+            return ()
+        dots.append(_Dot(x, w, count))
+    return tuple(dots)
 
 
 def add_words(scope: Expressions, total: Operand, term: Expr) -> Operand | None:
     """total + term, or None where no instruction does better than the term as it is written."""
-    code, lanes = scope.code, scope.lanes
-    if (words := _words(term)) is None or (
-        function := _instruction(scope.target, words[0].dtype, lanes)
-    ) is None:
+    code, lanes, target, dots = scope.code, scope.lanes, scope.target, _dots(term)
+    if not dots or not 16 <= 4 * lanes <= target.vector_bytes:
         return None
-    count, addresses = 4 // words[0].dtype.bytes, [scope.address(word.first) for word in words]
-    if any(address.stride % count or address.pointer.lanes > 1 for address in addresses):
+    instructions = {_instruction(dot, target, lanes) for dot in dots}
+    if len(instructions) > 1 or (instruction := instructions.pop()) is None:
         return None
-    values = []
-    for word, address in zip(words, addresses, strict=True):
-        whole = Address(address.pointer, "i32", address.stride // count, address.lanes)
-        loaded = code.splat(scope.load(word.first.source, whole), lanes)
-        if word.flip:
-            loaded = code.binary("xor", loaded, literal(word.flip * 0x01010101, "i32"))
-        values.append(code.convert("bitcast", loaded, address.element, count * lanes))
+    if instruction == "pmaddubsw" and len(dots) > _MOST_NIBBLE_WORDS:
+        return None
+    if not all(_is_loadable(scope.address(word.first), dot.count) for dot in dots for word in (dot.x, dot.w)):
+        return None
     total = code.splat(total, lanes)
+    operands = [_operands(scope, dot, instruction) for dot in dots]
+    if instruction == "pmaddubsw":
+        return code.binary("add", total, _sum_of_nibble_products(code, operands, lanes))
+    for left, right in operands:
+        if instruction == "pmaddwd":
+            total = code.binary("add", total, code.call(f"llvm.x86.{_PAIRS[lanes]}", total, left, right))
+        elif instruction == "vpdpbusd":
+            total = code.call(f"llvm.x86.avx512.vpdpbusd.{32 * lanes}", total, total, left, right)
+        else:
+            total = code.call("llvm.aarch64.neon.sdot.v4i32.v16i8", total, total, left, right)
+    return total
+
+
+_Instruction = Literal["sdot", "vpdpbusd", "pmaddubsw", "pmaddwd"]
+
+
+def _instruction(dot: _Dot, target: Target, lanes: int) -> _Instruction | None:
+    x, w, count = dot
+    if not target.is_x86:
+        is_signed = count == 4 and x.fits_signed and w.fits_signed
+        return "sdot" if is_signed and "dotprod" in target.features else None
     if count == 2:
-        return code.binary("add", total, code.call(function, total, *values))
-    return code.call(function, total, total, *values)
+        return "pmaddwd" if w.dtype.is_signed else None
+    has_one_sign = not w.dtype.is_signed if x.dtype.is_signed else w.fits_signed
+    if not has_one_sign:
+        return None
+    if "avx512vnni" in target.features or ("avxvnni" in target.features and lanes < 16):
+        return "vpdpbusd"
+    return "pmaddubsw" if w.nibble and "ssse3" in target.features else None
+
+
+def _is_loadable(address: Address, count: int) -> bool:
+    return address.stride % count == 0 and address.pointer.lanes == 1
+
+
+def _operands(scope: Expressions, dot: _Dot, instruction: _Instruction) -> tuple[Operand, Operand]:
+    """x86's instructions for bytes take the unsigned operand first."""
+    x, w = (_load(scope, word, dot.count) for word in (dot.x, dot.w))
+    if w.element != x.element:
+        w = scope.code.convert("sext", w, x.element)
+    return (w, x) if instruction in ("vpdpbusd", "pmaddubsw") and dot.x.dtype.is_signed else (x, w)
+
+
+def _load(scope: Expressions, word: _Word, count: int) -> Operand:
+    """One word for each lane, as a vector of their elements."""
+    code, address = scope.code, scope.address(word.first)
+    element = f"i{8 * count * word.dtype.bytes}"
+    whole = Address(address.pointer, element, address.stride // count, address.lanes)
+    loaded = code.splat(scope.load(word.first.source, whole), scope.lanes)
+    if word.flip:
+        loaded = code.binary("xor", loaded, literal(word.flip * _EACH_BYTE, element))
+    if word.nibble == "high":
+        loaded = code.binary("lshr", loaded, literal(4, element))
+    if word.nibble:
+        loaded = code.binary("and", loaded, literal(15 * _EACH_BYTE, element))
+    return code.convert("bitcast", loaded, address.element, count * scope.lanes)
+
+
+def _sum_of_nibble_products(
+    code: Assembler, operands: Sequence[tuple[Operand, Operand]], lanes: int
+) -> Operand:
+    ones = literal(1, "i16", 2 * lanes)
+    pairs, *others = (code.call(f"llvm.x86.{_BYTE_PAIRS[lanes]}", ones, *pair) for pair in operands)
+    for other in others:
+        pairs = code.binary("add", pairs, other)
+    return code.call(f"llvm.x86.{_PAIRS[lanes]}", literal(0, "i32", lanes), pairs, ones)

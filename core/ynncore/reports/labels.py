@@ -36,6 +36,7 @@ _ALGORITHM_PARTS = {
     "gathered": "output transform",
     "panels": "packed operand",
     "words": "widened input",
+    "sums": "sums of the input",
     "partial": "partial results",
 }
 

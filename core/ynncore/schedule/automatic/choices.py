@@ -6,12 +6,12 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from ynncore.counts import ceil_div
+from ynncore.counts import ceil_div, round_up
 from ynncore.ir import algebra, build
 from ynncore.ir.stage import Constant
 from ynncore.ir.types import DType
 from ynncore.schedule.algorithms import Algorithm
-from ynncore.schedule.algorithms.dot4 import Dot4, byte_products, operand_type
+from ynncore.schedule.algorithms.dot4 import Dot4, byte_products, word_form
 from ynncore.schedule.algorithms.pack_input import PackInput
 from ynncore.schedule.algorithms.partial_reduce import PartialReduce
 from ynncore.schedule.algorithms.winograd import Winograd, find_pattern, has_tame_weights
@@ -92,16 +92,22 @@ def _overlapped(arithmetic: float, fetching: float, costs: CostModel) -> float:
 
 def _dot4(layout: StageLayout) -> Iterator[Option]:
     workload, costs = layout.workload, layout.workload.target.costs
-    word = 4 // operand_type(workload.target).bytes
-    for reduction, x, _ in byte_products(workload.stage):
-        pattern = next(pattern for pattern in workload.patterns if pattern.source is x.source)
-        for axis in reduction.axes:
+    for product in byte_products(workload.stage):
+        form = word_form(product, workload.target)
+        pattern = next(pattern for pattern in workload.patterns if pattern.source is product.x.source)
+        for axis in product.reduction.axes:
             count = workload.extents[axis]
-            fits = count % word == 0 or axis in x.indices
-            if pattern.strides.get(axis) == 1 and layout.axis not in pattern.strides and fits:
-                share = ceil_div(count, word) / count * costs.dot4_step_share + costs.dot4_fixed_share
+            fits = count % form.step == 0 or axis in product.x.indices
+            # With one row, the direct sum may run along the weights' rows. Words do better across them.
+            outputs = math.prod(
+                workload.extents[each] for each in workload.stage.axes if each in product.w.free
+            )
+            is_across = layout.axis not in pattern.strides or outputs >= workload.lanes
+            if pattern.strides.get(axis) == 1 and is_across and fits:
+                words = round_up(count, form.step) // form.word
+                share = words / count * costs.dot4_step_share + costs.dot4_fixed_share
                 algorithm = Dot4(workload.stage.name, axis.name)
-                yield Option(share, algorithm, f"its bytes are multiplied {word} at a time")
+                yield Option(share, algorithm, f"its bytes are multiplied {form.word} at a time")
 
 
 def _partials(layout: StageLayout) -> Iterator[Option]:

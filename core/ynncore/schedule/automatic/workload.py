@@ -133,7 +133,7 @@ class Workload:
     def _slots(self, node: Expr) -> int:
         """What one node adds, apart from its operands. A reducer of n components takes about n² a step."""
         if isinstance(node, Reduce):
-            return len(node.sources) ** 2
+            return len(node.sources) ** 2 * max(_addends(node.sources[0]) // self.stage.word, 1)
         if isinstance(node, Apply) and node.operands[0].dtype is not INDEX:
             return self.target.costs.slots(node.op)
         return 1 if isinstance(node, Cast) and not isinstance(node.value, Read) else 0
@@ -180,3 +180,10 @@ def _factors(source: Expr, reduction: Reduce) -> Sequence[Expr]:
         if source.op is Op.ADD and source.dtype.is_integer:
             return ()
     return (source,)
+
+
+def _addends(term: Expr) -> int:
+    """How many integer products a term adds up."""
+    if isinstance(term, Apply) and term.op is Op.ADD and term.dtype.is_integer:
+        return sum(map(_addends, term.operands))
+    return 1

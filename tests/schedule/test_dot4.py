@@ -1,0 +1,73 @@
+"""Products of bytes and nibbles, taken in words, against NumPy's exact sums."""
+
+from dataclasses import replace
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import ynnviz as yv
+from ynncore.codegen.emit import emit
+from ynncore.codegen.interface import interface_of
+from ynncore.codegen.native import compile_object
+from ynncore.lower.packing import Packed
+from ynncore.runtime.executable import Executable
+from ynncore.runtime.runtime import Runtime
+from ynncore.schedule.algorithms.dot4 import Dot4
+from ynncore.schedule.schedule import make_schedule
+from ynncore.target.cpu import Target, host
+
+AVX2 = frozenset({"sse", "sse2", "sse3", "ssse3", "sse4.1", "sse4.2", "avx", "avx2", "fma", "f16c"})
+APPLE = Target("arm64-apple-darwin", "apple-m1", frozenset({"neon", "dotprod", "fullfp16"}))
+
+
+@pytest.fixture(params=["this CPU", "AVX2", "Arm's forms"])
+def target(request):
+    """A schedule for another CPU runs here with its own stages and loops."""
+    if request.param == "AVX2":
+        return replace(host(), triple="x86_64-unknown-linux-gnu", cpu="haswell", features=AVX2)
+    return host() if request.param == "this CPU" else APPLE
+
+
+def in_words(graph, target):
+    schedule = make_schedule(graph.engine, target=target)
+    assert Dot4 in map(type, schedule.algorithms)
+    return schedule
+
+
+@pytest.mark.parametrize("x_type", [np.int8, np.uint8])
+@pytest.mark.parametrize("w_type", [np.int8, ml_dtypes.int4, ml_dtypes.uint4])
+@pytest.mark.parametrize(("rows", "depth"), [(1, 256), (7, 77)])
+def test_sums_are_exact_at_the_extremes(target, x_type, w_type, rows, depth):
+    random, xs, ws = np.random.default_rng(depth), ml_dtypes.iinfo(x_type), ml_dtypes.iinfo(w_type)
+    x = random.choice([xs.min, xs.max, 1], (rows, depth)).astype(x_type)
+    weights = random.choice([ws.min, ws.max, 3], (depth, 37))
+    x[0], weights[:, 0], weights[:, 1] = xs.min or xs.max, ws.min, ws.max
+    graph = yv.Graph(y=yv.input("x", x.shape, x_type) @ yv.constant(weights.astype(w_type)))
+    result = Runtime(Executable(in_words(graph, target))).run({"x": x})["y"]
+    np.testing.assert_array_equal(result, x.astype(np.int64) @ weights)
+
+
+def in_blocks(bits):
+    layer = yv.input("x", ("T", 256)).dense(200, name="layer")
+    return yv.Graph(y=layer).quantize(mode="dynamic", bits=bits, block=32)
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_blocks_match_their_definition_and_keep_their_weights_narrow(target, bits):
+    graph = in_blocks(bits)
+    executable = Executable(in_words(graph, target))
+    for rows in (1, 2, 9):
+        feeds = {"x": np.random.default_rng(rows).standard_normal((rows, 256), np.float32)}
+        np.testing.assert_allclose(Runtime(executable).run(feeds)["y"], graph.evaluate(feeds)["y"], atol=2e-5)
+    packed = [array for array in executable.weights if isinstance(array, Packed)]
+    per_weight = sum(np.prod(array.shape) * array.dtype.bytes for array in packed) / (256 * 200)
+    assert per_weight <= 1.3 * {4: 19 / 32, 8: 1}[bits]  # the last panel is padded
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_blocks_use_the_dot_product_instruction(target, bits):
+    kernels = in_words(in_blocks(bits), target).kernels
+    source = emit(kernels[-1], interface_of(kernels[-1]), target)
+    assert any(instruction in source for instruction in ("vpdpbusd", "pmadd", "sdot"))
+    assert compile_object(source, target).data
