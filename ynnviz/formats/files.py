@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import secrets
 import shutil
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from ynncore.errors import FormatError
@@ -32,31 +34,43 @@ def write_file(path: str | os.PathLike[str], data: bytes) -> None:
 
     `~` is expanded and symbolic links are followed. An existing file keeps its permissions.
     """
+    write_files({path: [data]})
+
+
+def write_files(contents: Mapping[str | os.PathLike[str], Iterable[bytes]]) -> None:
+    """As `write_file`, for files that belong together. None is replaced until all are written."""
+    drafts: dict[str | os.PathLike[str], tuple[Path, Path]] = {}
     try:
-        given = Path(path).expanduser()
-        if given.exists() and not given.is_file():
-            given.write_bytes(data)  # A pipe or a device must not be replaced, and a folder refuses.
-        else:
-            _replace(Path(os.path.realpath(given)), data)
+        for path, pieces in contents.items():
+            given = Path(path).expanduser()
+            if given.exists() and not given.is_file():
+                with given.open("wb") as stream:  # A pipe or a device must stay, and a folder refuses.
+                    stream.writelines(pieces)
+                continue
+            target = Path(os.path.realpath(given))
+            draft = target.with_name(f".ynnviz-{secrets.token_hex(8)}.tmp")
+            drafts[path] = draft, target
+            _write_draft(draft, target, pieces)
+        for path in drafts:
+            Path.replace(*drafts[path])
     except (OSError, ValueError, RuntimeError) as error:
         reason = getattr(error, "strerror", None) or str(error).rstrip(".")
         raise FormatError(
             f"cannot write '{os.fspath(path)}': {reason}. Name a writable file in a folder that exists."
         ) from None
+    finally:
+        for draft, _ in drafts.values():
+            with suppress(OSError):
+                draft.unlink()
 
 
-def _replace(target: Path, data: bytes) -> None:
+def _write_draft(draft: Path, target: Path, pieces: Iterable[bytes]) -> None:
     exists = os.path.lexists(target)
     if exists:
         target.open("ab").close()  # Renaming alone would replace a read-only file.
-    draft = target.with_name(f".ynnviz-{secrets.token_hex(8)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if exists:
-                shutil.copymode(target, draft)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with draft.open("xb") as file:
+        if exists:
+            shutil.copymode(target, draft)
+        file.writelines(pieces)
+        file.flush()
+        os.fsync(file.fileno())

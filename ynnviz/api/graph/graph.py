@@ -107,10 +107,9 @@ class Graph(Compiling, Scheduling, Optimizing, Compressing, Debugging, Exploring
         if suffix != ".onnx":
             self._picture.save(path)
             return
-        from ynnviz.formats.export import export_onnx
-        from ynnviz.formats.files import write_file
+        from ynnviz.formats.export.saving import save_onnx
 
-        write_file(path, export_onnx(self.engine).SerializeToString())
+        save_onnx(self.engine, path)
 
     @cached_property
     def _picture(self) -> Picture:

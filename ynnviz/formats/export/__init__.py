@@ -1,4 +1,8 @@
-"""Graphs as ONNX models."""
+"""Graphs as ONNX models.
+
+`translate` turns each node into wires, which are ONNX operators as values: by a rule from `rules`, else by
+its decomposition, else by its index expressions. `model` makes a ModelProto of them, and `saving` a file.
+"""
 
 from __future__ import annotations
 
@@ -12,8 +16,6 @@ if TYPE_CHECKING:
 
 def export_onnx(graph: Graph) -> ModelProto:
     """A model that computes what the graph does, with the same inputs and outputs."""
-    from ynnviz.formats.export.model import assemble
-    from ynnviz.formats.export.translate import translate_graph
+    from ynnviz.formats.export.model import assemble, embed
 
-    graph.require_known_operators()
-    return assemble(graph, translate_graph(graph))
+    return embed(*assemble(graph))

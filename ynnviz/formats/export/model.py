@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,11 +12,12 @@ from ynncore.errors import FormatError
 from ynncore.graph.graph import Graph, Names
 from ynncore.graph.node import Value
 from ynncore.ir.expr import Symbol
-from ynncore.ir.types import DType
+from ynncore.ir.types import Data, DType
 from ynncore.ordering import topological
-from ynnviz.formats.export.translate import WiredGraph
+from ynnviz.formats.export.translate import WiredGraph, translate_graph
 from ynnviz.formats.export.wires import CONSTANT, INPUT, NAMED, SYMBOL, Wire, cast, constant, type_code
 from ynnviz.formats.onnx.metadata import write_metadata
+from ynnviz.formats.onnx.versions import TWO_BIT_OPSET
 
 MAX_BYTES = 2**31 - 2**24
 """The most constant data in one file: Protocol Buffers' limit, less room for the nodes."""
@@ -25,15 +26,27 @@ _LEAST_WEIGHTS = 65
 _PLUMBING = {"Transpose", "Reshape", "Cast", "Shape", "Range", "Expand", "Gather", "Concat", "Identity"}
 
 
-def assemble(graph: Graph, translation: WiredGraph) -> ModelProto:
-    _check_names(graph)
-    program = _Program(graph, translation)
-    constants = [wire for wire in program.wires if wire.data is not None]
-    total = sum(wire.data.size * wire.dtype.bits // 8 for wire in constants if wire.data is not None)
-    if total > MAX_BYTES:
+def fits_one_file(weights: Mapping[str, Data]) -> bool:
+    return sum(data.size * DType.of(data.dtype).bits // 8 for data in weights.values()) <= MAX_BYTES
+
+
+def embed(model: ModelProto, weights: Mapping[str, Data]) -> ModelProto:
+    if not fits_one_file(weights):
         raise FormatError(
-            f"the weights take {total} bytes, and an ONNX file holds 2 GB. Quantize them first."
+            "the weights take over 2 GB, which one ONNX model cannot hold. "
+            "Use Graph.save, which writes them to a second file."
         )
+    for name, data in weights.items():
+        model.graph.initializer.append(numpy_helper.from_array(data, name))
+    return model
+
+
+def assemble(graph: Graph) -> tuple[ModelProto, dict[str, Data]]:
+    """The model without its initializers, and what those hold."""
+    graph.require_known_operators()
+    _check_names(graph)
+    program = _Program(graph, translate_graph(graph))
+    weights: dict[str, Data] = {}
     opsets = [helper.make_opsetid("", program.opset)]
     model = ModelProto(
         ir_version=helper.find_min_ir_version_for(opsets), opset_import=opsets, producer_name="ynnviz"
@@ -46,19 +59,20 @@ def assemble(graph: Graph, translation: WiredGraph) -> ModelProto:
     tensors = program.tensor_names(nodes)
     for wire in program.wires:
         if wire.data is not None:
-            model.graph.initializer.append(numpy_helper.from_array(wire.data, tensors[wire]))
+            weights[tensors[wire]] = wire.data
         elif wire.kind != INPUT:
             inputs = ["" if operand is None else tensors[operand] for operand in wire.inputs]
             model.graph.node.append(
                 helper.make_node(wire.kind, inputs, [tensors[wire]], nodes[wire], **wire.attributes)
             )
-    return model
+    return model, weights
 
 
 def _first_opset(wire: Wire) -> int:
     """The oldest opset that will do, since more runtimes read an older one."""
     if wire.dtype.bits == 2:
-        return 25
+        type_code(wire.dtype)  # It says which onnx is needed, should this one be too old.
+        return TWO_BIT_OPSET
     is_tiny = wire.dtype.bits <= 8 and wire.dtype is not wire.dtype.arithmetic
     is_short = wire.kind.endswith("uantizeLinear") and wire.operands[-1].dtype in (DType.I16, DType.U16)
     return 21 if is_tiny or is_short or "block_size" in wire.attributes else 20

@@ -84,7 +84,8 @@ def _slice(operator: Slice, node: Node, x: Wire) -> Wire | None:
 
 @exports(Pad)
 def _pad(operator: Pad, node: Node, x: Wire, given: Wire | None = None) -> Wire | None:
-    if not (x.rank and only_adds(operator.amounts)):
+    # ONNX Runtime crops before it pads, which differs only on an axis that is cropped past its far end.
+    if not (x.rank and only_adds(tuple(pair for pair in operator.amounts if 0 not in pair))):
         return None
     fill = constant(operator.value, x.dtype) if given is None else shapes.reshape(given, ())
     amounts = shapes.vector(befores_then_afters(operator.amounts))

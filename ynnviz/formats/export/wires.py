@@ -10,9 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from onnx import helper
 
+from ynncore.errors import UnsupportedError
 from ynncore.ir import build
 from ynncore.ir.expr import Dim
 from ynncore.ir.types import Data, DType
+from ynnviz.formats.onnx.versions import TWO_BIT_TYPES, upgrade_for_type
 
 INPUT, CONSTANT, SYMBOL, NAMED = "input", "constant", "symbol", "named"
 """The kinds of wire that are not operators. A named wire gives its name to its only input."""
@@ -60,6 +62,8 @@ def stored(dtype: DType) -> DType:
 
 
 def type_code(dtype: DType) -> int:
+    if dtype.bits == 2 and (advice := upgrade_for_type(TWO_BIT_TYPES[0])):
+        raise UnsupportedError(f"the installed onnx lacks the element type {dtype.numpy}.{advice}")
     return helper.np_dtype_to_tensor_dtype(dtype.numpy)
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import onnx
-from onnx import TensorProto, defs
+from onnx import defs
 
 _RELEASES = {25: "1.20", 26: "1.21", 27: "1.22", 28: "1.23", 29: "1.24"}
 """The first release with each opset that the oldest onnx we run on lacks."""
-_TYPE_OPSETS = {25: 25, 26: 25}
-"""The opset that brought each element type which that onnx lacks and we support: uint2 and int2."""
+TWO_BIT_TYPES = (25, 26)
+"""The codes of uint2 and int2, the only element types of ours that it lacks."""
+TWO_BIT_OPSET = 25
 
 
 def upgrade_for_opset(opset: int) -> str:
@@ -23,6 +24,4 @@ def upgrade_for_opset(opset: int) -> str:
 
 
 def upgrade_for_type(code: int) -> str:
-    if code in TensorProto.DataType.values() or code not in _TYPE_OPSETS:
-        return ""
-    return upgrade_for_opset(_TYPE_OPSETS[code])
+    return upgrade_for_opset(TWO_BIT_OPSET) if code in TWO_BIT_TYPES else ""
