@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from ynncore.graph.node import symbols_in
 from ynncore.ir.expr import Dim, Symbol
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data, DType
+
+T = TypeVar("T")
 
 
 def check_input_names(graph: Graph, given: Collection[str], complete: bool = True) -> None:
@@ -50,9 +52,26 @@ def as_input(name: str, given: Any, dtype: DType) -> Data:
 
 
 def as_inputs(graph: Graph, feeds: Mapping[str, Any]) -> dict[str, Data]:
-    check_input_names(graph, feeds)
-    given = entries_of(feeds)
-    return {name: as_input(name, given[name], value.dtype) for name, value in graph.inputs.items()}
+    """An array for every input, in order: the one fed under any of its names, or else its default."""
+    defaults = {name: value.default for name, value in graph.inputs.items() if value.default is not None}
+    check_input_names(graph, {**defaults, **by_own_names(graph, dict.fromkeys(feeds))})
+    given = by_own_names(graph, entries_of(feeds))
+    arrays = {name: as_input(name, given[name], x.dtype) for name, x in graph.inputs.items() if name in given}
+    sizes = symbol_values((graph.inputs[name].shape, array.shape) for name, array in arrays.items())
+    for name in defaults.keys() - arrays.keys():
+        declared = graph.inputs[name].shape
+        shape = [size if isinstance(size, int) else sizes.get(str(size), 1) for size in declared]
+        arrays[name] = np.array(np.broadcast_to(defaults[name], shape), order="C")
+    return {name: arrays[name] for name in graph.inputs}
+
+
+def by_own_names(graph: Graph, given: Mapping[str, T]) -> Mapping[str, T]:
+    """What is given for the inputs, with each alias replaced by the input's own name."""
+    own = {alias: name for alias, name in graph.aliases if name in graph.inputs and alias not in graph.inputs}
+    for alias in own.keys() & given.keys():
+        if own[alias] in given:
+            raise ArgumentError(f"input '{own[alias]}' is given twice, once as '{alias}'.")
+    return {own.get(name, name): entry for name, entry in given.items()} if own else given
 
 
 def symbol_values(pairs: Iterable[tuple[Sequence[Dim], Sequence[int]]]) -> dict[str, int]:

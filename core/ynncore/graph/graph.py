@@ -46,6 +46,10 @@ class Graph:
     """What its file says about the model, such as class names and licence, to be written back on saving."""
     checks: tuple[Check, ...] = ()
     """Conditions on sizes that none of its nodes holds, since they came from nodes that were folded away."""
+    aliases: tuple[tuple[str, str], ...] = ()
+    """Pairs of another name for an input or an output, such as a TFLite signature's, and its own name."""
+    file_order: tuple[str, ...] = ()
+    """The first result of each node of its file, in the order in which ONNX Runtime numbers them."""
     variants: VariantFinder | None = None
     """Only a graph straight from a file has them. See `ynncore.graph.variants`."""
 
@@ -64,7 +68,7 @@ class Graph:
     def with_outputs(self, outputs: Mapping[str, Value], inputs: Sequence[Value] | None = None) -> Graph:
         """The graph that a pass has made of this one. It has the same metadata, and takes the same sizes."""
         graph = Graph(outputs, tuple(self.inputs.values()) if inputs is None else inputs)
-        graph.metadata = self.metadata
+        graph.metadata, graph.aliases, graph.file_order = self.metadata, self.aliases, self.file_order
         graph.keep_checks(self.checks, (node for node in self.nodes if node not in self.blocked))
         return graph
 
@@ -142,11 +146,23 @@ class Graph:
     @cached_property
     def lookup(self) -> Lookup:
         """The nodes and tensors under every name that stands for them, and the nodes' scopes."""
-        return Lookup(self.node_names, self.value_names, self.outputs)
+        ports = self.inputs | self.outputs
+        others = {alias: ports[name] for alias, name in self.aliases if name in ports}
+        return Lookup(self.node_names, self.value_names, others | self.outputs)
 
     def __getstate__(self) -> dict[str, object]:
         """Producers go first, so that pickle never recurses down a long chain."""
-        names = ("nodes", "values", "inputs", "outputs", "metadata", "checks", "variants")
+        names = (
+            "nodes",
+            "values",
+            "inputs",
+            "outputs",
+            "metadata",
+            "aliases",
+            "file_order",
+            "checks",
+            "variants",
+        )
         return {name: getattr(self, name) for name in names}
 
     def describe(self, node: Node) -> str:

@@ -44,6 +44,7 @@ class Value:
     """A tensor: a node's output, a constant (it has `data`) or an input (it has neither).
 
     An input's `example_shape` is the shape that it was traced with, which gives its symbols likely values.
+    Its `default`, broadcast to its shape, is what it holds if it is not fed.
     """
 
     __match_args__ = ("producer",)
@@ -53,6 +54,7 @@ class Value:
     producer: Node | None = None
     data: Data | None = None
     example_shape: tuple[int, ...] | None = None
+    default: Data | None = None
 
     @property
     def dtype(self) -> DType:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ynncore.counts import whole_number
 from ynncore.errors import ArgumentError, ShapeError
-from ynncore.graph.feeds import as_inputs, check_input_names, input_sizes, require_bound
+from ynncore.graph.feeds import as_inputs, by_own_names, check_input_names, input_sizes, require_bound
 from ynncore.ir.types import Data
 from ynncore.runtime.binding import Binding, Shape, output_shapes
 from ynncore.runtime.executable import Executable, input_symbols
@@ -118,6 +118,7 @@ class Runtime:
 
     def input_shapes(self, given: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
         """Every input's shape: the one given, or else its present one."""
+        given = by_own_names(self.graph, given)
         check_input_names(self.graph, given, complete=False)
         inputs = self.executable.inputs
         present = self._current.shapes if self._current else [array.shape for array in inputs.values()]
@@ -175,7 +176,9 @@ class Runtime:
     def _bind(self, feeds: Mapping[str, Any], outputs: Mapping[str, Any]) -> tuple[_Reshaped, Binding]:
         inputs = as_inputs(self.graph, feeds)
         reshaped = self._at([array.shape for array in inputs.values()])
-        binding = Binding(self._runner, reshaped.sizes, feeds, inputs, outputs)
+        binding = Binding(
+            self._runner, reshaped.sizes, {**inputs, **by_own_names(self.graph, feeds)}, inputs, outputs
+        )
         binding.sizes.update(reshaped.last_sizes)
         reshaped.last_sizes = binding.sizes
         return reshaped, binding

@@ -39,6 +39,7 @@ FILLS = {
     "pad": lambda y, fill: y.pad(BORDER, constant_values=fill).max_pool(2, stride=2),
     "pad above": lambda y, fill: -(-y.pad(BORDER, constant_values=-fill)).max_pool(2, stride=2),
     "mask": lambda y, fill: (y + masks(fill)).relu(),
+    "computed mask": lambda y, fill: (y + yv.where(y > 3.5, fill, 0.0)).relu(),
     "mask before a sigmoid": lambda y, fill: (y + masks(fill)).sigmoid(),
     "where": lambda y, fill: yv.where(masks(fill) < 0, fill, y).max_pool(2, stride=1, padding="same"),
 }
@@ -65,6 +66,16 @@ def test_a_fill_that_is_joined_on_or_folded_into_a_bias_stays_out_of_the_ranges(
         q = g.quantize(feeds)
         assert relative_error(q.evaluate(feeds)["y"], g.evaluate(feeds)["y"]) < 0.03
         assert any("holds a fill of -1e+04" in reason for reason in q.precision().reasons.values())
+
+
+def test_an_outlier_is_no_fill():
+    x = normal(4, 16)
+    x[0, 0] = 300
+    h = yv.input("x", x.shape).dense(np.eye(16, dtype="f4"))
+    q = yv.Graph(y=((h - h.mean(1, keepdims=True) / 100) * h.sigmoid()).dense(normal(2, 16))).quantize(
+        {"x": x}
+    )
+    assert not q.precision().reasons
 
 
 @pytest.mark.parametrize("mode", ["int8", "dynamic"])

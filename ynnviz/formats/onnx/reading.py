@@ -43,6 +43,8 @@ def parse_onnx(content: bytes) -> ModelProto:
 def read_onnx(model: ModelProto, path: Path | None, kernels: Kernels, shapes: InputShapes) -> Graph:
     constants: dict[str, Value] = {}
     graph = _read(model, path, kernels, constants, shapes)
+    computing = (node for node in model.graph.node if node.op_type != "Constant")
+    graph.file_order = tuple(next(iter(node.output), "") for node in computing)
     return with_variants(
         graph, lambda: partial(_read, _without_weights(model, constants), path, kernels, constants)
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
@@ -13,6 +14,7 @@ from ynncore.graph.sizes import stand_in_sizes
 from ynncore.ir.traverse import resolve
 from ynncore.runtime.profiling.times import KernelTime, Profile, StageTime
 from ynncore.stages.node_work import node_bytes, node_flops
+from ynncore.text import quoted
 from ynnviz.formats.profiles.litert import read_litert
 from ynnviz.formats.profiles.matching import match_kernels, sizes_seen
 from ynnviz.formats.profiles.onnxruntime import read_onnxruntime
@@ -36,11 +38,15 @@ def load_profile(graph: Graph, path: str | PathLike[str], sizes: Mapping[str, in
     except (OSError, ValueError) as error:
         raise FormatError(f"cannot read '{path}': {getattr(error, 'strerror', error)}.") from None
     try:
-        recording = (read_onnxruntime if text.lstrip()[:1] in ("[", "{") else read_litert)(text)
+        recording = (read_onnxruntime if text.lstrip().startswith(("[", "{")) else read_litert)(text)
     except FormatError as error:
         raise FormatError(f"cannot read '{path}': {error}") from None
     matches = match_kernels(graph, recording.kernels)
-    sizes = {**stand_in_sizes(graph), **sizes_seen(recording.kernels, matches), **sizes}
+    if not any(matches):
+        names = quoted((kernel.name for kernel in recording.kernels), most=3)
+        message = f"none of the kernels {names} in '{path}' matches this graph. Is it of another model?"
+        warnings.warn(message, stacklevel=3)
+    sizes = {**stand_in_sizes(graph), **sizes_seen(graph, recording.kernels, matches), **sizes}
     kernels = []
     for kernel, nodes in zip(recording.kernels, matches, strict=True):
         flops = sum(resolve(node_flops(node), sizes) for node in nodes)

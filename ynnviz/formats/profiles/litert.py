@@ -2,56 +2,134 @@
 
 Each row of "Run Order" ends with: avg ms, %, cdf%, mem KB, times called, name. A built-in operator's name
 is "[its output tensors]:index", and that of an operator inside a delegate is "Delegate/its kind:index".
+A spreadsheet may have saved the CSV again, with other delimiters, quotes and forms of numbers.
 """
 
 from __future__ import annotations
 
+import csv
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from ynncore.errors import FormatError
 from ynncore.runtime.profiling.times import Spread
 from ynnviz.formats.profiles.recording import ForeignKernel, Recording
 
 _HEADING = "Operator-wise Profiling Info for Regular Benchmark Runs"
-_NUMBER = r"\d{1,15}(?:\.\d+)?(?:e[-+]?\d\d?)?"
-_SHARE = rf"(?:{_NUMBER}|-?nan)%"
-_FIGURES = re.compile(
-    rf"(?<![^\s,])({_NUMBER}),?\s+{_SHARE},?\s+{_SHARE},?\s+-?{_NUMBER},?\s+(\d{{1,9}}),?\s+(\S.*)"
-)
+_NUMBER = r"\d{1,15}(?:\.\d+)?(?:[eE][-+]?\d\d?)?"
+_FIGURE = re.compile(rf"-?(?:{_NUMBER}|nan)\s?%?")
+_FIGURES = 5
 _QUARTILE = 0.6745
 """Standard deviations from the mean to a quartile, if times are normally distributed."""
 
 
 def read_litert(text: str) -> Recording:
-    _, _, report = text.rpartition(_HEADING) if _HEADING in text else ("", "", "")
-    table = report.partition("Run Order")[2].partition("Top by Computation Time")[0]
-    kernels = [_kernel(line, row) for line in table.splitlines() if (row := _FIGURES.search(line))]
+    report = text.rpartition(_HEADING)[2] if _HEADING in text else ""
+    lines = report.splitlines()[1:]
+    tables = (_first_table(lines, split) for split in _SPLITTERS)
+    kernels, fault = max(tables, key=lambda table: (len(table[0]), sum(bool(k.tensors) for k in table[0])))
     if not kernels:
         raise FormatError(
-            "it is neither an ONNX Runtime profile nor the output of benchmark_model with "
+            "it is neither an ONNX Runtime profile nor, in UTF-8, the output of benchmark_model with "
             f"--enable_op_profiling=true, which lists the operators under '{_HEADING}'."
         )
-    if any(kernel.name.startswith("Delegate/") for kernel in kernels):
-        # A delegate's own row repeats the time of the rows inside it.
-        kernels = [k for k in kernels if k.name.startswith("Delegate/") or "Delegate" not in k.kind]
+    if fault:
+        raise FormatError(f"the row {fault!r} lacks one of avg ms, %, cdf%, mem KB, times called and name.")
+    repeated = _delegates_with_rows(kernels)
+    kernels = [kernel for kernel in kernels if kernel.kind not in repeated or _is_delegated(kernel)]
     summary = report.partition("Timings (microseconds):")[2].partition("\n")[0]
     figures = {name: float(number) for name, number in re.findall(rf"\b(count|avg|std)=({_NUMBER})", summary)}
     mean = figures["avg"] * 1e3 if "avg" in figures else sum(kernel.time.median_ns for kernel in kernels)
-    reach = min(_QUARTILE * figures.get("std", 0) * 1e3, mean)
-    total = Spread(mean, mean - reach, mean + reach)
+    margin = min(_QUARTILE * figures.get("std", 0) * 1e3, mean)
+    total = Spread(mean, mean - margin, mean + margin)
     return Recording("LiteRT", "mean", int(figures.get("count", 1)), total, tuple(kernels))
 
 
-def _kernel(line: str, row: re.Match[str]) -> ForeignKernel:
-    kind = line[: row.start()].strip().rstrip(",")
-    for _ in range(2):  # "first", and in older versions "start" before it
-        kind = re.sub(rf"(?<=[\s,]){_NUMBER}$", "", kind).rstrip(" \t,")
-    ns = float(row[1]) * 1e6 * max(int(row[2]), 1)
-    kernel = ForeignKernel(
-        row[3].strip().replace("\t", ","), kind, Spread(ns, ns, ns)
-    )  # CSV swaps , for tab.
+def _cells(delimiter: str, line: str) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter=delimiter), [])
+    except csv.Error as error:
+        raise FormatError(f"it has a line that is no row of a table ({error}).") from None
+
+
+def _in_one_column(line: str) -> list[str]:
+    """A spreadsheet that expects semicolons reads a row whole, or splits it only within a name."""
+    return ";".join(_cells(";", line)).rstrip(";").split(",")
+
+
+def _log_cells(line: str) -> list[str]:
+    """Words, of which those after the last figures are one name. A paste may have lost the log's tabs."""
+    figures = re.search(rf"%\s+-?{_NUMBER}\s+\d+\s+(?=\S)", line)
+    return line.split() if figures is None else [*line[: figures.end()].split(), line[figures.end() :]]
+
+
+_SPLITTERS: Sequence[Callable[[str], list[str]]] = (
+    *(partial(_cells, delimiter) for delimiter in ",;\t"),
+    _in_one_column,
+    _log_cells,
+)
+
+
+def _first_table(lines: Sequence[str], split: Callable[[str], list[str]]) -> tuple[list[ForeignKernel], str]:
+    """The rows of "Run Order", up to the next title or heading, and a damaged row that ends it early."""
+    kernels: dict[str, ForeignKernel] = {}
+    damaged = ""
+    for line in lines:
+        cells = [cell.strip() for cell in split(line) if cell.strip()]
+        if (kernel := _kernel(cells)) is not None:
+            kernels.setdefault(kernel.name, kernel)
+        elif sum(map(_is_figure, cells)) >= _FIGURES - 2:
+            damaged = damaged or line.strip()[:120]
+        elif cells and kernels:
+            break
+    return list(kernels.values()), damaged
+
+
+def _is_figure(cell: str) -> bool:
+    return _FIGURE.fullmatch(_with_decimal_point(cell)) is not None
+
+
+def _with_decimal_point(cell: str) -> str:
+    """Where both marks appear, the earlier one parts thousands."""
+    if "," in cell and "." in cell:
+        cell = cell.replace("," if cell.index(",") < cell.index(".") else ".", "")
+    return cell.replace(",", ".")
+
+
+def _kernel(cells: Sequence[str]) -> ForeignKernel | None:
+    """The figures follow the kind, which may have been split. One or two come before avg ms."""
+    start = next((place for place, cell in enumerate(cells) if _is_figure(cell)), len(cells))
+    stop = next((place for place in range(start, len(cells)) if not _is_figure(cells[place])), None)
+    if stop is None or stop - start <= _FIGURES:
+        return None
+    mean, *_, calls = (
+        float(_with_decimal_point(cell).rstrip("% \xa0")) for cell in cells[stop - _FIGURES : stop]
+    )
+    if not (mean >= 0 and calls.is_integer()):
+        return None
+    ns, kind = mean * 1e6 * max(calls, 1), " ".join(cells[:start])
+    kernel = ForeignKernel(cells[stop].replace("\t", ","), kind, Spread(ns, ns, ns))  # CSV swaps , for tab.
     if outputs := re.fullmatch(r"\[(.*)\](?::\d+)?", kernel.name):
         names = (outputs[1], *outputs[1].split(", "))
-        return replace(kernel, tensors=names, may_be_fused="Delegate" in kind)
+        # Flex runs only TensorFlow's own operators, so their neighbours are not its work.
+        return replace(kernel, tensors=names, may_be_fused="Delegate" in kind and "Flex" not in kind)
     return kernel
+
+
+def _is_delegated(kernel: ForeignKernel) -> bool:
+    return kernel.name.startswith("Delegate/")
+
+
+def _delegates_with_rows(kernels: Sequence[ForeignKernel]) -> set[str]:
+    """The delegate whose own rows repeat the time of the rows inside it. Others, such as Flex, have none."""
+    inside = sum(kernel.time.median_ns for kernel in kernels if _is_delegated(kernel))
+    if not any(map(_is_delegated, kernels)):
+        return set()
+    totals: dict[str, float] = {}
+    for kernel in kernels:
+        if kernel.may_be_fused:
+            totals[kernel.kind] = totals.get(kernel.kind, 0) + kernel.time.median_ns
+    xnnpack = {kind for kind in totals if "xnnpack" in kind.lower()}
+    return xnnpack or {kind for kind, total in totals.items() if abs(total - inside) <= total / 4}

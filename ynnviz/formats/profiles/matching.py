@@ -6,9 +6,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from ynncore.graph.feeds import symbol_values
 from ynncore.graph.graph import Graph
-from ynncore.graph.node import Node
-from ynncore.ir.expr import Symbol
+from ynncore.graph.node import Node, Value
 from ynnviz.formats.profiles.recording import ForeignKernel
 
 _KINDS = {
@@ -44,6 +44,8 @@ def match_kernels(graph: Graph, kernels: Sequence[ForeignKernel]) -> list[tuple[
         named = [by_name[name] for name in kernel.nodes if name in by_name][:1]
         if kernel.tensors:
             named = named or [producers[name] for name in kernel.tensors if name in producers]
+        if kernel.position is not None and not named:
+            named = _at_position(graph, kernel.position, kernel.shape)
         for node in named:
             owners.setdefault(node, index)
     for node, index in list(owners.items()):
@@ -61,6 +63,13 @@ def match_kernels(graph: Graph, kernels: Sequence[ForeignKernel]) -> list[tuple[
         if node in owners:
             matches[owners[node]].append(node)
     return list(map(tuple, matches))
+
+
+def _at_position(graph: Graph, position: int, shape: tuple[int, ...] | None) -> list[Node]:
+    """The file's node of that number. Those that the runtime adds have higher numbers."""
+    result = graph.file_order[position] if position < len(graph.file_order) else None
+    node = graph.lookup.named_producers.get(result or "")
+    return [node] if node is not None and _fits(node.outputs[0], shape) else []
 
 
 def _absorb_producers(graph: Graph, kernels: Sequence[ForeignKernel], owners: dict[Node, int]) -> None:
@@ -106,7 +115,7 @@ def _by_order(graph: Graph, kernels: Sequence[ForeignKernel], owners: dict[Node,
         for kind, indices in waiting.items()
         if len(indices) == len(candidates[kind])
         for place in _fixed_places(graph, candidates[kind])
-        if _fits(candidates[kind][place], kernels[indices[place]])
+        if _fits(candidates[kind][place].outputs[0], kernels[indices[place]].shape)
     }
 
 
@@ -125,22 +134,27 @@ def _fixed_places(graph: Graph, nodes: Sequence[Node]) -> Iterator[int]:
             yield place
 
 
-def _fits(node: Node, kernel: ForeignKernel) -> bool:
-    shape = node.outputs[0].shape
-    return kernel.shape is None or (
-        len(shape) == len(kernel.shape)
-        and all(
-            ours == theirs for ours, theirs in zip(shape, kernel.shape, strict=True) if isinstance(ours, int)
-        )
+def _fits(value: Value, shape: tuple[int, ...] | None) -> bool:
+    if shape is None:
+        return True
+    pairs = zip(value.shape, shape, strict=False)
+    return value.rank == len(shape) and all(ours == theirs for ours, theirs in pairs if isinstance(ours, int))
+
+
+def sizes_seen(
+    graph: Graph, kernels: Sequence[ForeignKernel], matches: Sequence[Sequence[Node]]
+) -> dict[str, int]:
+    """The symbols that can be read off the shapes of the kernels' operands and results, the surest first."""
+    pairs: list[tuple[Value, tuple[int, ...]]] = []
+    for kernel, nodes in zip(kernels, matches, strict=True):
+        if nodes and len(nodes[0].inputs) == len(kernel.input_shapes):
+            pairs += zip(nodes[0].inputs, kernel.input_shapes, strict=True)
+    pairs = [(value, shape) for value, shape in pairs if value.is_input]
+    for kernel, nodes in zip(kernels, matches, strict=True):
+        if nodes and kernel.shape is not None:
+            pairs.append((nodes[-1].outputs[0], kernel.shape))
+    # An input may first meet a kernel of the runtime's own, such as one that changes its layout.
+    pairs += (
+        (x, shape) for x in graph.inputs.values() for kernel in kernels for shape in kernel.input_shapes
     )
-
-
-def sizes_seen(kernels: Sequence[ForeignKernel], matches: Sequence[Sequence[Node]]) -> dict[str, int]:
-    """The symbols that can be read off the kernels' result shapes."""
-    return {
-        ours.name: theirs
-        for kernel, nodes in zip(kernels, matches, strict=True)
-        if nodes and kernel.shape is not None and _fits(nodes[-1], kernel)
-        for ours, theirs in zip(nodes[-1].outputs[0].shape, kernel.shape, strict=True)
-        if isinstance(ours, Symbol)
-    }
+    return symbol_values((value.shape, shape) for value, shape in pairs if _fits(value, shape))

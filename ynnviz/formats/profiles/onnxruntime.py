@@ -18,6 +18,16 @@ from ynncore.runtime.profiling.times import Spread, TimeSlice
 from ynnviz.formats.profiles.recording import ForeignKernel, Recording
 
 _SUFFIX = "_kernel_time"
+_WITH_SUBGRAPHS = {
+    "If",
+    "Loop",
+    "Scan",
+    "SequenceMap",
+    "BeamSearch",
+    "WhisperBeamSearch",
+    "GreedySearch",
+    "Sampling",
+}
 _LAYOUT = re.compile(r"(_bn|_mul)?_nchwc$|_nhwc$")
 """The layout optimizers name a kernel after the tensor that it gives."""
 _DECORATION = re.compile(r"_token_\d+$|/\w+Fusion/?$|_quant$|^fused |^InsertedPrecisionFreeCast_")
@@ -47,15 +57,16 @@ def _recording(events: list[dict[str, Any]]) -> Recording:
     spans = spans[len(spans) > 1 :]  # The first run warms up.
     starts = [start for start, _ in spans]
     runs: list[list[dict[str, Any]]] = [[] for _ in spans]
-    for event in sorted(events, key=lambda event: event["ts"]):
+    for event in sorted(_outermost_kernels(events), key=lambda event: event["ts"]):
         run = bisect_right(starts, event["ts"]) - 1
-        is_kernel = event.get("cat") == "Node" and event["name"].endswith(_SUFFIX)
-        if is_kernel and run >= 0 and event["ts"] <= sum(spans[run]):
+        if run >= 0 and event["ts"] <= sum(spans[run]):
             runs[run].append(event)
     if not any(runs):
         raise FormatError(
             "it holds no run. Set enable_profiling, run the session, then call end_profiling()."
         )
+    alike = _at_the_usual_shapes(runs)
+    runs, spans, starts = [runs[i] for i in alike], [spans[i] for i in alike], [starts[i] for i in alike]
     first: dict[str, dict[str, Any]] = {}
     times: dict[str, list[float]] = {}
     for run, members in enumerate(runs):
@@ -79,6 +90,44 @@ def _recording(events: list[dict[str, Any]]) -> Recording:
     )
 
 
+def _outermost_kernels(events: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The kernels but for those inside a branch or a loop, whose own time includes theirs.
+
+    An event is written when it ends, so those inside come just before the one that holds them.
+    """
+    kernels: list[dict[str, Any]] = []
+    for event in events:
+        if event.get("cat") != "Node" or not event["name"].endswith(_SUFFIX):
+            continue
+        if event["args"]["op_name"] in _WITH_SUBGRAPHS:
+            others = []
+            while kernels and sum(_span(kernels[-1])) > event["ts"]:
+                earlier = kernels.pop()
+                if earlier["tid"] != event["tid"] or earlier["ts"] < event["ts"]:
+                    others.append(earlier)
+            kernels += reversed(others)
+        kernels.append(event)
+    return kernels
+
+
+def _span(event: dict[str, Any]) -> tuple[float, float]:
+    return event["ts"], event["dur"]
+
+
+def _at_the_usual_shapes(runs: list[list[dict[str, Any]]]) -> list[int]:
+    """The runs whose first kernel has the commonest shapes, or the latest of equally common ones."""
+    groups: dict[object, list[int]] = {}
+    for number, members in enumerate(runs):
+        if members:
+            groups.setdefault(_shapes(members[0], "input_type_shape"), []).append(number)
+    return max(groups.values(), key=lambda numbers: (len(numbers), numbers[-1]))
+
+
+def _shapes(event: dict[str, Any], key: str) -> tuple[tuple[int, ...], ...]:
+    """Each entry is {type: shape}."""
+    return tuple(tuple(map(int, shape)) for entry in event["args"].get(key, ()) for shape in entry.values())
+
+
 def _nanoseconds(microseconds: float) -> int:
     if microseconds < 0:
         raise ValueError("a negative time")
@@ -94,7 +143,7 @@ def _kernel(event: dict[str, Any], time: Spread) -> ForeignKernel:
             break
         names.append(plainer)
         after_tensor |= bool(layouts)
-    shapes = [shape for result in event["args"].get("output_type_shape", ()) for shape in result.values()]
+    index = str(event["args"].get("node_index"))
     return ForeignKernel(
         name,
         kind,
@@ -104,5 +153,7 @@ def _kernel(event: dict[str, Any], time: Spread) -> ForeignKernel:
         may_be_fused=len(names) > 1
         or kind.startswith(("Fused", "Bias", "Skip", "QLinear"))
         or "Gelu" in kind,
-        shape=tuple(map(int, shapes[0])) if shapes else None,
+        shape=next(iter(_shapes(event, "output_type_shape")), None),
+        input_shapes=_shapes(event, "input_type_shape"),
+        position=int(index) if name == f"{kind}_{index}" and index.isdecimal() else None,
     )

@@ -12,6 +12,7 @@ class ForeignKernel:
     """`nodes` and `tensors` are the names in the model that it may stand for, the likeliest first.
 
     `may_be_fused` says that it could hold neighbours of the node so named. `shape` is its first result's.
+    `position` is that of its node in the model's file, if the node has no name.
     """
 
     name: str
@@ -21,6 +22,8 @@ class ForeignKernel:
     tensors: tuple[str, ...] = ()
     may_be_fused: bool = False
     shape: tuple[int, ...] | None = None
+    input_shapes: tuple[tuple[int, ...], ...] = ()
+    position: int | None = None
 
 
 @dataclass(frozen=True)
