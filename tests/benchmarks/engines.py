@@ -1,4 +1,4 @@
-"""Each runtime behind one interface, and their timing in turns."""
+"""Each runtime behind one interface, and their timing in turns. The peers are told the inputs' sizes."""
 
 import os
 import statistics
@@ -55,6 +55,18 @@ def xnnpack(path, feeds, threads):
     return Engine(interpreter.invoke, results)
 
 
+def _symbol_values(path, feeds):
+    import onnx
+
+    inputs = (each for each in onnx.load(path, load_external_data=False).graph.input if each.name in feeds)
+    return {
+        dim.dim_param: size
+        for each in inputs
+        for dim, size in zip(each.type.tensor_type.shape.dim, feeds[each.name].shape, strict=True)
+        if dim.dim_param
+    }
+
+
 def onnxruntime(path, feeds, threads, exact=False):
     """With `exact`, int8 products do not saturate on CPUs without VNNI, as they do by default."""
     import onnxruntime as ort
@@ -63,6 +75,8 @@ def onnxruntime(path, feeds, threads, exact=False):
     options.intra_op_num_threads, options.log_severity_level = threads, 3
     if exact:
         options.add_session_config_entry("session.x64quantprecision", "1")
+    for name, size in _symbol_values(path, feeds).items():
+        options.add_free_dimension_override_by_name(name, size)
     run = ort.InferenceSession(path, options, providers=["CPUExecutionProvider"]).run
     return Engine(lambda: run(None, feeds), lambda: run(None, feeds))
 
@@ -77,7 +91,10 @@ def openvino(path, feeds, threads):
         "ENABLE_HYPER_THREADING": True,
         "ENABLE_CPU_PINNING": False,  # it would pin the thread that the other engines run on
     }
-    infer = ov.Core().compile_model(path, "CPU", settings).create_infer_request().infer
+    core = ov.Core()
+    model = core.read_model(path)
+    model.reshape({name: list(array.shape) for name, array in feeds.items()})
+    infer = core.compile_model(model, "CPU", settings).create_infer_request().infer
     return Engine(lambda: infer(feeds, share_inputs=True), lambda: list(infer(feeds).values()))
 
 

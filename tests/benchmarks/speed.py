@@ -51,7 +51,8 @@ class Table:
         self._print([self._text(column, row.get(column, "")) for column in self.columns])
 
     def finish(self):
-        means = {column: geometric_mean(row[column] for row in self.rows) for column in self.ratios}
+        cells = {column: [row[column] for row in self.rows if column in row] for column in self.ratios}
+        means = {column: geometric_mean(values) for column, values in cells.items() if values}
         self.add({self.columns[0]: "**geometric mean**", **means})
 
     def _text(self, column, cell):
