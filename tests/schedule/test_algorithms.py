@@ -13,7 +13,7 @@ from ynncore.schedule.algorithms.winograd import Winograd
 def convolved(x, weights, dtype=np.float64):
     padded = np.pad(x.astype(dtype), [(0, 0), (1, 1), (1, 1), (0, 0)])
     windows = sliding_window_view(padded, (3, 3), (1, 2))
-    return np.einsum("nyxiab,oabi->nyxo", windows, weights.astype(dtype))
+    return np.einsum("nyxiab,oabi->nyxo", windows, weights.astype(dtype), optimize=True)
 
 
 def normal(*shape):

@@ -15,6 +15,7 @@ from ynncore.codegen.memory import Mask
 from ynncore.ir import build, loops
 from ynncore.ir.expr import Apply, Expr, Op, Read, Reducer
 from ynncore.ir.loops import Block
+from ynncore.ir.stage import Array
 from ynncore.ir.traverse import reads_in
 from ynncore.ir.types import DType
 from ynncore.lower.kernel import Kernel
@@ -71,6 +72,13 @@ def _is_epilogue(store: loops.Store) -> bool:
     return any(
         isinstance(r.source, loops.Buffer) and r.source.scope == "register" for r in reads_in(store.value)
     )
+
+
+def _changed_by(body: Block) -> set[Array]:
+    """The buffers that a body writes and that outlive it."""
+    statements = list(loops.statements_in(body))
+    written = {element.source for statement in statements for element in loops.elements_written(statement)}
+    return written - {statement.buffer for statement in statements if isinstance(statement, loops.Allocate)}
 
 
 class _Emitter:
@@ -252,12 +260,7 @@ class _Emitter:
     ) -> None:
         """A body that runs if `entered`: once, or with `trip` for each counter from start to stop."""
         code, registers = self.code, self.scope.registers
-        changed = {
-            element.source
-            for statement in (loops.statements_in(body) if registers else ())
-            if isinstance(statement, loops.Accumulate)
-            for element in statement.elements
-        }
+        changed = _changed_by(body) if registers else set()
         before, all_before = (
             {key: value for key, value in registers.items() if key[0] in changed},
             dict(registers),

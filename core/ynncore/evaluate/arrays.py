@@ -18,6 +18,7 @@ from ynncore.errors import RunError
 from ynncore.ir import algebra, build, scalars
 from ynncore.ir import expr as ir
 from ynncore.ir.expr import Expr, Op, Var
+from ynncore.ir.long_sums import in_float64, may_be_long
 from ynncore.ir.opaque import Opaque, PythonCall
 from ynncore.ir.stage import Array, Constant, Stage, stages_of
 from ynncore.ir.traverse import resolve, rewrite, substitute, walk
@@ -91,6 +92,12 @@ def _write(stage: Write, contents: Mapping[Array, Data], sizes: Mapping[str, int
 def _scan(grid: Grid, stage: Stage, along: Var) -> Data:
     """Step by step, with each `Previous` as its initial value and then as a read of the step before."""
     place = stage.axes.index(along)
+    match stage.body:
+        case ir.Apply(Op.ADD, (ir.Previous(_, ir.Const(0 as zero), ()), term)) if not _looks_back(term):
+            terms = grid.value(term)
+            shape = [len(grid.ranges[axis]) for axis in stage.axes]
+            whole = np.broadcast_to(terms.reshape(terms.shape[: stage.rank]), shape)
+            return np.cumsum(whole, place, terms.dtype) + zero
     others = stage.axes[:place] + stage.axes[place + 1 :]
     state = Array("state", stage.dtype, tuple(axis.size for axis in others))
 
@@ -112,6 +119,14 @@ def _scan(grid: Grid, stage: Stage, along: Var) -> Data:
         result[(*before, slice(position, position + 1))] = values.reshape(values.shape[: stage.rank])
         contents[state] = result[(*before, position, ...)]
     return result
+
+
+def _looks_back(expr: Expr) -> bool:
+    return any(isinstance(part, ir.Previous) for part in walk(expr))
+
+
+def _as_state(reducer: ir.Reducer, parts: Sequence[Data]) -> list[Data]:
+    return [part.astype(each.dtype.numpy, copy=False) for part, each in zip(parts, reducer.left, strict=True)]
 
 
 class Grid:
@@ -233,10 +248,12 @@ class Grid:
         points = math.prod(len(spans.get(v) or self.ranges.get(v) or "1") for v in self.variables)
         longest = max(spans, key=lambda axis: len(spans[axis]))
         step = max(1, len(spans[longest]) * _CHUNK // points)
+        reducer = in_float64(expr.reducer) if may_be_long(expr) else expr.reducer
         for start in spans[longest][::step]:
             part = self.within({**spans, longest: spans[longest][start : start + step]})
-            state = self._combine(expr.reducer, state, part._fold(expr, extents))
-        return state
+            left, right = (_as_state(reducer, each) for each in (state, part._fold(expr, extents)))
+            state = self._combine(reducer, left, right)
+        return _as_state(expr.reducer, state)
 
     def _fold(self, expr: ir.Reduce, extents: Sequence[Data]) -> list[Data]:
         """Reduce over the axes' present ranges, leaving out points beyond their own extents."""
@@ -279,11 +296,13 @@ class Grid:
             peak = math.prod(max(-int(operand.min()), int(operand.max())) for operand in operands)
             if peak * math.prod(summed.values()) < 2**53:
                 operands = [operand.astype(np.float64) for operand in operands]
+        elif may_be_long(expr, math.prod(summed.values())):
+            operands = [operand.astype(np.float64) for operand in operands]
         arguments: list[Any] = []
         for operand in operands:
             arguments += [operand.squeeze(), [p for p, extent in enumerate(operand.shape) if extent > 1]]
         kept = [p for p, extent in enumerate(full) if extent > 1 and p not in summed]
         result: Data = np.einsum(*arguments, kept, optimize=True)
         if result.dtype != expr.dtype.numpy:
-            result = result.astype(np.int64)
+            result = result.astype(expr.dtype.numpy if expr.dtype.is_float else np.int64)
         return result.reshape([extent if p in kept else 1 for p, extent in enumerate(full)])

@@ -172,6 +172,11 @@ def all_of(conditions: Iterable[Expr]) -> Expr:
     return result
 
 
+def is_true(condition: Expr) -> bool:
+    """Whether a condition is proven: it holds whatever its variables and symbols are."""
+    return condition is const(True, DType.BOOL)
+
+
 def cast(value: Operand, dtype: DType) -> Expr:
     if not isinstance(value, Expr):
         return const(value, dtype)

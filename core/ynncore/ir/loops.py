@@ -55,8 +55,11 @@ class For:
 
 @dataclass(frozen=True)
 class If:
+    """A branch that is seldom taken has a `summary`, which outlines show in its place."""
+
     condition: Expr
     body: Block
+    summary: str = ""
 
 
 @dataclass(frozen=True)

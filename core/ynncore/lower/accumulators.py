@@ -4,20 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from ynncore.counts import round_up
 from ynncore.ir import build
 from ynncore.ir.expr import Const, Dim, Expr, Guard, Read, Reduce, Reducer, Symbol, Var
-from ynncore.ir.loops import Allocate, Block, Buffer, Scope, Statement
+from ynncore.ir.long_sums import in_float64, may_be_long
+from ynncore.ir.loops import Allocate, Block, Buffer, For, Scope, Statement
 from ynncore.ir.traverse import map_children, substitute, walk
-from ynncore.ir.types import INDEX
+from ynncore.ir.types import INDEX, DType
+from ynncore.lower.blocks import block_sizes
 from ynncore.lower.joint import joined
 from ynncore.lower.spans import Span
-from ynncore.lower.state import Lanes, Work
+from ynncore.lower.state import Lanes, Lowering, Work, conditional
 from ynncore.stages.plan import Loop
-
-if TYPE_CHECKING:
-    from ynncore.lower.nest import Nest
 
 
 def outermost_reductions(values: Sequence[Expr]) -> Iterator[tuple[Reduce, Expr]]:
@@ -38,7 +37,7 @@ def outermost_reductions(values: Sequence[Expr]) -> Iterator[tuple[Reduce, Expr]
             pending.extend((child, condition) for child in expr.children[::-1])
 
 
-def lower_reductions(nest: Nest, work: Work) -> Block:
+def lower_reductions(nest: Lowering, work: Work) -> Block:
     """Accumulate every outermost reduction, then do the rest of the work on the results."""
     conditions: dict[Reduce, Expr] = {}
     for reduction, condition in outermost_reductions(work.values):
@@ -74,10 +73,27 @@ def _without_repeats(work: Work, used: Set[Var | Symbol]) -> Work:
     return replace(work, loops=tuple(loop for loop in work.loops if loop.axis not in repeating))
 
 
+def _with_lanes(work: Work) -> Work:
+    """Work whose vector loop runs along a reduction, with partial results laid out for it."""
+    axis = work.axis(work.loops[-1].axis)
+    along = [loop for loop in work.loops if loop.axis == axis.name]
+    sizes = [build.dim(work.spans[axis].most)]
+    for loop in along[:-1]:
+        smaller = build.dim(build.minimum(sizes[-1], loop.step))
+        sizes.append(smaller if isinstance(smaller, int) else loop.step)
+    count = sizes[-1]
+    if not isinstance(count, int) or count == 1:
+        return replace(work, loops=(*work.loops[:-1], replace(along[-1], kind="serial")))
+    place = Var("lane_in_tile", None, INDEX)
+    if len(along) > 1 and along[-2].kind == "unrolled" and isinstance(sizes[-2], int):
+        return replace(work, lane=Lanes(place, count, round_up(sizes[-2], count), tuple(along[-2:])))
+    return replace(work, lane=Lanes(place, count, count, tuple(along[-1:])))
+
+
 class _Tile:
     """The elements that are still to be looped over where a reduction starts."""
 
-    def __init__(self, nest: Nest, work: Work) -> None:
+    def __init__(self, nest: Lowering, work: Work) -> None:
         self.nest, self.work = nest, work
         self.block: list[Statement] = []
         self.loops = tuple(loop for loop in work.loops if work.has_axis(loop.axis))
@@ -96,12 +112,13 @@ class _Tile:
 
     def accumulate(self, reduction: Reduce, condition: Expr) -> tuple[Read, ...]:
         extents = [build.const(axis.size) for axis in reduction.axes]
-        extents += [condition] * any(extent.reads for extent in extents)
+        if any(extent.reads for extent in extents):
+            extents.append(condition)
         if any(not extent.free.isdisjoint(self.axes) for extent in extents):
             return self._one_by_one(reduction, condition)
         work, reducer = self.work, reduction.reducer
         totals = self._allocate(reducer, self.shape, self.index, self.in_registers)
-        self._add(replace(work, loops=self.loops, elements=totals, values=reducer.identities, reducer=None))
+        self.block += self._each_element(totals, reducer.identities)
         spans, starts = dict(work.spans), {axis: span.start for axis, span in work.spans.items()}
         for axis in reduction.axes:
             extent = build.const(axis.size)
@@ -110,15 +127,70 @@ class _Tile:
             spans[axis] = Span.of(0, work.placed(substitute(extent, starts)))
         sources = tuple(map(build.guard, [condition] * len(totals), reduction.sources, reducer.identities))
         loops = self._loops_for(reduction)
-        adding = replace(work, loops=loops, spans=spans, elements=totals, values=sources, reducer=reducer)
-        if loops[-1].kind == "vector" and any(axis.name == loops[-1].axis for axis in reduction.axes):
-            self._by_lanes(adding, reducer)
+        adding = replace(
+            work, loops=loops, spans=spans, elements=totals, values=sources, reducer=reducer, lane=None
+        )
+        along = {axis.name for axis in reduction.axes}
+        if loops[-1].kind == "vector" and loops[-1].axis in along:
+            adding = _with_lanes(adding)
+        if may_be_long(reduction):
+            self.block += self._in_blocks(adding, reduction)
         else:
-            self._add(adding)
+            self.block += self._steps(adding, reducer)
         return totals
 
-    def _add(self, work: Work) -> None:
-        self.block += self.nest.lower(work)
+    def _each_element(
+        self, elements: tuple[Read, ...], values: Sequence[Expr], reducer: Reducer | None = None
+    ) -> Block:
+        """Sets the tile's elements to `values`, or combines them with those."""
+        work = replace(self.work, loops=self.loops, elements=elements, values=tuple(values), reducer=reducer)
+        return self.nest.lower(work)
+
+    def _steps(self, work: Work, reducer: Reducer) -> Block:
+        return self.nest.lower(work) if work.lane is None else self._by_lanes(work, work.lane, reducer)
+
+    def _in_blocks(self, work: Work, reduction: Reduce) -> Block:
+        """After each block, the totals move into a float64 carry and start afresh.
+
+        A reduction that turns out to have only one block never touches the carry.
+        """
+        reducer, totals = reduction.reducer, work.elements
+        last_loops = {loop.axis: position for position, loop in enumerate(work.loops)}
+        axes = sorted(reduction.axes, key=lambda axis: last_loops[axis.name])
+        widths = {} if work.lane is None else {axes[-1]: work.lane.width}
+        sizes = block_sizes([(axis, work.spans[axis].extent) for axis in axes], widths)
+        if not sizes:
+            return self._steps(work, reducer)
+        counters, is_long = [], build.const(False, DType.BOOL)
+        for axis, size in sizes.items():
+            span, name = work.spans[axis], self.nest.names.assign(object(), f"{axis.name}.block")
+            counters.append(build.axis(name, build.ceil_div(span.extent, size)))
+            is_long = is_long | (span.extent > size)
+            work = replace(work, spans={**work.spans, axis: span.tile(counters[-1], size)})
+        work = replace(work, blocks=tuple(counters))
+
+        wide = in_float64(reducer)
+        carry = self._allocate(replace(wide, name=f"{reducer.name}_of_blocks"), self.shape, self.index, False)
+        widened = [build.cast(total, kept.dtype) for total, kept in zip(totals, carry, strict=True)]
+        narrowed = [build.cast(kept, total.dtype) for total, kept in zip(totals, carry, strict=True)]
+        moving = (*self._each_element(carry, widened, wide), *self._each_element(totals, reducer.identities))
+        body = (
+            *self._steps(work, reducer),
+            *conditional(is_long, moving, "if the sum is long: move this block into its float64 total"),
+        )
+        for counter in reversed(counters):
+            body = (For(counter, "serial", body),)
+        return (
+            *conditional(
+                is_long,
+                self._each_element(carry, wide.identities),
+                "if the sum is long: start a float64 total",
+            ),
+            *body,
+            *conditional(
+                is_long, self._each_element(totals, narrowed), "if the sum is long: round its float64 total"
+            ),
+        )
 
     def _loops_for(self, reduction: Reduce) -> tuple[Loop, ...]:
         """The tile's loops and the reduction's. A nested reduction's start once all of these are open."""
@@ -137,36 +209,25 @@ class _Tile:
             replace(lp, kind="serial") if lp.kind == "vector" and lp.axis in own else lp for lp in loops
         )
 
-    def _by_lanes(self, work: Work, reducer: Reducer) -> None:
+    def _by_lanes(self, work: Work, lanes: Lanes, reducer: Reducer) -> Block:
         """Vectorized along its own axis, a reduction keeps a partial result per lane and joins them last."""
-        axis = work.axis(work.loops[-1].axis)
-        along = [loop for loop in work.loops if loop.axis == axis.name]
-        sizes = [build.dim(work.spans[axis].most)]
-        for loop in along[:-1]:
-            smaller = build.dim(build.minimum(sizes[-1], loop.step))
-            sizes.append(smaller if isinstance(smaller, int) else loop.step)
-        lanes = width = sizes[-1]
-        if not isinstance(lanes, int) or lanes == 1:
-            self._add(replace(work, loops=(*work.loops[:-1], replace(along[-1], kind="serial"))))
-            return
-        spread = tuple(along[-1:])
-        if len(along) > 1 and along[-2].kind == "unrolled" and isinstance(sizes[-2], int):
-            spread, width = tuple(along[-2:]), -(-sizes[-2] // lanes) * lanes
-        assert isinstance(width, int)
-        lane, place = build.axis("lane", lanes), Var("lane_in_tile", None, INDEX)
-        partials = self._allocate(reducer, [*self.shape, width], [*self.index, place], self.in_registers)
-        each_lane = (*self.loops, replace(along[-1], axis=lane.name))
-        joining = replace(work, loops=each_lane, spans={**self.work.spans, lane: Span.of(0, lanes)})
+        lane, offsets = build.axis("lane", lanes.count), range(0, lanes.width, lanes.count)
+        shape, index = [*self.shape, lanes.width], [*self.index, lanes.place]
+        partials = self._allocate(reducer, shape, index, self.in_registers)
+        each_lane = (*self.loops, replace(lanes.loops[-1], axis=lane.name))
+        spans = {**self.work.spans, lane: Span.of(0, lanes.count)}
+        joining = replace(work, loops=each_lane, spans=spans, lane=None)
 
         def at(offset: int) -> tuple[Read, ...]:
             return tuple(Read(partial.source, (*self.index, lane + offset)) for partial in partials)
 
-        for offset in range(0, width, lanes):
-            self._add(replace(joining, elements=at(offset), values=reducer.identities, reducer=None))
-        self._add(replace(work, elements=partials, lane=Lanes(place, lanes, spread)))
-        for offset in range(lanes, width, lanes):
-            self._add(replace(joining, elements=at(0), values=at(offset)))
-        self._add(replace(joining, values=at(0)))
+        steps = [
+            *(replace(joining, elements=at(o), values=reducer.identities, reducer=None) for o in offsets),
+            replace(work, elements=partials),
+            *(replace(joining, elements=at(0), values=at(offset)) for offset in offsets[1:]),
+            replace(joining, values=at(0)),
+        ]
+        return tuple(statement for step in steps for statement in self.nest.lower(step))
 
     def _one_by_one(self, reduction: Reduce, condition: Expr) -> tuple[Read, ...]:
         """Where the extent differs within the tile, each element gets a loop of its own."""
@@ -175,7 +236,9 @@ class _Tile:
         parts = (Reduce(reducer, reduction.axes, reduction.sources, i) for i in range(len(totals)))
         values = tuple(map(build.guard, [condition] * len(totals), parts, reducer.identities))
         loops = tuple(Loop(axis.name, axis.name) for axis in self.axes)
-        self._add(replace(self.work, loops=loops, elements=totals, values=values, reducer=None))
+        self.block += self.nest.lower(
+            replace(self.work, loops=loops, elements=totals, values=values, reducer=None)
+        )
         return totals
 
     def _allocate(

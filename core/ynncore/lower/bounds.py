@@ -73,12 +73,8 @@ def infer_regions(
             fresh = Interval.of(front - (window.step - 1), front)
             region = (*region[: window.axis], fresh, *region[window.axis + 1 :])
         regions[array] = region
-        demand(bodies_of(producer), dict(zip(producer.axes, region, strict=True)), wanted)
+        demand(producer.bodies, dict(zip(producer.axes, region, strict=True)), wanted)
     return regions, windows
-
-
-def bodies_of(stage: Stored) -> tuple[Expr, ...]:
-    return (stage.body,) if stage.exact is None else (stage.body, stage.exact)
 
 
 def _window(region: Region, overall: Region, position: Var) -> Window | None:

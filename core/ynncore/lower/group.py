@@ -18,10 +18,10 @@ from ynncore.ir.types import INDEX
 from ynncore.ir.write import Write
 from ynncore.lower.bounds import Region, Window, infer_regions
 from ynncore.lower.kernel import Kernel
-from ynncore.lower.nest import Nest, conditional
+from ynncore.lower.nest import Nest
 from ynncore.lower.packing import Packed, pack_weights
 from ynncore.lower.spans import Span
-from ynncore.lower.state import Work
+from ynncore.lower.state import Work, conditional
 from ynncore.stages.plan import Level, Plan, is_within, most_trips, root_of
 from ynncore.stages.stored import Stored
 
@@ -149,7 +149,7 @@ class _Group:
             (Read(stage.array, stage.axes),),
             (stage.body,),
             self.locate,
-            exact=stage.exact,
+            fallback=stage.fallback,
         )
         top = Level(stage.name, None)
         if any(self.plans[member.name].store_at == top for member in self.members):
@@ -225,7 +225,7 @@ class _Group:
         plan = self.plans[member.name]
         origin, extents = [], []
         for axis, part in zip(member.axes, self.reserved[member.array], strict=True):
-            whole = part.reach is None or (part.reach + 1 >= axis.size) is build.all_of(())
+            whole = part.reach is None or build.is_true(part.reach + 1 >= axis.size)
             origin.append(build.const(0) if whole else part.low)
             extents.append(axis.size if whole or part.reach is None else build.dim(part.reach + 1))
         if ring is not None:
@@ -274,7 +274,7 @@ class _Group:
             source
             for source in root.sources
             if source in self.arguments.values()
-            and root.exact is None
+            and root.fallback is None
             and source is not root.array
             and source not in others
             and source.dtype.bytes == root.array.dtype.bytes
@@ -288,7 +288,7 @@ def _span(axis: Var, part: Interval, limit: Interval, work: Work) -> Span:
     """The cells of an axis to compute: `part`, within `limit` and the array."""
     for span in work.spans.values():
         inside = (span.start >= 0) & (span.start + span.extent <= axis.size)
-        if part == limit == span.interval and inside is build.all_of(()):
+        if part == limit == span.interval and build.is_true(inside):
             return span
     most = axis.size if part.reach is None else build.minimum(part.reach + 1, axis.size)
     if part.reach is not None and isinstance(part.reach, Const) and not isinstance(most, Const):

@@ -21,7 +21,7 @@ def stage_key(stage: Stored) -> str:
     notes = vars(stage)
     if "key" not in notes:
         numbering = _Numbering(stage.sources)
-        roots = (*stage.axes, stage.body, *([] if stage.exact is None else [stage.exact]))
+        roots = (*stage.axes, *stage.bodies)
         numbers = list(map(numbering.number, roots))
         arrays = [
             (type(array).__name__, array.dtype, [numbering.size(size) for size in array.shape])

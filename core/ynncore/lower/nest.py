@@ -14,7 +14,6 @@ from ynncore.ir.loops import (
     Block,
     Buffer,
     For,
-    If,
     Let,
     Statement,
     Store,
@@ -23,21 +22,15 @@ from ynncore.ir.symbolic_bounds import is_size
 from ynncore.ir.traverse import reads_in, walk
 from ynncore.ir.types import INDEX
 from ynncore.lower.accumulators import lower_reductions, outermost_reductions
+from ynncore.lower.fallback import lower_fallback
 from ynncore.lower.joint import accumulations
-from ynncore.lower.nonfinite import redo_nonfinite
 from ynncore.lower.prefetching import prefetches
 from ynncore.lower.spans import Span, fused_span
-from ynncore.lower.state import Work
+from ynncore.lower.state import Work, conditional
 from ynncore.stages.plan import Loop, Plan
 from ynncore.stages.stored import box_of
 
 _ANY_POSITION = build.const(1 << 48)
-
-
-def conditional(condition: Expr, body: Block) -> Block:
-    if isinstance(condition, Const) or not body:
-        return body if body and condition else ()
-    return (If(condition, body),)
 
 
 class Nest:
@@ -54,8 +47,8 @@ class Nest:
 
     def lower(self, work: Work) -> Block:
         shared = any(each.name in self.anchors or each.kind == "parallel" for each in work.loops)
-        if work.exact is not None and not shared:
-            return (*self.lower(replace(work, exact=None)), *redo_nonfinite(self, work, work.exact))
+        if work.fallback is not None and not shared:
+            return (*self.lower(replace(work, fallback=None)), *lower_fallback(self, work, work.fallback))
         if not work.loops:
             return self._finish(work)
         loop = work.loops[0]
@@ -86,7 +79,7 @@ class Nest:
             return ()
         if kind == "parallel":
             return self._share(work, span, count, body)
-        if lanes == 1 and (count is build.const(1) or (span.most <= loop.step) is build.all_of(())):
+        if lanes == 1 and (count is build.const(1) or build.is_true(span.most <= loop.step)):
             first = work.inside(axis, span.tile(build.const(0), loop.step), build.const(0))
             return conditional(count > 0, body(first))
         if kind == "vector":
@@ -163,7 +156,7 @@ class Nest:
         spans, block = dict(work.spans), list[Statement]()
         looped = {part for loop in work.loops for part in self.plan.parts(loop.axis)}
         border = work.loops if body.otherwise.free else self.simple_loops(work)
-        for axis in sorted(box, key=lambda each: (each.name in looped, self.rank(each.name))):
+        for axis in sorted(box, key=lambda each: (each.name in looped, self.plan.rank(each.name))):
             start, stop = box[axis]
             outside = [] if start is None else [spans[axis].crop(None, start)]
             outside += (
@@ -185,13 +178,9 @@ class Nest:
         fixed = (span for axis, span in work.spans.items() if looped.isdisjoint(self.plan.parts(axis.name)))
         return conditional(build.all_of(span.extent > 0 for span in fixed), self.lower(work))
 
-    def rank(self, axis: str) -> int:
-        """An axis's place in the storage order."""
-        return self.plan.order.index(self.plan.parts(axis)[-1])
-
     def simple_loops(self, work: Work) -> tuple[Loop, ...]:
         """Loops over the spans in storage order with no unrolling, for work that is slight or rare."""
-        names = sorted((axis.name for axis in work.spans), key=self.rank)
+        names = sorted((axis.name for axis in work.spans), key=self.plan.rank)
         loops = [Loop(name, name) for name in names]
         if (
             (vector := self.plan.vector)
@@ -249,7 +238,7 @@ class Nest:
             assert isinstance(assignment, Assign)
             return (Store(assignment.element, assignment.value),)
         elements, values = tuple(map(work.locate, done.elements)), tuple(map(work.placed, done.values))
-        hints = prefetches(self.plan, counters, values)
+        hints = prefetches(self.plan, counters, work.blocks, values)
         if work.reducer is None:
             return (*hints, *map(Store, elements, values))
         return (*hints, *accumulations(elements, work.reducer, values, work.lane is not None))

@@ -14,8 +14,10 @@ from ynncore.target.costs import LINE_BYTES
 _MOST_LINES = 8
 
 
-def prefetches(plan: Plan, counters: Mapping[str, Expr], values: Sequence[Expr]) -> Iterator[Prefetch]:
-    """`counters` are the open loops, outermost first."""
+def prefetches(
+    plan: Plan, counters: Mapping[str, Expr], blocks: Sequence[Var], values: Sequence[Expr]
+) -> Iterator[Prefetch]:
+    """`counters` are the open loops, outermost first, but for those over a long reduction's `blocks`."""
     if plan.prefetch is None or plan.prefetch[0] not in counters:
         return
     loop, distance = plan.prefetch
@@ -25,11 +27,12 @@ def prefetches(plan: Plan, counters: Mapping[str, Expr], values: Sequence[Expr])
         for name in inside
         if name in plan.names and plan.loops[plan.position(name)].kind == "serial"
     ]
+    serial += blocks
     for read in reads_in(*values):
         assert isinstance(read.source, Buffer)
         is_direct = read.source.scope in ("argument", "padded") and not any(i.reads for i in read.indices)
         if read.source.scope == "padded" and not read.free.isdisjoint(serial):
-            yield from _next_panel(read, serial, [counters[name] for name in inside], distance)
+            yield from _next_panel(read, serial, [*(counters[name] for name in inside), *blocks], distance)
         elif is_direct and counters[loop] in read.free:
             ahead = {counters[loop]: counters[loop] + distance}
             yield Prefetch(Read(read.source, tuple(substitute(index, ahead) for index in read.indices)))

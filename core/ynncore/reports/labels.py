@@ -31,6 +31,7 @@ _BRIEF = 14
 """The longest name that a label gives for an operator other than its main one."""
 _ALGORITHM_PARTS = {
     "whole_tiles": "padded to whole tiles",
+    "magnitudes": "pixel magnitudes",
     "spread": "input transform",
     "products": "Winograd products",
     "gathered": "output transform",

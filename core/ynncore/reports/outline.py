@@ -116,14 +116,15 @@ class _Writer:
                     yield Line(depth, "store", f"fill the border of {stage.name}", "", stage.nodes)
                 has_border = True
                 continue
+            if isinstance(statement, If) and statement.summary:
+                yield Line(depth, "branch", statement.summary, "", stage.nodes)
+                continue
             own = kernel.stages[statement.stage] if isinstance(statement, Produce) else stage
             names = abridged(_expressions(statement), _MOST_TERMS, self.lifted)
             kind, text = heading(statement, [each.name for each in kernel.stages], names)
             nodes = self._nodes(kernel, statement, own)
             yield Line(depth, _KINDS.get(kind, "other"), text, self._note(kernel, statement, own), nodes)
-            if isinstance(statement, If) and statement.condition.reads and stage.exact is not None:
-                yield Line(depth + 1, "store", "compute the results that are not finite directly", "", nodes)
-            elif isinstance(statement, For | If | Produce):
+            if isinstance(statement, For | If | Produce):
                 yield from self._block(kernel, statement.body, own, depth + 1)
 
     def _nodes(self, kernel: Kernel, statement: Statement, stage: Stored) -> tuple[Node, ...]:

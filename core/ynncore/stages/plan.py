@@ -79,6 +79,10 @@ class Plan:
                 return self.parts(fusion.outer) + self.parts(fusion.inner)
         return (axis,)
 
+    def rank(self, axis: str) -> int:
+        """A possibly fused axis's place in the storage order."""
+        return self.order.index(self.parts(axis)[-1])
+
     @property
     def vector(self) -> Loop | None:
         return next((loop for loop in self.loops if loop.kind == "vector"), None)

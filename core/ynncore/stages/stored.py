@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 from ynncore.graph.node import Node
 from ynncore.ir import algebra, build
@@ -46,12 +47,20 @@ def accesses_in(
         )
 
 
+@dataclass(frozen=True)
+class Fallback:
+    """A slower body for the same values, to use where `condition` holds. `summary` says so in words."""
+
+    condition: Expr
+    body: Expr
+    summary: str
+
+
 @dataclass(frozen=True, eq=False)
 class Stored:
     """Computes `array`. Its body reads only inputs, constants and other stored arrays.
 
     `inlined` names the stages inside it, and `nodes` are the authored operators that they came from.
-    `exact` is a slower body for the same values, to use where `body` gives one that is not finite.
     A pinned stage is stored in the order of its axes. `word` counts the neighbouring narrow integers that
     each step of its sums multiplies at once.
     """
@@ -61,7 +70,7 @@ class Stored:
     body: Expr
     nodes: tuple[Node, ...]
     inlined: tuple[str, ...] = ()
-    exact: Expr | None = None
+    fallback: Fallback | None = None
     is_pinned: bool = False
     word: int = 1
     operands: tuple[Array, ...] = ()
@@ -70,6 +79,13 @@ class Stored:
     @property
     def name(self) -> str:
         return self.array.name
+
+    @property
+    def bodies(self) -> tuple[Expr, ...]:
+        """Every expression that it may compute."""
+        if self.fallback is None:
+            return (self.body,)
+        return self.body, self.fallback.condition, self.fallback.body
 
     @cached_property
     def parts(self) -> tuple[Expr, ...]:
@@ -87,7 +103,7 @@ class Stored:
     @cached_property
     def reads_of(self) -> dict[Array, list[Read]]:
         reads: dict[Array, list[Read]] = {operand: [] for operand in self.operands}
-        for access in (*self.accesses, *(accesses_in(self.exact) if self.exact is not None else ())):
+        for access in chain(self.accesses, *map(accesses_in, self.bodies[1:])):
             reads.setdefault(access.read.source, []).append(access.read)
         return reads
 

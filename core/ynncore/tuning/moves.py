@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import TypeAlias
 
-from ynncore.schedule.algorithms.winograd import Winograd, find_pattern
+from ynncore.schedule.algorithms.winograd import Winograd, find_pattern, has_tame_weights
 from ynncore.schedule.legality import is_reduction
 from ynncore.schedule.schedule import Schedule
 from ynncore.stages.plan import Level, most_cells, most_trips
@@ -65,6 +65,6 @@ def algorithm_moves(schedule: Schedule) -> Iterator[Move]:
     for name, stage in schedule.pipeline.inlined.stages.items():
         if name in used:
             yield (Directive("direct", (name,)),)
-        if find_pattern(stage) is not None:
+        if (pattern := find_pattern(stage)) is not None and has_tame_weights(pattern):
             options = (Winograd(name, tile) for tile in (2, 4))
             yield from ((Directive.of(option),) for option in options if option != used.get(name))

@@ -11,6 +11,7 @@ from ynncore.graph.node import Value
 from ynncore.graph.operator import Composite, Primitive
 from ynncore.ir import build
 from ynncore.ir.expr import Expr, Op
+from ynncore.ir.long_sums import BLOCK_STEPS
 from ynncore.ir.stage import Array, Stage, compute
 from ynncore.ir.types import DType
 from ynncore.ops.common.axes import flat_index, normalize_axes, normalize_axis, show_shape
@@ -129,7 +130,9 @@ class Cumsum(Primitive):
     def define(self, *inputs: Array) -> Stage:
         (x,) = inputs
         axis = normalize_axis(self.axis, x.rank)
-        size, reducer = x.shape[axis], build.primitive_reducer(self.op, x.dtype.arithmetic)
+        size = x.shape[axis]
+        would_drift = self.op is Op.ADD and x.dtype.is_float and build.const(size).limits[1] > BLOCK_STEPS
+        reducer = build.primitive_reducer(self.op, DType.F64 if would_drift else x.dtype.arithmetic)
         (start,) = reducer.identities
 
         def read(array: Array, indices: Sequence[Expr], place: Expr) -> Expr:
@@ -137,7 +140,7 @@ class Cumsum(Primitive):
 
         def running(*indices: Expr) -> Expr:
             place = indices[axis] - int(self.exclusive)
-            term = build.guard(place >= 0, read(x, indices, place), start)
+            term = build.guard(place >= 0, build.cast(read(x, indices, place), start.dtype), start)
             return build.apply(self.op, build.previous(indices[axis], start), term)
 
         sums = compute(f"running_{reducer.name}", x.shape, running)

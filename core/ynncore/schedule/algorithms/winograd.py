@@ -13,18 +13,19 @@ from ynncore.evaluate.arrays import evaluate_stage
 from ynncore.ir import build
 from ynncore.ir.expr import Apply, Cast, Dim, Expr, Op, Read, Reduce, Var
 from ynncore.ir.stage import Array, Constant, Stage
-from ynncore.ir.traverse import rewrite, substitute
+from ynncore.ir.traverse import rewrite
 from ynncore.ir.types import Data, DType
-from ynncore.lower.packing import Derived, packable_reads
+from ynncore.lower.packing import Derived, Packed, packable_reads
 from ynncore.schedule.algorithms import Algorithm
 from ynncore.schedule.algorithms.pack_input import enlarged, part_of
+from ynncore.schedule.algorithms.winograd_guard import are_dense, channel_scales, is_uneven
 from ynncore.schedule.algorithms.winograd_transforms import (
     POINTS,
     filter_matrix,
     transform_input,
     transform_output,
 )
-from ynncore.stages.stored import Stored
+from ynncore.stages.stored import Fallback, Stored
 from ynncore.target.cpu import Target
 
 _LARGEST_WEIGHT = 1e30
@@ -51,9 +52,16 @@ class Pattern:
     def batch(self) -> list[int]:
         return [place for place in range(self.x.source.rank) if place not in self.places]
 
+    @property
+    def filters(self) -> Stage:
+        """The weights as float32 [3, 3, in, out]."""
+        axes = (*self.summed, self.channel)
+        shape = tuple(axis.size for axis in axes)
+        return Stage(self.w.source.name, DType.F32, shape, axes, build.cast(self.w, DType.F32))
+
 
 def find_pattern(stage: Stored) -> Pattern | None:
-    if len(stage.reductions) != 1 or len(stage.reduction_axes) != 3 or stage.exact is not None:
+    if len(stage.reductions) != 1 or len(stage.reduction_axes) != 3 or stage.fallback is not None:
         return None
     (reduction,) = stage.reductions
     match reduction.reducer.op, reduction.sources:
@@ -85,6 +93,11 @@ def find_pattern(stage: Stored) -> Pattern | None:
 
 
 def has_tame_weights(pattern: Pattern) -> bool:
+    """Whether the weights let Winograd keep its errors local, so that it may be chosen unasked."""
+    return _has_finite_weights(pattern) and are_dense(evaluate_stage(pattern.filters, {}, {}))
+
+
+def _has_finite_weights(pattern: Pattern) -> bool:
     assert isinstance(pattern.w.source, Constant)
     data = pattern.w.source.data.astype(np.float32, copy=False)
     return bool(data.min() > -_LARGEST_WEIGHT and data.max() < _LARGEST_WEIGHT)
@@ -103,11 +116,11 @@ class Winograd(Algorithm):
             raise ScheduleError(
                 f"'{stage.name}' is no float32 sum of constant weights times a 3×3 window over all channels."
             )
-        if not has_tame_weights(pattern):
+        if not _has_finite_weights(pattern):
             raise ScheduleError(
                 f"'{stage.name}' has weights that are huge or not finite, which Winograd would spread."
             )
-        return _Rewrite(stage, pattern, self.tile, name).stages()
+        return _Rewrite(stage, pattern, self.tile, name, target).stages()
 
 
 def _choose(axis: Expr, formulas: Sequence[Expr]) -> Expr:
@@ -118,9 +131,11 @@ def _choose(axis: Expr, formulas: Sequence[Expr]) -> Expr:
 
 
 class _Rewrite:
-    def __init__(self, stage: Stored, pattern: Pattern, tile: int, name: Callable[[str], str]) -> None:
+    def __init__(
+        self, stage: Stored, pattern: Pattern, tile: int, name: Callable[[str], str], target: Target
+    ) -> None:
         self.stage, self.pattern, self.tile, self.name = stage, pattern, tile, name
-        self.source = pattern.x.source
+        self.source, self.lanes = pattern.x.source, target.vector_bytes // DType.F32.bytes
         self.batch = [
             build.axis(f"n{i or ''}", self.source.shape[place]) for i, place in enumerate(pattern.batch)
         ]
@@ -140,19 +155,32 @@ class _Rewrite:
         if tuple(shape) != self.source.shape:
             stages.append(enlarged(self.stage, self.name("whole_tiles"), self.source, shape, DType.F32))
             self.source = stages[0].array
+        pixels = [build.axis(label, shape[place]) for label, place in zip("yx", pattern.places, strict=False)]
+        magnitudes = self._part("magnitudes", pixels, self._magnitude)
         spread = self._part("spread", [*self.tiles, *self.points, self.inputs], self._spread)
         products = self._part(
             "products", [*self.tiles, *self.points, self.outputs], partial(self._product, spread.array)
         )
         (ty, tx), (i, j) = self.tiles, (build.axis(label, tile) for label in "ij")
         gathered = self._part("gathered", [ty, i, tx, j, self.outputs], partial(self._gather, products.array))
-        exact = self._part(None, [ty, i, tx, j, self.outputs], self._direct).body
+        fallback = Fallback(
+            self._part(None, [ty, tx], partial(self._is_uneven, magnitudes.array)).body,
+            self._part(None, [ty, i, tx, j, self.outputs], self._direct).body,
+            "if a window is far smaller than its tile, or not finite: compute the tile directly",
+        )
         corners = (part for corner in pattern.corners for part in (corner // tile, corner % tile))
         result = gathered.array.stored(
             (*(pattern.x.indices[place] for place in pattern.batch), *corners, pattern.channel)
         )
         body = rewrite(self.stage.body, lambda expr: result if expr is pattern.reduction else expr)
-        return [*stages, spread, products, replace(gathered, exact=exact), replace(self.stage, body=body)]
+        return [
+            *stages,
+            magnitudes,
+            spread,
+            products,
+            replace(gathered, fallback=fallback),
+            replace(self.stage, body=body),
+        ]
 
     def _part(self, label: str | None, axes: Sequence[Var], element: Callable[..., Expr]) -> Stored:
         count = len(self.batch)
@@ -181,15 +209,7 @@ class _Rewrite:
     def _product(
         self, spread: Array, batch: Sequence[Expr], ty: Expr, tx: Expr, a: Expr, b: Expr, c: Expr
     ) -> Expr:
-        pattern, ci = self.pattern, self.inputs
-        axes = (*pattern.summed, pattern.channel)
-        filters = Stage(
-            pattern.w.source.name,
-            DType.F32,
-            tuple(axis.size for axis in axes),
-            axes,
-            build.cast(pattern.w, DType.F32),
-        )
+        filters, ci = self.pattern.filters, self.inputs
         shape = (self.tile + 2, self.tile + 2, ci.size, self.outputs.size)
         weights = Derived(filters.name, DType.F32, shape, partial(_transformed, filters, self.tile))
         return build.reduce(Op.ADD, [ci], spread[(*batch, ty, tx, a, b, ci)] * weights[a, b, ci, c])
@@ -199,13 +219,34 @@ class _Rewrite:
     ) -> Expr:
         return self._both_ways(transform_output, lambda a, b: products[(*batch, ty, tx, a, b, c)], i, j)
 
-    def _direct(self, batch: Sequence[Expr], ty: Expr, i: Expr, tx: Expr, j: Expr, c: Expr) -> Expr:
-        ky, kx, ci = build.axis("ky", 3), build.axis("kx", 3), self.inputs
-        moved = dict(zip((*self.pattern.summed, self.pattern.channel), (ky, kx, ci, c), strict=True))
-        cell = self._cell(batch, ty * self.tile + i + ky, tx * self.tile + j + kx, ci)
-        return build.reduce(
-            Op.ADD, [ky, kx, ci], cell * build.cast(substitute(self.pattern.w, moved), DType.F32)
+    def _magnitude(self, batch: Sequence[Expr], y: Expr, x: Expr) -> Expr:
+        filters, ci = self.pattern.filters, self.inputs
+        scales = Derived(f"{filters.name}.scales", DType.F32, (ci.size,), partial(_scales, filters))
+        return build.reduce(Op.ADD, [ci], abs(self._cell(batch, y, x, ci)) * scales[ci])
+
+    def _is_uneven(self, magnitudes: Array, batch: Sequence[Expr], ty: Expr, tx: Expr) -> Expr:
+        top, left, span = ty * self.tile, tx * self.tile, range(self.tile + 2)
+        height, width = (self.pattern.x.source.shape[place] - 2 for place in self.pattern.places[:2])
+        return is_uneven(
+            [[magnitudes[(*batch, top + i, left + j)] for j in span] for i in span],
+            [top + i < height for i in range(self.tile)],
+            [left + j < width for j in range(self.tile)],
         )
+
+    def _direct(self, batch: Sequence[Expr], ty: Expr, i: Expr, tx: Expr, j: Expr, c: Expr) -> Expr:
+        """The definition, on a copy of the filters in panels one vector wide."""
+        filters, lanes = self.pattern.filters, self.lanes
+        ky, kx, ci = build.axis("ky", 3), build.axis("kx", 3), self.inputs
+        by_channel = (filters.axes[-1], *filters.axes[:-1])
+        values = replace(filters, shape=tuple(axis.size for axis in by_channel), axes=by_channel)
+        shape = (build.ceil_div(self.outputs.size, lanes), 3, 3, ci.size, lanes)
+        panels = Packed(f"{filters.name}.direct", DType.F32, shape, values, panel_axis=0)
+        cell = self._cell(batch, ty * self.tile + i + ky, tx * self.tile + j + kx, ci)
+        return build.reduce(Op.ADD, [ky, kx, ci], cell * panels[c // lanes, ky, kx, ci, c % lanes])
+
+
+def _scales(filters: Stage) -> Data:
+    return channel_scales(evaluate_stage(filters, {}, {}))
 
 
 def _transformed(filters: Stage, tile: int) -> Data:

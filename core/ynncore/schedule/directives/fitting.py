@@ -8,7 +8,7 @@ from ynncore.ir import build
 from ynncore.ir.expr import Dim, Var
 from ynncore.ir.symbolic_bounds import Interval
 from ynncore.ir.traverse import substitute
-from ynncore.lower.bounds import bodies_of, infer_regions
+from ynncore.lower.bounds import infer_regions
 from ynncore.schedule.automatic.nesting import shared_plan
 from ynncore.schedule.automatic.partial_plans import plan_for_part
 from ynncore.schedule.pipeline import Pipeline
@@ -42,7 +42,7 @@ def _cells(pipeline: Pipeline, plans: Mapping[str, Plan], name: str, depth: int)
             )
             path += [reader for reader in earlier if reader not in path]
         between = [pipeline.stages[each] for each in sorted(path, key=pipeline.positions.__getitem__)]
-        region = infer_regions(bodies_of(pipeline.stages[level.stage]), ranges, between)[0][stage.array]
+        region = infer_regions(pipeline.stages[level.stage].bodies, ranges, between)[0][stage.array]
         for axis, part in zip(stage.axes, region, strict=True):
             if part.reach is not None:
                 cells[axis] = min(cells[axis], typical(part.reach + 1))
