@@ -7,6 +7,7 @@ from onnx import helper, numpy_helper
 
 import ynnviz as yv
 from ynncore.ir.loops import Accumulate, For, statements_in
+from ynnviz.formats.export import export_onnx
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 FEATURES = 5
@@ -92,13 +93,23 @@ def test_one_compile_serves_every_length_and_batch(name):
         assert_all_close(graph.evaluate(feeds).values(), expected)
 
 
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_saved_layer_is_the_same_layer(name):
+    model, feeds = LAYERS[name], feeds_for(LAYERS[name], 4, 3)
+    saved = export_onnx(yv.load(model).engine)
+    assert [node.op_type for node in saved.graph.node] == [model.graph.node[0].op_type]
+    assert_all_close(onnx_runtime(saved, feeds), onnx_runtime(model, feeds), 0)
+
+
 def test_the_batch_may_come_first(engine):
     usual, other = (layer("LSTM", "blhc", shape=s, layout=i, **BOTH) for i, s in enumerate([(4, 3), (3, 4)]))
     feeds = feeds_for(usual, 4, 3)
     y, *finals = onnx_runtime(usual, feeds)
     swapped = {name: data if name == "l" else data.swapaxes(0, 1) for name, data in feeds.items()}
     actual = engine(yv.load(other).engine)(swapped)
-    assert_all_close(actual.values(), [y.transpose(2, 0, 1, 3), *(final.swapaxes(0, 1) for final in finals)])
+    expected = [y.transpose(2, 0, 1, 3), *(final.swapaxes(0, 1) for final in finals)]
+    assert_all_close(actual.values(), expected)
+    assert_all_close(onnx_runtime(export_onnx(yv.load(other).engine), swapped), expected)
 
 
 def test_no_steps_leave_the_initial_state(engine):

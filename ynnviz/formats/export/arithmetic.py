@@ -8,14 +8,16 @@ from typing import Any
 from ynncore.graph.node import Node
 from ynncore.ir.expr import Op
 from ynncore.ir.types import DType
-from ynncore.ops.pointwise import activations
-from ynncore.ops.pointwise.elementwise import Clamp, Elementwise, Math
+from ynncore.ops.pointwise import activations, trigonometric
+from ynncore.ops.pointwise.elementwise import Clamp, Elementwise, Math, Reinterpret
 from ynncore.ops.products.contraction import Reduction
+from ynncore.ops.products.determinant import Det
+from ynncore.ops.quantized.packed import DequantizePacked
 from ynncore.ops.statistics.normalization import BatchNorm, LayerNorm, LogSoftmax, Softmax
 from ynncore.ops.statistics.reductions import ArgReduction, Cumsum, Mean
 from ynnviz.formats.export import shapes
 from ynnviz.formats.export.rules import exports, on_plain_floats
-from ynnviz.formats.export.wires import Wire, apply, cast, constant, elementwise
+from ynnviz.formats.export.wires import Wire, apply, cast, constant, elementwise, type_code
 
 _ACTIVATIONS: dict[type[Elementwise], str] = {
     activations.Elu: "Elu",
@@ -27,6 +29,15 @@ _ACTIVATIONS: dict[type[Elementwise], str] = {
     activations.Softsign: "Softsign",
     activations.Mish: "Mish",
     activations.Reciprocal: "Reciprocal",
+    activations.ThresholdedRelu: "ThresholdedRelu",
+    trigonometric.Asin: "Asin",
+    trigonometric.Acos: "Acos",
+    trigonometric.Atan: "Atan",
+    trigonometric.Sinh: "Sinh",
+    trigonometric.Cosh: "Cosh",
+    trigonometric.Asinh: "Asinh",
+    trigonometric.Acosh: "Acosh",
+    trigonometric.Atanh: "Atanh",
 }
 
 
@@ -131,3 +142,23 @@ def _arg_reduction(operator: ArgReduction, node: Node, x: Wire, places: Wire | N
 def _cumsum(operator: Cumsum, node: Node, x: Wire) -> Wire:
     options: dict[str, Any] = {"exclusive": int(operator.exclusive), "reverse": int(operator.reverse)}
     return apply("CumSum", x, constant(operator.axis), shape=x.shape, **options)
+
+
+@exports(Det)
+def _det(operator: Det, node: Node, x: Wire) -> Wire | None:
+    return apply("Det", x, shape=node.outputs[0].shape) if x.dtype is DType.F32 else None
+
+
+@exports(Reinterpret)
+def _reinterpret(operator: Reinterpret, node: Node, x: Wire) -> Wire | None:
+    if not (x.dtype.is_float or operator.dtype.is_float):
+        return None  # a conversion does it, in any opset
+    return Wire("BitCast", operator.dtype, x.shape, (x,), {"to": type_code(operator.dtype)})
+
+
+@exports(DequantizePacked)
+def _dequantize_packed(operator: DequantizePacked, node: Node, x: Wire) -> Wire:
+    options = {"format": f"gguf:{operator.format}", "output_dtype": type_code(operator.dtype)}
+    return Wire(
+        "DequantizePacked", operator.dtype, operator.shape, (x,), {"shape": operator.shape, **options}
+    )

@@ -15,7 +15,17 @@ from ynncore.ir.expr import Symbol
 from ynncore.ir.types import Data, DType
 from ynncore.ordering import topological
 from ynnviz.formats.export.translate import WiredGraph, translate_graph
-from ynnviz.formats.export.wires import CONSTANT, INPUT, NAMED, SYMBOL, Wire, cast, constant, type_code
+from ynnviz.formats.export.wires import (
+    CONSTANT,
+    INPUT,
+    NAMED,
+    RESULT,
+    SYMBOL,
+    Wire,
+    cast,
+    constant,
+    type_code,
+)
 from ynnviz.formats.onnx.metadata import write_metadata
 from ynnviz.formats.onnx.versions import TWO_BIT_OPSET
 
@@ -23,7 +33,19 @@ MAX_BYTES = 2**31 - 2**24
 """The most constant data in one file: Protocol Buffers' limit, less room for the nodes."""
 _LEAST_WEIGHTS = 65
 """Elements in a constant that is worth storing only once, whatever its layout."""
-_PLUMBING = {"Transpose", "Reshape", "Cast", "Shape", "Range", "Expand", "Gather", "Concat", "Identity"}
+_PLUMBING = {
+    "Transpose",
+    "Reshape",
+    "Cast",
+    "Shape",
+    "Range",
+    "Expand",
+    "Gather",
+    "Concat",
+    "Identity",
+    RESULT,
+}
+_FIRST_OPSETS = {"BitCast": 26, "CumProd": 26, "DequantizePacked": 29}
 
 
 def fits_one_file(weights: Mapping[str, Data]) -> bool:
@@ -57,19 +79,22 @@ def assemble(graph: Graph) -> tuple[ModelProto, dict[str, Data]]:
     write_metadata(graph.metadata, model)
     nodes = program.node_names()
     tensors = program.tensor_names(nodes)
+    outputs = program.output_names(tensors)
     for wire in program.wires:
         if wire.data is not None:
             weights[tensors[wire]] = wire.data
-        elif wire.kind != INPUT:
+        elif wire.kind not in (INPUT, RESULT):
             inputs = ["" if operand is None else tensors[operand] for operand in wire.inputs]
             model.graph.node.append(
-                helper.make_node(wire.kind, inputs, [tensors[wire]], nodes[wire], **wire.attributes)
+                helper.make_node(wire.kind, inputs, outputs[wire], nodes[wire], **wire.attributes)
             )
     return model, weights
 
 
 def _first_opset(wire: Wire) -> int:
     """The oldest opset that will do, since more runtimes read an older one."""
+    if wire.kind in _FIRST_OPSETS:
+        return _FIRST_OPSETS[wire.kind]
     if wire.dtype.bits == 2:
         type_code(wire.dtype)  # It says which onnx is needed, should this one be too old.
         return TWO_BIT_OPSET
@@ -206,6 +231,18 @@ class _Program:
         for wire in sorted(self._distinct.values(), key=lambda wire: wire.name is None):
             names.assign(wire, wire.name or nodes[wire])
         return names.of
+
+    def output_names(self, tensors: dict[Wire, str]) -> dict[Wire, list[str]]:
+        """Each operator's outputs. One that nothing reads is named too, since few may be left out."""
+        names: Names[object] = Names()
+        for wire, name in tensors.items():
+            names.assign(wire, name)
+        picked = {(w.operands[0], w.attributes["position"]): w for w in self.wires if w.kind == RESULT}
+
+        def name_of(wire: Wire, position: int) -> str:
+            return names.assign(picked.get((wire, position), (wire, position)), f"{tensors[wire]}/unused")
+
+        return {w: [name_of(w, i) for i in range(w.result_count)] or [tensors[w]] for w in self.wires}
 
 
 def _principal(wires: Sequence[Wire]) -> Wire:

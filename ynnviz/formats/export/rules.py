@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from ynncore.graph.node import Node
@@ -10,7 +10,7 @@ from ynncore.graph.operator import Operator
 from ynncore.ir.types import DType
 from ynnviz.formats.export.wires import Wire
 
-Rule: TypeAlias = Callable[..., Wire | None]
+Rule: TypeAlias = Callable[..., Wire | Sequence[Wire] | None]
 """Takes an operator, its node and its inputs' wires. None says that the counterpart does not fit."""
 RULES: dict[type[Operator], Rule] = {}
 AnyRule = TypeVar("AnyRule", bound=Rule)

@@ -10,7 +10,16 @@ from ynncore.graph.graph import Graph
 from ynncore.graph.instantiate import arrays_for, instantiate
 from ynncore.graph.node import Node, Value
 from ynncore.ordering import topological
-from ynnviz.formats.export import arithmetic, layers, movement, quantized, shapes  # noqa: F401 (rules)
+from ynnviz.formats.export import (  # noqa: F401 (rules)
+    arithmetic,
+    layers,
+    movement,
+    positions,
+    quantized,
+    random,
+    sequences,
+    shapes,
+)
 from ynnviz.formats.export.rules import RULES
 from ynnviz.formats.export.stages import translate_arrays
 from ynnviz.formats.export.wires import INPUT, NAMED, Wire, constant
@@ -50,7 +59,7 @@ def _translate(node: Node, inputs: Sequence[Wire]) -> list[Wire]:
     rule = RULES.get(type(node.operator))
     # Runtimes often refuse empty operands, which the definitions simplify away.
     if rule and not any(0 in x.shape for x in inputs) and (result := rule(node.operator, node, *inputs)):
-        return [result]
+        return [result] if isinstance(result, Wire) else list(result)
     node, inputs = quantized.with_unsigned_weights(node, inputs)
     if (parts := quantized.qdq_form(node) or node.signature.decomposition) is None:
         arrays = arrays_for(node)

@@ -18,6 +18,8 @@ from ynnviz.formats.onnx.versions import TWO_BIT_TYPES, upgrade_for_type
 
 INPUT, CONSTANT, SYMBOL, NAMED = "input", "constant", "symbol", "named"
 """The kinds of wire that are not operators. A named wire gives its name to its only input."""
+RESULT = "result"
+"""The kind of wire that picks the output at its `position` from its only input, an operator with several."""
 
 _MOVES = ("Expand", "Gather", "Reshape", "Slice", "Transpose")
 _SHORT = {DType.I16: DType.I32, DType.U16: DType.I32}
@@ -27,7 +29,7 @@ _CARRIERS = {
     "Where": _SHORT | {DType.U32: DType.I64, DType.U64: DType.I64},
     **dict.fromkeys(("Less", "LessOrEqual"), _TRUTHS),
     **dict.fromkeys(("Min", "Max", "Clip", "Pad"), _SHORT | _TRUTHS),
-    **dict.fromkeys(("ReduceSum", "ReduceProd", "CumSum", "MatMul"), _WORDS),
+    **dict.fromkeys(("ReduceSum", "ReduceProd", "CumSum", "CumProd", "MatMul"), _WORDS),
     **dict.fromkeys(
         ("ReduceMin", "ReduceMax", "ArgMin", "ArgMax"), _SHORT | _TRUTHS | {DType.U32: DType.I64}
     ),
@@ -46,6 +48,8 @@ class Wire:
     data: Data | None = None
     is_exact: bool = False
     """Whether this cast only undoes a widening, so that its operand holds the same numbers."""
+    result_count: int = 0
+    """For an operator that is read through `RESULT` wires, how many outputs it has."""
 
     @property
     def rank(self) -> int:
@@ -96,6 +100,17 @@ def apply(
     result = Wire(kind, dtype or carrier, tuple(map(build.dim, shape)), carried, attributes)
     narrowed = cast(result, dtype or data.dtype)
     return replace(narrowed, is_exact=True) if kind in _MOVES and narrowed is not result else narrowed
+
+
+def apply_for_results(
+    kind: str, inputs: Sequence[Wire | None], types: Sequence[tuple[DType, Sequence[Dim]]], **attributes: Any
+) -> list[Wire]:
+    """The outputs of an operator that has several, given the type and the shape of each."""
+    node = Wire(kind, types[0][0], tuple(types[0][1]), tuple(inputs), attributes, result_count=len(types))
+    return [
+        Wire(RESULT, stored(dtype), tuple(map(build.dim, shape)), (node,), {"position": position})
+        for position, (dtype, shape) in enumerate(types)
+    ]
 
 
 def elementwise(kind: str, *inputs: Wire, dtype: DType | None = None, **attributes: Any) -> Wire:

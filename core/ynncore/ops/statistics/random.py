@@ -7,6 +7,7 @@ numbers. So does every run, since a graph is a function of its inputs.
 from __future__ import annotations
 
 import math
+import struct
 from dataclasses import dataclass
 
 from ynncore.errors import DTypeError
@@ -30,12 +31,12 @@ def _mixed(state: Expr) -> Expr:
     return state ^ (state >> 31)
 
 
-def _uniform(seed: int, position: Expr, dtype: DType) -> Expr:
+def _uniform(seed: float, position: Expr, dtype: DType) -> Expr:
     """A number in [0, 1) that `dtype` holds exactly, in its arithmetic type."""
     if dtype not in _SIGNIFICANT_BITS:
         raise DTypeError(f"random numbers are float16, bfloat16, float32 or float64, not {dtype}.")
     bits = _SIGNIFICANT_BITS[dtype]
-    start = _mixed(build.const(seed % 2**64, DType.U64))
+    start = _mixed(build.const(int.from_bytes(struct.pack("<d", seed), "little"), DType.U64))
     word = _mixed(start + build.cast(position + 1, DType.U64) * _GOLDEN_STEP)
     whole = build.cast(word >> (64 - bits), DType.I64 if dtype is DType.F64 else DType.I32)
     return build.cast(whole, dtype.arithmetic) * 2.0**-bits
@@ -46,7 +47,7 @@ class RandomUniform(Primitive):
     """Numbers spread evenly from low up to high, the same at every run"""
 
     shape: tuple[Dim, ...]
-    seed: int
+    seed: float
     low: float = 0.0
     high: float = 1.0
     dtype: DType = DType.F32
@@ -65,7 +66,7 @@ class RandomNormal(Primitive):
     """Normally distributed numbers, by the Box–Muller transform, the same at every run"""
 
     shape: tuple[Dim, ...]
-    seed: int
+    seed: float
     mean: float = 0.0
     deviation: float = 1.0
     dtype: DType = DType.F32
@@ -84,8 +85,8 @@ class RandomNormal(Primitive):
 class Multinomial(Primitive):
     """For each row of x, `count` classes drawn with the probabilities softmax(x), the same at every run"""
 
-    count: Dim
-    seed: int
+    count: int
+    seed: float
     dtype: DType = DType.I32
 
     def define(self, *inputs: Array) -> Stage:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 import zlib
 
 from ynncore.graph.node import Value
@@ -15,12 +14,9 @@ from ynnviz.formats.onnx.call import NodeArguments, converts
 from ynnviz.formats.onnx.tensors import element_type
 
 
-def _seed(call: NodeArguments) -> int:
-    """The bits of the node's seed. A node with none takes its output's name, so that no two agree."""
-    seed = call.attribute("seed")
-    if seed is None:
-        return zlib.crc32(repr(call.output_names).encode())
-    return int.from_bytes(struct.pack("<f", seed), "little")
+def _seed(call: NodeArguments) -> float:
+    """A node with no seed gets one from its output's name. It fits a float32, so it survives saving."""
+    return float(call.attribute("seed", zlib.crc32(repr(call.output_names).encode()) % 2**24))
 
 
 def _dtype(call: NodeArguments) -> DType:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import astuple
 from typing import Any, get_args
 
 from ynncore.errors import UnsupportedError
@@ -25,17 +26,17 @@ OPERAND_NAMES = {
 """Each optional operand's name in ONNX, in ONNX's order."""
 
 _ACTIVATIONS: dict[str, tuple[Callable[..., Elementwise], *tuple[float, ...]]] = {
-    "sigmoid": (lambda: SIGMOID,),
-    "tanh": (lambda: TANH,),
-    "relu": (lambda: Clamp(0.0),),
-    "softsign": (activations.Softsign,),
-    "softplus": (activations.Softplus,),
-    "leakyrelu": (activations.LeakyRelu, 0.01),
-    "thresholdedrelu": (activations.ThresholdedRelu, 1.0),
-    "elu": (activations.Elu, 1.0),
-    "affine": (lambda alpha, beta: activations.Polynomial((beta, alpha)), 1.0, 0.0),
-    "scaledtanh": (activations.ScaledTanh, 1.0, 1.0),
-    "hardsigmoid": (activations.HardSigmoid, 0.2, 0.5),
+    "Sigmoid": (lambda: SIGMOID,),
+    "Tanh": (lambda: TANH,),
+    "Relu": (lambda: Clamp(0.0),),
+    "Softsign": (activations.Softsign,),
+    "Softplus": (activations.Softplus,),
+    "LeakyRelu": (activations.LeakyRelu, 0.01),
+    "ThresholdedRelu": (activations.ThresholdedRelu, 1.0),
+    "Elu": (activations.Elu, 1.0),
+    "Affine": (lambda alpha, beta: activations.Polynomial((beta, alpha)), 1.0, 0.0),
+    "ScaledTanh": (activations.ScaledTanh, 1.0, 1.0),
+    "HardSigmoid": (activations.HardSigmoid, 0.2, 0.5),
 }
 """Each activation, and the defaults of the alpha and beta that it takes."""
 
@@ -43,13 +44,39 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Elementwise], *tuple[float, ...]]] =
 def _activations(call: NodeArguments, kind: type[Recurrent], directions: int) -> tuple[Elementwise, ...]:
     """Only the activations that take an alpha or a beta use one up. The usual ones are left unsaid."""
     supplies = [iter(call.attribute(f"activation_{name}", ())) for name in ("alpha", "beta")]
+    in_any_case = {name.lower(): entry for name, entry in _ACTIVATIONS.items()}
     found = []
     # RNN's default lists two, whatever the direction.
-    for name in call.attribute("activations", ())[: len(kind.usual_activations) * directions]:
-        if (known := _ACTIVATIONS.get(name.decode(errors="replace").lower())) is None:
-            raise UnsupportedError(f"the activation {name!r} is not one of {quoted(_ACTIVATIONS)}.")
-        found.append(known[0](*map(next, supplies, known[1:])))
+    for given in call.attribute("activations", ())[: len(kind.usual_activations) * directions]:
+        name = given.decode(errors="replace")
+        if name.lower() not in in_any_case:
+            raise UnsupportedError(f"the activation '{name}' is not one of {quoted(_ACTIVATIONS)}.")
+        entry = in_any_case[name.lower()]
+        found.append(entry[0](*map(next, supplies, entry[1:])))
     return () if tuple(found) == kind.usual_activations * directions else tuple(found)
+
+
+def activation_attributes(functions: Sequence[Elementwise]) -> dict[str, list[Any]]:
+    """The attributes that name these activations, for saving a layer."""
+    names, alphas, betas = [], [], []
+    for function in functions:
+        is_affine = isinstance(function, activations.Polynomial)
+        own = astuple(function)[0][::-1] if is_affine else astuple(function)
+        for name, entry in _ACTIVATIONS.items():
+            numbers = own[: len(entry) - 1]
+            if len(numbers) == len(entry) - 1 and entry[0](*numbers) == function:
+                names.append(name)
+                alphas += map(float, numbers[:1])
+                betas += map(float, numbers[1:])
+                break
+        else:
+            raise UnsupportedError(f"ONNX's recurrent layers have no activation {function.label}.")
+    attributes: dict[str, list[Any]] = {
+        "activations": names,
+        "activation_alpha": alphas,
+        "activation_beta": betas,
+    }
+    return {name: values for name, values in attributes.items() if values}
 
 
 @converts("LSTM", "GRU", "RNN")
