@@ -352,3 +352,25 @@ def imported_selection(draws, x, entry):
         return Tensor(selection.Trilu(draws.coin(), draws.between(-1, 1))(x.value))
     positions = constant(draws.generator.integers(-x.shape[0], x.shape[0], (3, *x.shape[1:-1], 1)))
     return Tensor((selection.GatherNd() if x.ndim == 2 else selection.GatherElements())(x.value, positions))
+
+
+@step("any", ranks=range(1, 9), weight=2)
+def scatter(draws, x, entry):
+    axis = draws.between(0, x.ndim - 1)
+    if not _fixed(x.shape[axis]):
+        return None
+    indices = draws.generator.integers(-x.shape[axis], x.shape[axis], 3)
+    updates = draws.partner(entry).broadcast_to(x.shape).gather(indices[::-1], axis)
+    return x.scatter(indices, updates, axis, reduction=draws.pick("none", "max", "min"))
+
+
+@step("float", ranks=[3, 4], weight=2, rounds=True)
+def recur_or_sample(draws, x, entry):
+    if not _fixed(x.shape[-1], *x.shape[1:3]):
+        return None
+    if x.ndim == 4:
+        grid = tensor.constant(draws.generator.uniform(-1.3, 1.3, (1, 3, 5, 2)), x.dtype)
+        padding = draws.pick("zeros", "border", "reflection")
+        return x.grid_sample(grid.broadcast_to((x.shape[0], 3, 5, 2)), padding=padding)
+    layer, direction = draws.pick(Tensor.lstm, Tensor.gru), draws.pick("forward", "reverse", "bidirectional")
+    return layer(x.tanh(), 3, direction=direction, seed=draws.between(0, 999))

@@ -27,6 +27,7 @@ from ynnviz.api.tensor.tensor import (
     Tensor,
     concatenate,
     constant,
+    einsum,
     input,
     iota,
     matmul,
@@ -54,7 +55,7 @@ __all__ = [
     "ArgumentError", "DTypeError", "Error", "FormatError", "Graph", "History", "Profile", "Registry",
     "RunError", "Runtime", "Schedule", "ScheduleError", "ShapeError", "SparsityReport", "Tensor",
     "UnsupportedError", "Workspace", "compare", "compare_schedules", "compute", "concatenate", "constant",
-    "detect_conventions", "device", "expr", "input", "iota", "load", "matmul", "maximum", "minimum",
+    "detect_conventions", "device", "einsum", "expr", "input", "iota", "load", "matmul", "maximum", "minimum",
     "quantize_weights", "reduce_axis", "reducer", "scan", "stack", "sweep", "weights_cache", "where", "zoo",
 ]  # fmt: skip
 

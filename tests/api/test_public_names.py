@@ -15,7 +15,7 @@ from tests.api_reference import INTERNAL, PAGE, members, reference
 NAMES = """
     ArgumentError DTypeError Error FormatError RunError ScheduleError ShapeError UnsupportedError
     Graph History Profile Registry Runtime Schedule SparsityReport Tensor Workspace
-    concatenate constant input iota matmul maximum minimum quantize_weights stack where
+    concatenate constant einsum input iota matmul maximum minimum quantize_weights stack where
     compute reduce_axis reducer scan
     compare compare_schedules detect_conventions load sweep weights_cache
     device expr zoo

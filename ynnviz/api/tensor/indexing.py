@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from ynncore.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
-from ynncore.graph.node import constant
+from ynncore.graph.node import Value, constant
 from ynncore.ir.expr import Dim, Expr
 from ynncore.ops.common.axes import normalize_axes, normalize_axis
 from ynncore.ops.common.slicing import from_end, span
@@ -42,6 +42,20 @@ def _slice_end(given: object) -> Dim | None:
 
 def _is_position(key: object) -> bool:
     return isinstance(key, int | np.integer | Expr) and not isinstance(key, bool)
+
+
+def as_indices(indices: Operand, x: Value, axis: int) -> Value:
+    """Positions along an axis of x. Constant ones are checked at once."""
+    chosen, extent = as_value(indices, "indices", name="indices"), x.shape[axis]
+    if chosen.data is not None and not chosen.data.size:
+        chosen = constant(chosen.data.astype(np.int64), "indices")
+    if not real_type(chosen).is_integer:
+        raise DTypeError(f"indices must be integers, not {chosen}. For a mask, use yv.where.")
+    if chosen.data is not None and chosen.data.size and isinstance(extent, int):
+        for index in (int(chosen.data.min()), int(chosen.data.max())):
+            if not -extent <= index < extent:
+                raise ShapeError(f"index {index} is out of range for axis {axis} of {x}.")
+    return chosen
 
 
 class Indexing(TensorBase):
@@ -101,7 +115,7 @@ class Indexing(TensorBase):
         return from_end(place, extent)
 
     def __setitem__(self, key: object, value: object) -> None:
-        raise UnsupportedError("tensors are immutable. Build a new one with yv.where or yv.concatenate.")
+        raise UnsupportedError("tensors are immutable. Build a new one with scatter or yv.where.")
 
     def __len__(self) -> int:
         if not self.shape or not isinstance(self.shape[0], int):
@@ -124,15 +138,7 @@ class Indexing(TensorBase):
         array([30, 10, 30])
         """
         along = normalize_axis(integer(axis, "axis"), self.ndim)
-        chosen, extent = as_value(indices, "indices", name="indices"), self.shape[along]
-        if chosen.data is not None and not chosen.data.size:
-            chosen = constant(chosen.data.astype(np.int64), "indices")
-        if not real_type(chosen).is_integer:
-            raise DTypeError(f"indices must be integers, not {chosen}. For a mask, use yv.where.")
-        if chosen.data is not None and chosen.data.size and isinstance(extent, int):
-            for index in (int(chosen.data.min()), int(chosen.data.max())):
-                if not -extent <= index < extent:
-                    raise ShapeError(f"index {index} is out of range for axis {along} of {self.value}.")
+        chosen = as_indices(indices, self.value, along)
         return self._rearrange(Gather(along, integer(batch_dims, "batch_dims", 0)), chosen, name=name)
 
     @reported

@@ -21,6 +21,7 @@ from ynncore.ops.movement.layout import Concatenate
 from ynncore.ops.movement.shaping import Stack
 from ynncore.ops.movement.sources import Iota
 from ynncore.ops.pointwise.elementwise import Math, Where
+from ynncore.ops.products.einsum import Einsum
 from ynncore.ops.products.linear import Matmul
 from ynnviz.api.common import arguments
 from ynnviz.api.common.arguments import Size, integer, number, reported
@@ -32,8 +33,10 @@ from ynnviz.api.tensor.mathematics import Mathematics
 from ynnviz.api.tensor.norms import Norms
 from ynnviz.api.tensor.operands import Operand, TensorBase, apply, as_value, unify
 from ynnviz.api.tensor.pooling import Pooling
+from ynnviz.api.tensor.positions import Positions
 from ynnviz.api.tensor.quantized import QuantizedMethods
 from ynnviz.api.tensor.reductions import Reductions
+from ynnviz.api.tensor.sequences import Sequences
 from ynnviz.api.tensor.shapes import Shapes
 
 
@@ -47,6 +50,8 @@ class Tensor(
     Layers,
     Pooling,
     Norms,
+    Sequences,
+    Positions,
     QuantizedMethods,
 ):
     """An immutable, symbolic array. Each method adds an operator, and checks shapes and types at once.
@@ -65,6 +70,14 @@ class Tensor(
         array([2., 3.], dtype=float32)
         """
         return evaluate(Graph({"result": self.value}), feeds)["result"]
+
+    def einsum(self, equation: str, *others: Operand, name: str | None = None) -> Tensor:
+        """`yv.einsum`, with x as the first operand.
+
+        >>> yv.constant([[1, 2], [3, 4]]).einsum("ii->").numpy()
+        array(5)
+        """
+        return einsum(equation, self, *others, name=name)
 
     def __bool__(self) -> bool:
         raise DTypeError(f"{self.value} is symbolic, so Python's `if` cannot decide it. Use yv.where.")
@@ -210,3 +223,15 @@ def matmul(x: Operand, y: Operand, *, name: str | None = None) -> Tensor:
     (N, 5, 3)
     """
     return Tensor(apply(Matmul(), unify((x, y)), name)[0])
+
+
+@reported
+def einsum(equation: str, *operands: Operand, name: str | None = None) -> Tensor:
+    """Sums of products, as `numpy.einsum` writes them. Operands are contracted from left to right.
+
+    >>> yv.einsum("nij,kj->nik", yv.input("x", ("N", 2, 3)), np.ones((5, 3))).shape
+    (N, 2, 5)
+    """
+    if not isinstance(equation, str) or not operands:
+        raise ArgumentError("give an equation such as 'ij,jk->ik', and then its operands.")
+    return Tensor(apply(Einsum(equation), unify(operands), name)[0])

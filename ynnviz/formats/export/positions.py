@@ -9,6 +9,7 @@ from ynncore.ir.types import DType
 from ynncore.ops.movement.scatter import ScatterElements, ScatterNd
 from ynncore.ops.spatial.regions import MaxRoiPool, RoiAlign
 from ynncore.ops.spatial.sampling import GridSample
+from ynnviz.formats.export.movement import channels_first, in_layout
 from ynnviz.formats.export.rules import exports, on_plain_floats
 from ynnviz.formats.export.wires import Wire, apply, cast
 
@@ -33,10 +34,9 @@ def _grid_sample(operator: GridSample, node: Node, x: Wire, grid: Wire) -> Wire 
     if not on_plain_floats(node) or x.rank not in ((4,) if operator.mode == "cubic" else (4, 5)):
         return None  # ONNX Runtime has no others
     options: dict[str, Any] = {"padding_mode": operator.outside, "align_corners": int(operator.align_corners)}
-    wide = (cast(x, DType.F32), cast(grid, DType.F32))
-    return cast(
-        apply("GridSample", *wide, shape=node.outputs[0].shape, mode=operator.mode, **options), x.dtype
-    )
+    first = operator.channels_first
+    wide = (channels_first(cast(x, DType.F32), first), cast(grid, DType.F32))
+    return cast(in_layout(node, first, "GridSample", *wide, mode=operator.mode, **options), x.dtype)
 
 
 @exports(RoiAlign)

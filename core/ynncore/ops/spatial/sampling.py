@@ -88,7 +88,7 @@ def _interpolated(x: Array, plane: Sequence[Expr], tables: Sequence[_Taps], at: 
 
 
 def require_pictures(x: Array) -> None:
-    message = f"input {show_shape(x.shape)} must be [batch, channels, *positions], with some positions."
+    message = f"input {show_shape(x.shape)} needs a batch axis, a channel axis and some positions."
     require(x.rank > 2 and build.const(build.product(x.shape[2:])) > 0, message)
 
 
@@ -103,9 +103,14 @@ class GridSample(Primitive):
     mode: Interpolation = "linear"
     outside: Outside = "zeros"
     align_corners: bool = False
+    channels_first: bool = True
 
     def define(self, *inputs: Array) -> Stage:
-        x, grid = inputs
+        given, grid = inputs
+        x = given
+        if not self.channels_first and given.rank > 2:
+            shape = (given.shape[0], given.shape[-1], *given.shape[1:-1])
+            x = compute("planes", shape, lambda entry, channel, *at: given.stored((entry, *at, channel)))
         require_pictures(x)
         count = x.rank - 2
         message = (
@@ -118,10 +123,13 @@ class GridSample(Primitive):
         dtype = DType.F64 if x.dtype is DType.F64 else grid.dtype.arithmetic
         tables = [self._taps_along(axis, x.shape[2 + axis], grid, dtype) for axis in range(count)]
 
-        def element(entry: Expr, channel: Expr, *at: Expr) -> Expr:
+        def element(entry: Expr, *rest: Expr) -> Expr:
+            channel, at = (rest[0], rest[1:]) if self.channels_first else (rest[-1], rest[:-1])
             return _interpolated(x, (entry, channel), tables, (entry, *at))
 
-        return compute("grid_sample", (batch, x.shape[1], *grid.shape[1:-1]), element, x.dtype)
+        channels, points = x.shape[1:2], grid.shape[1:-1]
+        inner = channels + points if self.channels_first else points + channels
+        return compute("grid_sample", (batch, *inner), element, x.dtype)
 
     def _taps_along(self, axis: int, size: Dim, grid: Array, dtype: DType) -> _Taps:
         def position(*at: Expr) -> Expr:
