@@ -10,11 +10,11 @@ import ynnviz as yv
 from ynncore.codegen.emit import emit
 from ynncore.codegen.interface import interface_of
 from ynncore.codegen.native import compile_object
-from ynncore.lower.packing import Packed
 from ynncore.runtime.executable import Executable
 from ynncore.runtime.runtime import Runtime
 from ynncore.schedule.algorithms.dot4 import Dot4
 from ynncore.schedule.schedule import make_schedule
+from ynncore.stages.weights import Packed
 from ynncore.target.cpu import Target, host
 
 AVX2 = frozenset({"sse", "sse2", "sse3", "ssse3", "sse4.1", "sse4.2", "avx", "avx2", "fma", "f16c"})

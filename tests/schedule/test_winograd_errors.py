@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import ynnviz as yv
+from tests.schedule.redone_tiles import redone_tiles
 from tests.schedule.test_algorithms import chosen, convolved, normal
 from ynncore.schedule.algorithms.winograd import Winograd
 
@@ -102,3 +103,11 @@ def test_a_mask_is_counted_exactly():
     mask[:, 9:22, 14:27] = 0
     graph = yv.Graph(y=yv.input("x", mask.shape).conv2d(ones, padding="same"))
     np.testing.assert_array_equal(graph.compile().run(x=mask)["y"], convolved(mask, ones))
+
+
+def test_only_the_tiles_at_the_edge_of_a_hole_are_computed_again():
+    x = np.maximum(normal(1, 30, 27, 32) - 1, 0)
+    graph = yv.Graph(y=yv.input("x", x.shape).conv2d(normal(32, 3, 3, 32), padding="same"))
+    assert list(redone_tiles(graph, {"x": x}).values()) == [(0, 8 * 7)]
+    x[:, :14] = 0
+    assert list(redone_tiles(graph, {"x": x}).values()) == [(7, 8 * 7)]

@@ -19,11 +19,12 @@ from ynncore.ir.write import Write
 from ynncore.lower.bounds import Region, Window, infer_regions
 from ynncore.lower.kernel import Kernel
 from ynncore.lower.nest import Nest
-from ynncore.lower.packing import Packed, pack_weights
+from ynncore.lower.packing import pack_weights
 from ynncore.lower.spans import Span
 from ynncore.lower.state import Work, conditional
 from ynncore.stages.plan import Level, Plan, is_within, most_trips, root_of
 from ynncore.stages.stored import Stored
+from ynncore.stages.weights import Packed
 
 _SLACK_BYTES = 64
 

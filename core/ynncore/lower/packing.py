@@ -2,91 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
+from weakref import WeakKeyDictionary
 
-import numpy as np
-
-from ynncore.evaluate.arrays import evaluate_stage
 from ynncore.ir import build
-from ynncore.ir.expr import Const, Dim, Expr, Guard, Read, Var
-from ynncore.ir.stage import Array, Constant, Stage
-from ynncore.ir.traverse import reads_in, replace_reads, walk
-from ynncore.ir.types import Data, DType
+from ynncore.ir.expr import Dim, Expr, Read, Var
+from ynncore.ir.stage import Stage
+from ynncore.ir.traverse import replace_reads
+from ynncore.ir.types import DType
 from ynncore.stages.plan import Plan
 from ynncore.stages.stored import Stored
+from ynncore.stages.weights import Derived, Packed, packable_reads
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Derived(Array):
-    """Constants that an algorithm makes from others. Kernels always read them through a `Packed`."""
-
-    make: Callable[[], Data]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Packed(Array):
-    """Constants rearranged for one kernel. They are made at compile time, not when a schedule is shown.
-
-    `values` has the panel axis in its place, `panel_axis`; here it is split, with the inner part at
-    `lane_axis`. Integers narrower than a byte share bytes along `shared_axis` of the result.
-    """
-
-    values: Stage
-    panel_axis: int | None
-    lane_axis: int = -1
-    shared_axis: int | None = None
-
-    def fill(self, target: Data) -> None:
-        made: dict[Array, Data] = {
-            source: source.make() for source in self.values.sources if isinstance(source, Derived)
-        }
-        data = evaluate_stage(self.values, made, {})
-        if self.panel_axis is not None:
-            panels = _split(data, self.panel_axis, target.shape[self.lane_axis])
-            data = np.moveaxis(panels, self.panel_axis + 1, self.lane_axis)
-        if self.shared_axis is not None:
-            bits = self.values.dtype.bits
-            fields = np.moveaxis(
-                _split(data.view(np.uint8), self.shared_axis, 8 // bits), self.shared_axis + 1, 0
-            )
-            data = np.bitwise_or.reduce(
-                [(field & (2**bits - 1)) << (bits * i) for i, field in enumerate(fields)]
-            )
-        target[...] = data
-
-
-def _split(data: Data, axis: int, size: int) -> Data:
-    """One axis as two, the inner of the given size, with zeros at the end."""
-    if missing := -data.shape[axis] % size:
-        filler = np.zeros((*data.shape[:axis], missing, *data.shape[axis + 1 :]), data.dtype)
-        data = np.concatenate((data, filler), axis)
-    return data.reshape(*data.shape[:axis], data.shape[axis] // size, size, *data.shape[axis + 1 :])
-
-
-def is_weight(expr: Expr) -> bool:
-    """Whether an expression is a read of constants at a position that the axes alone decide."""
-    return (
-        isinstance(expr, Read)
-        and isinstance(expr.source, Constant | Derived)
-        and not any(index.reads for index in expr.indices)
-        and all(isinstance(v, Var) and isinstance(v.extent, Const) for v in expr.free)
-    )
-
-
-def packable_reads(stage: Stored) -> Iterator[Read]:
-    """The reads of weights that reductions repeat, unguarded and no larger than their source."""
-    guards = (expr for reduction in stage.reductions for expr in walk(reduction) if isinstance(expr, Guard))
-    guarded = set(reads_in(*guards))
-    for access in stage.accesses:
-        read = access.read
-        if isinstance(read.source, Derived):
-            yield read
-        elif is_weight(read) and not read.free.isdisjoint(access.within) and read not in guarded:
-            axes = [variable for variable in read.free if isinstance(variable, Var)]
-            whole = all(stage.interior.get(axis, axis.size) == axis.size for axis in axes)
-            if whole and build.product(axis.size for axis in axes) <= build.product(read.source.shape):
-                yield read
+_packings: WeakKeyDictionary[Stored, dict[object, Stored | None]] = WeakKeyDictionary()
+"""Each living stage's packed forms, by what they take from a plan. None stands for the stage itself."""
 
 
 def panel_order(stage: Stored, read: Read, loop_order: Sequence[str]) -> list[Var]:
@@ -99,7 +29,7 @@ def pack_weights(stage: Stored, plan: Plan) -> Stored:
     """The stage reading its weights from panels as wide as its register tile. Equal plans share them."""
     tiles = tuple(loop for loop in plan.loops if loop.step != 1 or loop.kind == "vector")
     key = plan.pack_weights, tiles, tuple(loop.axis for loop in plan.loops), plan.fusions
-    known: dict[object, Stored | None] = vars(stage).setdefault("packings", {})
+    known = _packings.setdefault(stage, {})
     if key not in known:
         known[key] = _packed(stage, plan)
     return known[key] or stage

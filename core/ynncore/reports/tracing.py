@@ -20,12 +20,12 @@ from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data
 from ynncore.ir.write import Write
 from ynncore.lower.kernel import Kernel
-from ynncore.lower.packing import Packed
 from ynncore.simulate.cells import WatchedMemory
 from ynncore.simulate.hazards import Hazard
 from ynncore.simulate.machine import Machine
 from ynncore.simulate.strands import Environment, Thread
 from ynncore.stages.plan import THREADS
+from ynncore.stages.weights import Packed
 
 if TYPE_CHECKING:
     from ynncore.schedule.schedule import Schedule

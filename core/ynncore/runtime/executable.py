@@ -11,7 +11,6 @@ from ynncore.graph.feeds import check_sizes, require_bound
 from ynncore.graph.graph import Graph
 from ynncore.ir.expr import Dim, Read, Symbol
 from ynncore.ir.stage import Array, Constant
-from ynncore.lower.packing import Packed
 from ynncore.ops.control.operators import Control, ControlCall
 from ynncore.runtime.bodies import body_schedule
 from ynncore.runtime.memory.allocation import address_of
@@ -20,6 +19,7 @@ from ynncore.runtime.steps import ENTRY, Launch, step_for
 from ynncore.runtime.template import PlanTemplate
 from ynncore.runtime.weights import weights_cache
 from ynncore.schedule.schedule import Schedule
+from ynncore.stages.weights import Packed
 from ynncore.target.cpu import Target, host
 
 Progress = Callable[[int, int], None]

@@ -11,8 +11,8 @@ import numpy as np
 from ynncore.graph.limits import check_memory, within_memory
 from ynncore.ir.stage import Array, Constant
 from ynncore.ir.types import Data
-from ynncore.lower.packing import Packed
 from ynncore.runtime.memory.allocation import allocate, typed
+from ynncore.stages.weights import Packed
 
 _SAMPLES = 509
 

@@ -8,13 +8,13 @@ from textwrap import wrap
 
 from ynncore.graph.graph import Names
 from ynncore.ir.opaque import Opaque
-from ynncore.lower.packing import packable_reads
 from ynncore.passes.sparse.rewrite import sparse_nodes
 from ynncore.schedule.pipeline import sparse_operators
 from ynncore.schedule.schedule import Schedule
 from ynncore.stages.plan import Loop, Plan, plain_loops
 from ynncore.stages.records import Directive
 from ynncore.stages.stored import Stored
+from ynncore.stages.weights import packable_reads
 
 _WIDTH = 100
 

@@ -18,10 +18,10 @@ from ynncore.ir.expr import Apply, Cast, Expr, Op, Read, Reduce, Var
 from ynncore.ir.stage import Array, Constant, Stage
 from ynncore.ir.traverse import replace_reads, rewrite, substitute
 from ynncore.ir.types import Data, DType
-from ynncore.lower.packing import Derived, packable_reads
 from ynncore.schedule.algorithms import Algorithm
 from ynncore.schedule.algorithms.pack_input import enlarged, part_of
 from ynncore.stages.stored import Stored
+from ynncore.stages.weights import Derived, packable_reads
 from ynncore.target.cpu import Target
 
 I32 = DType.I32

@@ -15,7 +15,6 @@ from ynncore.ir.expr import Apply, Cast, Dim, Expr, Op, Read, Reduce, Var
 from ynncore.ir.stage import Array, Constant, Stage
 from ynncore.ir.traverse import rewrite
 from ynncore.ir.types import Data, DType
-from ynncore.lower.packing import Derived, Packed, packable_reads
 from ynncore.schedule.algorithms import Algorithm
 from ynncore.schedule.algorithms.pack_input import enlarged, part_of
 from ynncore.schedule.algorithms.winograd_guard import are_dense, channel_scales, is_uneven
@@ -26,6 +25,7 @@ from ynncore.schedule.algorithms.winograd_transforms import (
     transform_output,
 )
 from ynncore.stages.stored import Fallback, Stored
+from ynncore.stages.weights import Derived, Packed, packable_reads
 from ynncore.target.cpu import Target
 
 _LARGEST_WEIGHT = 1e30

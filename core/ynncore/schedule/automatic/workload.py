@@ -15,8 +15,8 @@ from ynncore.ir.stage import Array
 from ynncore.ir.symbolic_bounds import is_size
 from ynncore.ir.traverse import substitute
 from ynncore.ir.types import INDEX
-from ynncore.lower.packing import packable_reads
 from ynncore.stages.stored import StageRead, Stored, box_of
+from ynncore.stages.weights import packable_reads
 from ynncore.target.cpu import Target
 
 Typical = Callable[[Dim], int]

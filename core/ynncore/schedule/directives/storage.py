@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from ynncore.errors import ScheduleError
-from ynncore.lower.packing import packable_reads
 from ynncore.schedule.directives.draft import Draft
 from ynncore.schedule.directives.loops import count_argument
 from ynncore.schedule.directives.names import text_argument
+from ynncore.stages.weights import packable_reads
 from ynncore.text import quoted
 
 _MOST_ALIGNMENT = 1024
