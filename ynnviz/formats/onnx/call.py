@@ -5,19 +5,49 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
-from onnx import AttributeProto, helper
+import numpy as np
+from onnx import AttributeProto, GraphProto, helper
 
 from ynncore.errors import FormatError, UnsupportedError
 from ynncore.graph.node import Node, Value
 from ynncore.graph.operator import Operator
+from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr
+from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data
+from ynncore.ops.dynamic.reading import FARTHEST
+from ynncore.ops.dynamic.sizes import DataSizes
 from ynnviz.formats.onnx.folding import Folder, as_size
 from ynnviz.formats.onnx.schemas import schema_of, unsupported
+from ynnviz.formats.onnx.sequences import Sequences
 from ynnviz.formats.onnx.steps import FlatNode
 from ynnviz.formats.onnx.tensors import read_tensor
+
+MOST_COMPUTED_SIZES = 256
+
+
+class ImportScope(Protocol):
+    """The graph or subgraph that a node is imported into."""
+
+    folder: Folder
+    sequences: Sequences
+    data_sizes: DataSizes
+    path: Path | None
+
+    def subgraph(
+        self, owner: FlatNode, graph: GraphProto, inputs: Sequence[Value], sizes: DataSizes
+    ) -> list[Value]:
+        """The outputs of one of a node's subgraphs, built on `inputs` and the values that it captures."""
+
+    def visible(self) -> set[Value]:
+        """The values made so far, here and in the graphs around."""
+
+    def readers(self, name: str) -> list[FlatNode | None]:
+        """The nodes that read a tensor, and None if it is an output."""
+
+    def declared_rank(self, name: str) -> int | None: ...
 
 
 class NodeArguments:
@@ -26,13 +56,14 @@ class NodeArguments:
     `sizes`, `integers` and `numbers` look among both, since opsets move arguments from one to the other.
     """
 
-    def __init__(
-        self, step: FlatNode, operands: Sequence[Value | None], folder: Folder, model_path: Path | None
-    ) -> None:
+    def __init__(self, step: FlatNode, operands: Sequence[Value | None], scope: ImportScope) -> None:
         self.kind, self.opset, self.output_count = step.kind, step.opset, len(step.outputs)
         self.inputs = [value for value in operands if value is not None]
-        self.input_shapes = folder.input_shapes
-        self._step, self._folder, self._model_path = step, folder, model_path
+        self.name, self.input_shapes = step.name or None, scope.folder.input_shapes
+        self.sequences, self.data_sizes = scope.sequences, scope.data_sizes
+        self.visible, self.declared_rank = scope.visible, scope.declared_rank
+        self._step, self._scope, self._folder, self._model_path = step, scope, scope.folder, scope.path
+        self._listed = operands
         self._schema = schema_of(step)
         self._schema.check(step)
         self._operands = dict(zip(self._schema.operands, operands, strict=False))
@@ -75,10 +106,23 @@ class NodeArguments:
             for name in schema_of(step).attribute_types.keys() & own.keys() - attributes.keys()
         }
         shared |= {name: helper.make_attribute(name, x) for name, x in attributes.items() if x is not None}
-        made = CONVERTERS[kind](
-            NodeArguments(replace(step, attributes=shared), operands, self._folder, self._model_path)
-        )
+        made = CONVERTERS[kind](NodeArguments(replace(step, attributes=shared), operands, self._scope))
         return [made] if isinstance(made, Value) else list(made)
+
+    def operands_from(self, first: int) -> list[Value]:
+        """The operands from that position on, of which none may be omitted."""
+        if None in self._listed[first:]:
+            raise FormatError(f"only its first {first} inputs may be omitted.")
+        return [value for value in self._listed[first:] if value is not None]
+
+    def with_operands(self, *operands: Value | None) -> NodeArguments:
+        return NodeArguments(self._step, operands, self._scope)
+
+    def subgraph(self, graph: GraphProto, inputs: Sequence[Value], sizes: DataSizes) -> list[Value]:
+        return self._scope.subgraph(self._step, graph, inputs, sizes)
+
+    def readers(self, output: int) -> list[FlatNode | None]:
+        return self._scope.readers(self._step.outputs[output]) if self.wants(output) else []
 
     def wants(self, output: int) -> bool:
         return any(self._step.outputs[output : output + 1])
@@ -103,7 +147,36 @@ class NodeArguments:
 
     def contents(self, value: Value) -> Data | None:
         """An operand's numbers, if they are known before the run."""
+        if 0 in value.shape and all(isinstance(size, int) for size in value.shape):
+            return np.empty([resolve(size, {}) for size in value.shape], value.dtype.numpy)
         return self._folder.contents(value)
+
+    def is_constant(self, name: str) -> bool:
+        """Whether `numbers` can give the argument."""
+        return (value := self.operand(name)) is None or self.contents(value) is not None
+
+    def is_size(self, name: str) -> bool:
+        """Whether the argument follows from constants and the inputs' shapes."""
+        value = self.operand(name)
+        return value is None or self.is_constant(name) or self._folder.elements(value) is not None
+
+    def known(self, value: Value) -> Value:
+        """A value that a converter has made, with its shape arithmetic followed."""
+        assert value.producer is not None
+        return self._folder.fold(value.producer)[0]
+
+    def formulas(self, value: Value) -> list[Expr]:
+        """A small tensor's elements, for `data_sizes.bind`. Integers and truth values are indices."""
+        if not value.dtype.is_float and (data := self.contents(value)) is not None:
+            return [build.const(max(-FARTHEST, min(int(number), FARTHEST))) for number in data.flat]
+        if isinstance(count := build.product(value.shape), int) and count > MOST_COMPUTED_SIZES:
+            raise UnsupportedError(
+                f"it takes sizes from {value}, and the limit is {MOST_COMPUTED_SIZES} of them."
+            )
+        elements = self._folder.formulas(value, self.data_sizes).flat
+        if value.dtype.is_float:
+            return [build.cast(element, value.dtype.arithmetic) for element in elements]
+        return [build.const(as_size(element)) for element in elements]
 
     def scalar(self, value: Value) -> Any:
         """An operand's only number, if it is known before the run."""
@@ -123,10 +196,12 @@ class NodeArguments:
         return tuple(map(int, self.numbers(name)))
 
     def sizes(self, name: str) -> tuple[Dim, ...]:
-        """An argument that may follow from the inputs' shapes."""
+        """An argument that may follow from the inputs' shapes, or from data. Then none may be negative."""
         value = self.operand(name)
         if value is None or self.contents(value) is not None:
             return self.integers(name)
+        if not self.is_size(name):
+            return self.data_sizes.bind("size", map(as_size, self.formulas(value)))
         return tuple(map(as_size, self.elements(name)))
 
     def elements(self, name: str) -> list[Expr]:

@@ -15,21 +15,29 @@ import numpy as np
 from ynncore.errors import RunError, ShapeError
 from ynncore.evaluate.graphs import evaluate
 from ynncore.graph.graph import Graph
-from ynncore.graph.instantiate import instantiate
+from ynncore.graph.instantiate import arrays_for, instantiate
 from ynncore.graph.node import Node, Value, constant
 from ynncore.ir import algebra, build, traverse
 from ynncore.ir import expr as ir
 from ynncore.ir.expr import Const, Dim, Expr, Op
 from ynncore.ir.named_sizes import shortened
+from ynncore.ir.opaque import Opaque
 from ynncore.ir.stage import Array, Constant, Stage
 from ynncore.ir.types import INDEX, Data, DType
+from ynncore.ops.dynamic.sizes import DataSizes
+from ynncore.ops.movement.indexing import Copy, Gather
+from ynncore.ops.movement.layout import Concatenate, Reshape, Slice
+from ynncore.ops.movement.shaping import ExpandDims, Squeeze
 from ynncore.ops.movement.sources import Sizes
+from ynncore.ops.pointwise.elementwise import Convert
 from ynnviz.formats.shapes import InputShapes
 
 MAX_ELEMENTS = 64
 """The largest tensor that shape arithmetic is followed through."""
 MAX_COMPUTED = 1 << 20
 """The largest tensor that is computed from constants at import, should an argument need it."""
+_DEEPEST = 4
+"""How many operators back the known elements of a partly computed tensor are looked for."""
 
 
 class Folder:
@@ -57,6 +65,18 @@ class Folder:
         numbers = data.astype(value.dtype.arithmetic.numpy).ravel().tolist()
         return _array([build.const(number, value.dtype) for number in numbers], data.shape)
 
+    def formulas(self, value: Value, sizes: DataSizes, depth: int = _DEEPEST) -> Data:
+        """As `elements`, with a variable from `sizes` for each element that only a run can tell."""
+        if (elements := self.elements(value)) is not None:
+            return elements
+        node = value.producer
+        if node is not None and depth and _only_arranges(node):
+            inputs = [self.formulas(each, sizes, depth - 1) for each in node.inputs]
+            if (results := _evaluated(node, inputs)) is not None:
+                return results[node.outputs.index(value)]
+        variables = [build.cast(variable, value.dtype) for variable in sizes.elements(value)]
+        return _array(variables, tuple(traverse.resolve(size, {}) for size in value.shape))
+
     def fold(self, node: Node, operands: Sequence[Value] = ()) -> Sequence[Value]:
         """The node's outputs, or for shape arithmetic their results, which no longer read its inputs.
 
@@ -67,7 +87,12 @@ class Folder:
             results = self._evaluate(node)
             if results is not None:
                 return [self._replace(*pair) for pair in zip(node.outputs, results, strict=True)]
-        if operands and all(value.data is not None or value in self._contents for value in operands):
+        is_foldable = node.signature.is_foldable and not node.signature.symbols
+        if (
+            is_foldable
+            and operands
+            and all(value.data is not None or value in self._contents for value in operands)
+        ):
             for value in node.outputs:
                 if _is_small(value, MAX_COMPUTED):
                     self._contents[value] = None
@@ -76,22 +101,8 @@ class Folder:
     def _evaluate(self, node: Node) -> list[Data] | None:
         if not all(map(_is_small, (*node.inputs, *node.outputs))) or node.signature.checks:
             return None
-        known: dict[Array, Data] = {}
-        for value in node.inputs:
-            if (elements := self.elements(value)) is None:
-                return None
-            known[Array("input", value.dtype, value.shape)] = elements
-        outputs = instantiate(node, list(known))
-        try:
-            return [
-                _array([_element(array, place, known) for place in np.ndindex(shape)], shape)
-                for array in outputs
-                for shape in [tuple(traverse.resolve(size, {}) for size in array.shape)]
-            ]
-        except _NotClosed:
-            return None
-        except RunError as error:
-            raise ShapeError(str(error)) from None
+        inputs = [elements for value in node.inputs if (elements := self.elements(value)) is not None]
+        return _evaluated(node, inputs) if len(inputs) == len(node.inputs) else None
 
     def _replace(self, value: Value, elements: Data) -> Value:
         flat, node = elements.ravel().tolist(), value.producer
@@ -104,6 +115,33 @@ class Folder:
             value = Node(sizes, (), node.name, [value.name]).outputs[0]
         self._elements[value] = elements
         return value
+
+
+def _only_arranges(node: Node) -> bool:
+    """Whether it joins small tensors or converts among integers, so that what is known of them survives."""
+    if not all(map(_is_small, (*node.inputs, *node.outputs))) or node.signature.checks:
+        return False
+    if isinstance(node.operator, Convert):
+        return node.inputs[0].dtype.is_integer and node.operator.dtype is DType.I64
+    return isinstance(node.operator, Concatenate | Reshape | Slice | Gather | ExpandDims | Squeeze | Copy)
+
+
+def _evaluated(node: Node, inputs: Sequence[Data]) -> list[Data] | None:
+    """The node's outputs as arrays of expressions, if they have a closed form."""
+    if not node.signature.is_foldable:
+        return None
+    arrays = arrays_for(node)
+    known = dict(zip(arrays, inputs, strict=True))
+    try:
+        return [
+            _array([_element(array, place, known) for place in np.ndindex(shape)], shape)
+            for array in instantiate(node, arrays)
+            for shape in [tuple(traverse.resolve(size, {}) for size in array.shape)]
+        ]
+    except _NotClosed:
+        return None
+    except RunError as error:
+        raise ShapeError(str(error)) from None
 
 
 class _NotClosed(Exception):
@@ -124,6 +162,8 @@ def _array(elements: Sequence[Expr], shape: tuple[int, ...]) -> Data:
 def _element(array: Array, place: Sequence[int], known: Mapping[Array, Data]) -> Expr:
     if isinstance(array, Constant):
         return build.const(array.data[tuple(place)].item(), array.dtype)
+    if isinstance(array, Opaque):
+        raise _NotClosed
     if not isinstance(array, Stage):
         element: Expr = known[array][tuple(place)]
         return element

@@ -5,29 +5,42 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 
-from onnx import ModelProto, SparseTensorProto, TensorProto, TypeProto, ValueInfoProto
+from onnx import GraphProto, ModelProto, SparseTensorProto, TensorProto, TypeProto, ValueInfoProto
 
 from ynncore.errors import DTypeError, Error, FormatError, UnsupportedError
 from ynncore.graph.checks import Check, collecting
 from ynncore.graph.graph import Graph
 from ynncore.graph.limits import check_shape
-from ynncore.graph.node import Node, TensorType, Value, constant
+from ynncore.graph.node import Node, TensorType, Value, constant, symbols_in
 from ynncore.graph.operator import Unknown
 from ynncore.ir.expr import Dim
 from ynncore.ir.types import DType
 from ynncore.ops.composing.bundle import Bundle, as_one_node
+from ynncore.ops.dynamic.reading import Assuming
+from ynncore.ops.dynamic.sizes import DataSizes
 from ynncore.ops.user.calls import Subgraph
 from ynncore.ops.user.registry import Implementation
 from ynnviz.formats.onnx.call import NodeArguments
 from ynnviz.formats.onnx.contrib import CONTRIBUTED
 from ynnviz.formats.onnx.converters import CONVERTERS
+from ynnviz.formats.onnx.converters.computed import converter_for
 from ynnviz.formats.onnx.definitions import defining_function
 from ynnviz.formats.onnx.folding import Folder
 from ynnviz.formats.onnx.metadata import read_metadata
 from ynnviz.formats.onnx.schemas import unsupported
-from ynnviz.formats.onnx.steps import FlatNode, function_steps, inline_functions, needed_steps
+from ynnviz.formats.onnx.sequences import Sequences
+from ynnviz.formats.onnx.steps import (
+    MAX_STEPS,
+    FlatNode,
+    function_steps,
+    inline_functions,
+    needed_steps,
+    subgraph_names,
+    subgraph_steps,
+)
 from ynnviz.formats.onnx.tensors import element_type, read_tensor
 from ynnviz.formats.onnx.unknown import guess_output_types, input_shapes, stand_in, supplied
 from ynnviz.formats.shapes import InputShapes
@@ -70,6 +83,10 @@ class _OnnxImporter:
         """The tensors whose types rest on a guess about a node that cannot run."""
         self.checks: list[Check] = []
         """What converters have assumed of symbolic sizes."""
+        self.sequences, self.data_sizes = Sequences(), DataSizes()
+        self._around: _OnnxImporter | None = None
+        self._readers: dict[str, list[FlatNode | None]] = {}
+        self._inner_steps = count()
 
     def graph(self, shapes: InputShapes, constants: dict[str, Value]) -> Graph:
         graph, self.folder = self.model.graph, Folder(shapes)
@@ -84,6 +101,10 @@ class _OnnxImporter:
             self.values[name] = self._source(name, fed[name], shapes.of(name, shape))
         for name in [name for name in weights if name in used]:
             self.values[name] = constants[name] = self._source(name, weights[name])
+        self.data_sizes = DataSizes(
+            symbols_in(size for value in self.values.values() for size in value.shape)
+        )
+        self._note_readers(steps, outputs)
         for step in steps:
             with collecting() as checks:
                 self.values.update(zip(filter(None, step.outputs), self._import(step), strict=True))
@@ -92,7 +113,10 @@ class _OnnxImporter:
         literals = {name for node in graph.node if node.op_type == "Constant" for name in node.output}
         constants.update((name, self.values[name]) for name in literals & used)
         inputs = [self.values[name] for name in fed if self.values[name].is_input]
-        imported = Graph({name: self.values[name] for name in outputs}, inputs)
+        results = self.sequences.as_outputs({name: self.values[name] for name in outputs})
+        imported = Graph(
+            dict(zip(results, self.data_sizes.attach(list(results.values())), strict=True)), inputs
+        )
         # Where only a node's shape is read, the node is gone, but that shape still rests on its checks.
         sound = (value for name, value in self.values.items() if name not in self.guessed)
         imported.keep_checks(self.checks, [value.producer for value in sound if value.producer])
@@ -124,7 +148,7 @@ class _OnnxImporter:
 
     def _import(self, step: FlatNode) -> Sequence[Value]:
         """A value for each output that has a name."""
-        guessed = not self.guessed.isdisjoint(step.inputs)
+        guessed = not self.guessed.isdisjoint(step.inputs + step.captured)
         if guessed:
             self.guessed.update(filter(None, step.outputs))
         try:
@@ -156,26 +180,27 @@ class _OnnxImporter:
         convert = contributed or (None if step.domain else CONVERTERS.get(step.kind))
         if convert is None and step.captured:
             raise unsupported(step)
-        call = NodeArguments(step, operands, self.folder, self.path)
-        made = convert(call) if convert else self._expand(step, operands)
+        call = NodeArguments(step, operands, self)
+        made = converter_for(call, convert)(call) if convert else self._expand(step, operands)
         results = [made] if isinstance(made, Value) else made
         if any(step.outputs[len(results) :]):
             raise UnsupportedError(f"only {len(results)} of its {len(step.outputs)} outputs are supported.")
         named = {name: value for name, value in zip(step.outputs, results, strict=False) if name}
+        if step.has_subgraphs or any(map(self.sequences.get, named.values())):
+            return list(named.values())
         if all(value.data is not None for value in named.values()):
             return [replace(value, name=name) for name, value in named.items()]
-        node = as_one_node(
-            step.kind, named, call.inputs, step.name or None, Subgraph if contributed else Bundle
-        )
-        folded = {value.name: value for value in self.folder.fold(node, call.inputs)}
+        inputs = list(self.sequences.tensors(call.inputs))
+        node = as_one_node(step.kind, named, inputs, step.name or None, Subgraph if contributed else Bundle)
+        self.data_sizes.note(node.outputs)
+        folded = {value.name: value for value in self.folder.fold(node, inputs)}
         return [folded[name] for name in named]
 
     def _expand(self, step: FlatNode, operands: Sequence[Value | None]) -> list[Value]:
         """The results of the function by which ONNX defines the operator."""
         if (function := defining_function(step, operands)) is None:
             raise unsupported(step)
-        inner = _OnnxImporter(self.model, self.path, {}, self.trust_guesses)
-        inner.folder = self.folder
+        inner = self._inner({}, self.data_sizes)
         inner.values = {name: value for name, value in zip(function.input, operands, strict=False) if value}
         outputs = list(function.output)[: len(step.outputs)]
         wanted = [own for own, name in zip(outputs, step.outputs, strict=False) if name]
@@ -186,6 +211,70 @@ class _OnnxImporter:
                 raise UnsupportedError(f"ONNX defines it with {part.kind}, and {error}") from None
         # The caller drops whatever stands in the place of an output that has no name.
         return [inner.values[own if own in wanted else wanted[0]] for own in outputs]
+
+    def _inner(self, kernels: Mapping[str, Implementation], sizes: DataSizes) -> _OnnxImporter:
+        inner = _OnnxImporter(self.model, self.path, kernels, self.trust_guesses)
+        inner.folder, inner.sequences, inner.data_sizes = self.folder, self.sequences, sizes
+        inner._around, inner._inner_steps = self, self._inner_steps
+        return inner
+
+    def subgraph(
+        self, owner: FlatNode, graph: GraphProto, inputs: Sequence[Value], sizes: DataSizes
+    ) -> list[Value]:
+        if len(graph.input) != len(inputs):
+            raise FormatError(f"its subgraph takes {len(graph.input)} inputs, but is given {len(inputs)}.")
+        inner = self._inner(self.kernels, sizes)
+        inner.values = {name: self.values[name] for name in owner.captured}
+        inner.values.update(
+            zip(subgraph_names(owner, (port.name for port in graph.input)), inputs, strict=True)
+        )
+        for name, tensor in zip(
+            subgraph_names(owner, (t.name for t in graph.initializer)), graph.initializer, strict=True
+        ):
+            inner.values.setdefault(name, constant(read_tensor(tensor, self.path), name))
+        outputs = subgraph_names(owner, (port.name for port in graph.output))
+        steps = subgraph_steps(self.model, owner, graph)
+        # A name that the subgraph defines hides one that a sibling captures.
+        sources = inner.values.keys() - {name for step in steps for name in step.outputs}
+        steps = needed_steps(steps, sources, outputs)
+        inner._note_readers(steps, outputs)
+        for step in steps:
+            if next(self._inner_steps) > MAX_STEPS:
+                raise FormatError(f"its subgraphs come to more than {MAX_STEPS} nodes, which is the limit.")
+            inner.values.update(zip(filter(None, step.outputs), inner._import_inside(step), strict=True))
+        return [inner.values[name] for name in outputs]
+
+    def _import_inside(self, step: FlatNode) -> Sequence[Value]:
+        """In a subgraph, a node that cannot run keeps the whole of it from running."""
+        try:
+            with collecting() as checks:
+                results = supplied(step, self.values, self.kernels, self.path) or self._convert(step)
+        except Error as error:
+            raise type(error)(f"{step}, inside it: {getattr(error, 'cause', error)}") from None
+        # What the converter assumed must hold only in the runs that get here.
+        for check in checks:
+            assuming = Assuming(check.condition, f"{step}: {check.message}")
+            results = [value if self.sequences.get(value) else assuming(value) for value in results]
+        return results
+
+    def _note_readers(self, steps: Sequence[FlatNode], outputs: Sequence[str]) -> None:
+        self._readers = {name: [None] for name in outputs}
+        for step in steps:
+            for name in step.inputs + step.captured:
+                self._readers.setdefault(name, []).append(step)
+
+    def readers(self, name: str) -> list[FlatNode | None]:
+        return self._readers.get(name, [])
+
+    def visible(self) -> set[Value]:
+        own = set(self.sequences.tensors(self.values.values()))
+        return own if self._around is None else own | self._around.visible()
+
+    def declared_rank(self, name: str) -> int | None:
+        declared = self._declared.get(name)
+        if declared is None or not declared.tensor_type.HasField("shape"):
+            return None
+        return len(declared.tensor_type.shape.dim)
 
     def _unknown(self, step: FlatNode, reason: str, rests_on_guess: bool = False) -> Sequence[Value]:
         names = [name for name in step.outputs if name]

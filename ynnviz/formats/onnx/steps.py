@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from onnx import AttributeProto, FunctionProto, ModelProto, NodeProto, OperatorSetIdProto
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto
 
 from ynncore.errors import FormatError
 from ynncore.graph.limits import MAX_NESTING
@@ -29,9 +29,15 @@ class FlatNode:
     outputs: tuple[str, ...]
     attributes: Mapping[str, AttributeProto]
     captured: tuple[str, ...] = ()
+    scope: _Scope | None = None
+    """What gives the tensors in its subgraphs their model-wide names."""
 
     def __str__(self) -> str:
         return f"{self.kind} '{self.name or next(iter(self.outputs), '')}'"
+
+    @property
+    def has_subgraphs(self) -> bool:
+        return any(attribute.type == AttributeProto.GRAPH for attribute in self.attributes.values())
 
     def as_proto(self) -> NodeProto:
         node = NodeProto(op_type=self.kind, domain=self.domain, input=self.inputs, output=self.outputs)
@@ -70,6 +76,7 @@ class _Scope:
             self.tensors(node.output),
             {name: attribute for name, attribute in given if attribute is not None},
             self.tensors(_captured(node)),
+            self,
         )
 
 
@@ -108,8 +115,24 @@ def function_steps(function: FunctionProto, call: FlatNode) -> list[FlatNode]:
 
 def inline_functions(model: ModelProto) -> list[FlatNode]:
     """Every node. Those of a function take the call's name as a prefix."""
+    return _flattened(model, model.graph, _Scope(_opsets(model.opset_import) or {"": 1}))
+
+
+def subgraph_steps(model: ModelProto, owner: FlatNode, graph: GraphProto) -> list[FlatNode]:
+    """As `inline_functions`, for a subgraph of `owner`."""
+    assert owner.scope is not None
+    return _flattened(model, graph, owner.scope)
+
+
+def subgraph_names(owner: FlatNode, names: Iterable[str]) -> tuple[str, ...]:
+    """The model-wide names of tensors in a subgraph of `owner`."""
+    assert owner.scope is not None
+    return owner.scope.tensors(names)
+
+
+def _flattened(model: ModelProto, graph: GraphProto, outermost: _Scope) -> list[FlatNode]:
     functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
-    pending = [(iter(model.graph.node), _Scope(_opsets(model.opset_import) or {"": 1}))]
+    pending = [(iter(graph.node), outermost)]
     steps: list[FlatNode] = []
     prefixes: set[str] = set()
     while pending:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from ynncore.errors import DTypeError, UnsupportedError
+from ynncore.errors import DTypeError, ShapeError, UnsupportedError
 from ynncore.graph.body import close
 from ynncore.graph.node import Body, Node, TensorType, Value, nodes_of, scalar, symbols_in
 from ynncore.ir.expr import Dim, Symbol
@@ -34,6 +34,13 @@ class Iteration:
     """For each of `collected`, the axis to join it along. By default they are stacked."""
 
 
+class BranchRanksDiffer(UnsupportedError):
+    """A tensor's rank is fixed at load, so the two branches cannot be one node."""
+
+    ranks: dict[bool, list[int]]
+    """Those of the results, for a true condition and for a false one."""
+
+
 Branch: TypeAlias = Callable[[DataSizes], Sequence[Value]]
 Iterate: TypeAlias = Callable[[DataSizes, Value, Sequence[Value]], Iteration]
 """Takes the iteration's number and the state."""
@@ -48,8 +55,12 @@ def branches(
         inner = sizes.inner()
         results.append(inner.attach(branch(inner), outside))
     first, second = results
+    if len(first) != len(second):
+        raise ShapeError(f"one branch gives {len(first)} results and the other {len(second)}.")
     if [value.rank for value in first] != [value.rank for value in second]:
-        raise UnsupportedError(f"one branch gives {first} and the other {second}, which differ in rank.")
+        error = BranchRanksDiffer(f"one branch gives {first} and the other {second}, which differ in rank.")
+        error.ranks = {True: [value.rank for value in first], False: [value.rank for value in second]}
+        raise error
     if [(v.dtype, v.type.quantization) for v in first] != [(v.dtype, v.type.quantization) for v in second]:
         raise DTypeError(f"one branch gives {first} and the other {second}, which differ in type.")
     captured = _captured([*first, *second], (), outside)

@@ -76,12 +76,16 @@ class DataSizes:
                 self._variables[value].append(variable)
         return list(self._variables[value])
 
+    def reads_data(self, formula: Expr) -> bool:
+        return any(variable in self._sources for variable in formula.free)
+
     def bind(self, stem: str, formulas: Iterable[Dim]) -> tuple[Dim, ...]:
         """The formulas as sizes: a symbol for each that depends on `elements`. None may turn out negative."""
         listed = list(formulas)
-        from_data = [f for f in listed if isinstance(f, Expr) and not f.free.isdisjoint(self._sources)]
+        from_data = [f for f in listed if isinstance(f, Expr) and self.reads_data(f)]
         if new := [formula for formula in dict.fromkeys(from_data) if formula not in self._symbols]:
-            variables = [v for v in self._sources if any(v in formula.free for formula in new)]
+            used = {v for formula in new for v in formula.free if isinstance(v, Var) and v in self._sources}
+            variables = sorted(used, key=lambda variable: variable.name)
             operands = list(dict.fromkeys(self._sources[variable][0] for variable in variables))
             elements = tuple(
                 Element(v, operands.index(self._sources[v][0]), self._sources[v][1]) for v in variables
@@ -92,9 +96,11 @@ class DataSizes:
 
     def bind_signed(self, stem: str, formulas: Iterable[Dim]) -> tuple[Dim, ...]:
         """As `bind`, for numbers of either sign. Each is the difference of two symbols."""
-        parts = [build.maximum(sign * build.const(formula), 0) for formula in formulas for sign in (1, -1)]
-        bound = self.bind(stem, parts)
-        return tuple(build.dim(up - down) for up, down in zip(bound[::2], bound[1::2], strict=True))
+        listed = list(map(build.const, formulas))
+        from_data = [formula for formula in listed if self.reads_data(formula)]
+        bound = self.bind(stem, [build.maximum(sign * each, 0) for each in from_data for sign in (1, -1)])
+        differences = {f: up - down for f, up, down in zip(from_data, bound[::2], bound[1::2], strict=True)}
+        return tuple(build.dim(differences.get(formula, formula)) for formula in listed)
 
     def note(self, values: Iterable[Value]) -> None:
         """Remember those of the values' producers that bind sizes."""
@@ -118,8 +124,8 @@ class DataSizes:
             if not binders or isinstance(node.operator, Unknown):
                 return None
             inputs += tuple(dict.fromkeys(new.get(value, value) for value in binders))
-            operator = _ignoring_more(node, inputs)
-            return Node(operator, inputs, node.name, node.output_names, node.origins, node.site).outputs
+            widened = _ignoring_more(node, inputs)
+            return Node(widened, inputs, node.name, node.output_names, node.origins, node.site).outputs
 
         # A binder only uses sizes that were bound before it, so in this order each is ready in time.
         for node in nodes_of([*self._binders.values(), *results], outside):

@@ -27,6 +27,8 @@ Coordinates: TypeAlias = Literal[
     "tf_half_pixel_for_nn",
     "tf_crop_and_resize",
 ]
+Ratio: TypeAlias = float | tuple[Dim, Dim]
+"""A number, or a numerator and a positive denominator that may be symbolic."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,8 +44,10 @@ class Sampling:
     extrapolation: float = 0.0
 
 
-def _ratio(number: float) -> tuple[int, int]:
+def _ratio(number: Ratio) -> tuple[Dim, Dim]:
     """The simple fraction that a float stands for: 3/5 for the float32 nearest to 0.6."""
+    if isinstance(number, tuple):
+        return number
     return Fraction(number).limit_denominator(1 << 16).as_integer_ratio()
 
 
@@ -53,8 +57,8 @@ class Resample(Sampling, Primitive):
 
     axis: int
     size: Dim
-    scale: float | None = None
-    region: tuple[float, float] = (0.0, 1.0)
+    scale: Ratio | None = None
+    region: tuple[Ratio, Ratio] = (0.0, 1.0)
 
     def _scale(self, old: Dim) -> tuple[Dim, Dim]:
         return (self.size, old) if self.scale is None else _ratio(self.scale)
@@ -134,7 +138,9 @@ class Resample(Sampling, Primitive):
         axis = normalize_axis(self.axis, x.rank)
         old = x.shape[axis]
         require((build.const(old) > 0) | build.equal(self.size, 0), f"axis {axis} has no cells to sample.")
-        require(self.scale is None or self.scale > 0, f"scale {self.scale} must be positive.")
+        if self.scale is not None:
+            top = self.scale[0] if isinstance(self.scale, tuple) else self.scale
+            require(top > 0, f"scale {self.scale} must be positive.")
         if self.mode != "nearest" and not x.dtype.is_float:
             raise DTypeError(f"{self.mode} sampling needs floats, not {x.dtype}. Convert the input first.")
 
@@ -174,8 +180,8 @@ class Resize(Sampling, Widened):
 
     axes: tuple[int, ...]
     sizes: tuple[Dim, ...]
-    scales: tuple[float, ...] | None = None
-    regions: tuple[tuple[float, float], ...] | None = None
+    scales: tuple[Ratio, ...] | None = None
+    regions: tuple[tuple[Ratio, Ratio], ...] | None = None
 
     floats_only: ClassVar[bool] = False
 

@@ -3,6 +3,7 @@
 from ynnviz.formats.onnx.call import CONVERTERS
 from ynnviz.formats.onnx.converters import (
     attention,
+    control,
     elementwise,
     indexing,
     products,
@@ -10,6 +11,8 @@ from ynnviz.formats.onnx.converters import (
     recurrent,
     sampling,
     scatter,
+    sequences,
+    serial,
     shapes,
     signals,
     statistics,
@@ -19,6 +22,7 @@ from ynnviz.formats.onnx.converters import (
 __all__ = [
     "CONVERTERS",
     "attention",
+    "control",
     "elementwise",
     "indexing",
     "products",
@@ -26,6 +30,8 @@ __all__ = [
     "recurrent",
     "sampling",
     "scatter",
+    "sequences",
+    "serial",
     "shapes",
     "signals",
     "statistics",

@@ -18,9 +18,10 @@ from ynncore.ops.pointwise.elementwise import Math
 from ynncore.ops.products.contraction import Reduction
 from ynncore.ops.products.deconvolution import Deconv
 from ynncore.ops.spatial.pooling import ArgmaxPool, AveragePool, MaxPool, Unpool
-from ynncore.ops.spatial.resize import Coordinates, Mode, Resize, Rounding
+from ynncore.ops.spatial.resize import Coordinates, Mode, Ratio, Resize, Rounding
 from ynncore.ops.statistics.reductions import Mean
 from ynnviz.formats.onnx.call import NodeArguments, converts, outputs
+from ynnviz.formats.onnx.converters.computed_resize import keeping_aspect, ratios, scaled_sizes
 from ynnviz.formats.onnx.folding import as_size
 
 
@@ -87,9 +88,11 @@ def conv_transpose(call: NodeArguments) -> Value:
     return operator(*call.inputs)
 
 
-def _resized(call: NodeArguments, old: list[Dim]) -> tuple[tuple[Dim, ...], tuple[float, ...] | None]:
+def _resized(call: NodeArguments, old: list[Dim]) -> tuple[tuple[Dim, ...], tuple[Ratio, ...] | None]:
     """The new sizes, and the scales unless they are just new / old."""
     sizes = call.sizes("sizes")
+    if not sizes and not call.is_constant("scales"):
+        return scaled_sizes(call, old), ratios(call, "scales")
     if not sizes:
         scales = call.numbers("scales")
         require(len(scales) == len(old), f"{show_shape(old)} needs {len(old)} scales or sizes, not {scales}.")
@@ -100,8 +103,8 @@ def _resized(call: NodeArguments, old: list[Dim]) -> tuple[tuple[Dim, ...], tupl
     if policy == "stretch":
         return sizes, None
     fixed = [size for size in old if isinstance(size, int)]
-    if len(fixed) < len(old):
-        raise UnsupportedError(f"keeping the aspect ratio needs fixed sizes, not {show_shape(old)}.")
+    if len(fixed) < len(old) or not call.is_constant("sizes"):
+        return keeping_aspect(old, sizes, policy == "not_larger")
     scale = (min if policy == "not_larger" else max)(map(Fraction, call.integers("sizes"), fixed))
     return tuple(int(size * scale + Fraction(1, 2)) for size in fixed), (float(scale),) * len(old)
 
@@ -117,7 +120,7 @@ def resize(call: NodeArguments) -> Value:
     rounding = call.choice("nearest_mode", *get_args(Rounding))
     if is_old:
         coordinates, rounding = "asymmetric", "floor"
-    region = call.numbers("roi") if coordinates == "tf_crop_and_resize" else ()
+    region = ratios(call, "roi") if coordinates == "tf_crop_and_resize" else ()
     operator = Resize(
         axes,
         sizes,
@@ -134,9 +137,9 @@ def resize(call: NodeArguments) -> Value:
     if is_old and operator.mode == "nearest" and scales:
         # An axis that shrinks rounds up.
         for axis, size, scale in zip(axes, sizes, scales, strict=True):
-            if scale < 1:
+            if isinstance(scale, float) and scale < 1:
                 x = replace(operator, axes=(axis,), sizes=(size,), scales=(scale,), rounding="ceil")(x)
-        operator = replace(operator, scales=tuple(max(scale, 1.0) for scale in scales))
+        operator = replace(operator, scales=tuple(max(s, 1.0) if isinstance(s, float) else s for s in scales))
     if x.dtype.is_float or operator.mode == "nearest":
         return operator(x)
     return converted(Math(Op.ROUND)(operator(converted(x, DType.F32))), x.dtype)
