@@ -143,7 +143,7 @@ class _Group:
             for level in levels
             if level and level.stage == stage.name and level.loop is not None
         }
-        nest = Nest(self.plans[stage.name], self.names, dict(anchors))
+        nest = Nest(self.plans[stage.name], self.names, dict(anchors), stage.item_axes)
         work = Work(
             nest.plan.loops,
             spans,

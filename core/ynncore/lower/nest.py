@@ -34,12 +34,19 @@ _ANY_POSITION = build.const(1 << 48)
 
 
 class Nest:
-    """`anchors` take over at the loops that they name, where other stages are computed or stored."""
+    """`anchors` take over at the loops that they name, where other stages are computed or stored.
+
+    `item_axes` count items, such as tokens, of which a run often has just one.
+    """
 
     def __init__(
-        self, plan: Plan, names: Names[object], anchors: dict[str, Callable[[Nest, Work], Block]]
+        self,
+        plan: Plan,
+        names: Names[object],
+        anchors: dict[str, Callable[[Nest, Work], Block]],
+        item_axes: frozenset[str],
     ) -> None:
-        self.plan, self.names, self.anchors = plan, names, anchors
+        self.plan, self.names, self.anchors, self.item_axes = plan, names, anchors, item_axes
 
     def counter(self, name: str, extent: Expr) -> Var:
         """A loop variable whose name no other stage of the kernel uses."""
@@ -116,7 +123,7 @@ class Nest:
         if sizes == set() or extent % step is build.const(0):
             return self.loop(work, Span.of(span.start, span.extent, span.most, frozenset({step})), self.lower)
         if (sizes is None or len(sizes) > 1) and step <= MOST_CLAMPED_ROWS and self._are_rows(work, inner):
-            return self.loop(replace(work, clamped=inner.name), span, self.lower)
+            return self._clamped_rows(work, inner)
         tiles = extent // step
         block = self.loop(work, Span.of(span.start, tiles * step, span.most, frozenset({step})), self.lower)
         start = span.start + tiles * step
@@ -128,6 +135,16 @@ class Nest:
                 work, loops=(replace(loop, step=inner.step), *(x for x in work.loops[1:] if x != inner))
             )
         return block + self.loop(work, Span.of(start, extent % step, step), self.lower)
+
+    def _clamped_rows(self, work: Work, inner: Loop) -> Block:
+        """Tiles of full height, whose spare rows repeat the last one. A lone item gets a tile of one row."""
+        axis = work.axis(inner.axis)
+        span = work.spans[axis]
+        tiles = self.loop(replace(work, clamped=inner.name), span, self.lower)
+        if not self.item_axes.issuperset(self.plan.parts(axis.name)):
+            return tiles
+        lone = self.lower(work.inside(axis, Span.of(span.start, 1), build.const(0)))
+        return conditional(build.equal(span.extent, 1), lone) + conditional(span.extent > 1, tiles)
 
     def _are_rows(self, work: Work, inner: Loop) -> bool:
         """Whether a loop is the rows of a register tile, whose reductions are yet to start."""
@@ -238,7 +255,7 @@ class Nest:
             assert isinstance(assignment, Assign)
             return (Store(assignment.element, assignment.value),)
         elements, values = tuple(map(work.locate, done.elements)), tuple(map(work.placed, done.values))
-        hints = prefetches(self.plan, counters, work.blocks, values)
+        hints = dict.fromkeys(prefetches(self.plan, counters, work.blocks, values))
         if work.reducer is None:
             return (*hints, *map(Store, elements, values))
         return (*hints, *accumulations(elements, work.reducer, values, work.lane is not None))

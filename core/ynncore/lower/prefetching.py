@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from ynncore.counts import ceil_div
 from ynncore.ir import build
 from ynncore.ir.expr import Const, Expr, Read, Var
 from ynncore.ir.loops import Buffer, Prefetch, flat_index
@@ -50,13 +51,15 @@ def _next_panel(
     buffer, counters = read.source, [counter for counter in serial if isinstance(counter, Var)]
     first = min(place for place, index in enumerate(read.indices) if not index.free.isdisjoint(counters))
     size = build.product(buffer.shape[first:])
-    start = substitute(flat_index(read), {each: build.const(0) for each in inside if isinstance(each, Var)})
+    within = [build.const(0) if isinstance(index, Const) else index for index in read.indices[first:]]
+    corner = Read(buffer, (*read.indices[:first], *within))  # the parts of a word all lead to one place
+    start = substitute(flat_index(corner), {each: build.const(0) for each in inside if isinstance(each, Var)})
     step, steps = build.const(0), build.const(1)
     for counter in counters:
         step, steps = step * counter.size + counter, steps * counter.size
     share = build.const(build.ceil_div(size, build.maximum(steps, 1)))
     line = LINE_BYTES // buffer.dtype.bytes
-    count = min(-(-share.value // line), _MOST_LINES) if isinstance(share, Const) else 2
+    count = min(ceil_div(share.value, line), _MOST_LINES) if isinstance(share, Const) else 2
     for part in range(count):
         place = start + size * distance + step * share + share * part // count
         yield Prefetch(Read(buffer, (*(build.const(0),) * (buffer.rank - 1), place)))

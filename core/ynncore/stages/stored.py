@@ -9,7 +9,21 @@ from itertools import chain
 
 from ynncore.graph.node import Node
 from ynncore.ir import algebra, build
-from ynncore.ir.expr import Apply, Const, Dim, Expr, Guard, Op, Previous, Read, Reduce, Reducer, Select, Var
+from ynncore.ir.expr import (
+    Apply,
+    Const,
+    Dim,
+    Expr,
+    Guard,
+    Op,
+    Previous,
+    Read,
+    Reduce,
+    Reducer,
+    Select,
+    Symbol,
+    Var,
+)
 from ynncore.ir.stage import Array
 from ynncore.ir.symbolic_bounds import is_size
 from ynncore.ir.traverse import walk
@@ -113,11 +127,31 @@ class Stored:
 
     @cached_property
     def accumulators(self) -> int:
-        """The most totals that one element has under way: reductions over the same axes share a loop."""
+        """The most totals that one element has under way: reductions over the same axes share a loop.
+
+        A reduction inside another is under way at the same time as that one.
+        """
         totals: dict[tuple[Reducer, tuple[Var, ...]], set[tuple[Expr, ...]]] = {}
         for reduction in self.reductions:
             totals.setdefault((reduction.reducer, reduction.axes), set()).add(reduction.sources)
-        return max((sum(map(len, sources)) for sources in totals.values()), default=1)
+        is_nested = any(isinstance(part, Reduce) for each in self.reductions for part in walk(*each.sources))
+        side_by_side = max((sum(map(len, sources)) for sources in totals.values()), default=1)
+        return side_by_side + 1 if is_nested else side_by_side
+
+    @cached_property
+    def item_axes(self) -> frozenset[str]:
+        """The axes whose size is 1, a symbol or a product of symbols, and which no window moves along."""
+        windows = [
+            index.free
+            for access in self.accesses
+            for index in access.read.indices
+            if not index.free.isdisjoint(access.within)
+        ]
+        return frozenset(
+            axis.name
+            for axis in self.axes
+            if _counts_items(axis.size) and not any(axis in window for window in windows)
+        )
 
     @cached_property
     def reduction_axes(self) -> tuple[Var, ...]:
@@ -161,6 +195,13 @@ class Stored:
                     build.const(axis.size if stop is None else stop) - (0 if start is None else start)
                 )
         return extents
+
+
+def _counts_items(size: Dim) -> bool:
+    match list(algebra.terms_of(build.const(size)).items()):
+        case [(factors, 1)]:
+            return all(isinstance(factor, Symbol) for factor in factors)
+    return False
 
 
 Box = dict[Var, tuple[Dim | None, Dim | None]]

@@ -129,6 +129,8 @@ class CostModel:
     winograd2_transform_cycles: tuple[int, int] = (45, 45)
     winograd4_transform_cycles: tuple[int, int] = (130, 150)
     """For each tile and vector of channels: on the way in, and on the way out."""
+    winograd_guard_cycles: int = 8
+    """Finding one pixel's magnitude, beyond a cycle for each vector of its channels."""
     winograd_product_factor: float = 1.15
     winograd_product_start_steps: int = 4
     dot4_step_share: float = 0.5

@@ -79,6 +79,7 @@ def _winograd(layout: StageLayout, weight_byte_cycles: float) -> Iterator[Option
             steps / costs.pipes * costs.winograd_product_factor, points * fetching_one_tap, costs
         )
         transforms = tiles * (inward * input_vectors + outward * output_vectors)
+        transforms += batch * height * width * (input_vectors + costs.winograd_guard_cycles)
         share = (products + transforms + _WINOGRAD_STAGES * costs.kernel_start_cycles) / direct
         if share < costs.worthwhile_share and has_tame_weights(window):
             algorithm = Winograd(workload.stage.name, tile)
