@@ -121,4 +121,4 @@ def test_the_widget_explains_follows_and_changes_geometry():
     widget.click(7)
     assert (widget.tensor.value, widget.explanation.name) == ("act", "act")
     widget.back.click()
-    assert (widget.explanation.name, widget.stride.value) == ("y", 1)
+    assert (widget.explanation.name, widget.stride.value) == ("y", 2)

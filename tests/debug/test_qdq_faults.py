@@ -42,4 +42,7 @@ def test_faults_are_located_and_diagnosed(models, nodes, position, change, cause
     assert result.fault is result["Relu__8:0"]
     assert (result.culprit == "Relu__8:0") == (nodes is not FILTER)
     assert result.diagnosis.cause == cause
-    assert yv.compare(sound, faulty, samples).culprit.startswith("Relu__8:0")
+    between_files = yv.compare(sound, faulty, samples)
+    assert sound.engine.lookup.file_names[sound.engine.lookup.tensor(between_files.culprit)].startswith(
+        "Relu__8:0"
+    )

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import anywidget
 import ipywidgets
@@ -28,7 +28,8 @@ function render({ model, el }) {
   const show = () => { el.innerHTML = model.get("html"); };
   el.addEventListener("click", (event) => {
     const cell = [...el.querySelectorAll(".yv-cell")].indexOf(event.target.closest(".yv-cell"));
-    if (cell >= 0) model.send({ cell });
+    // The first click of a double click draws another page, on which the second means something else.
+    if (cell >= 0 && event.detail < 2) model.send({ cell, page: el.firstElementChild.dataset.page });
   });
   model.on("change:html", show);
   show();
@@ -36,10 +37,24 @@ function render({ model, el }) {
 export default { render };
 """
 _AS_AUTHORED = "as it is"
+_STEPS = (1, 2, 3, 4)
+
+
+class _Place(NamedTuple):
+    """What Back returns to. `changes` are the attributes that the controls had set."""
+
+    value: Value
+    element: tuple[int, ...] | None
+    changes: Mapping[str, Any]
+
+
+def _setting(steps: tuple[int, ...]) -> int | tuple[int, ...]:
+    """Steps that are the same on every axis are one number."""
+    return steps[0] if len(set(steps)) == 1 else steps
 
 
 class CellCanvas(anywidget.AnyWidget):
-    """Shows `html`, and sends {"cell": n} when its nth cell is clicked."""
+    """Shows `html`, and sends {"cell": n, "page": which page it showed} when its nth cell is clicked."""
 
     html = traitlets.Unicode().tag(sync=True)
     _css = markup.asset("views.css") + ".yv-cell { cursor: pointer } .yv-cell:hover rect { stroke: #2f8fd0 }"
@@ -54,16 +69,25 @@ class ElementExplorer(ipywidgets.VBox):  # type: ignore[misc]
 
     def __init__(self, run: Run, value: Value, index: tuple[int, ...] | None = None) -> None:
         self._run, self._value, self._is_busy = run, value, False
-        self._trail: list[Target] = []
+        self._trail: list[_Place] = []
+        self._page = 0
         self._targets: list[Target] = []
         self.explanation: Explanation | None = None
         graph, weights = run.graph, static_values(run.graph)
-        names = [name for v, name in graph.value_names.items() if v not in weights]
+        names = [
+            name
+            for v, name in graph.value_names.items()
+            if v not in weights and v.producer not in graph.blocked
+        ]
         self._options = {style.printable(name): name for name in names}
         self.tensor = ipywidgets.Dropdown(options=self._options, value=None, description="tensor")
         self.back = ipywidgets.Button(description="Back", layout={"width": "70px"})
-        self.stride = ipywidgets.IntSlider(1, 1, 4, description="stride", continuous_update=False)
-        self.dilation = ipywidgets.IntSlider(1, 1, 4, description="dilation", continuous_update=False)
+        self.stride = ipywidgets.SelectionSlider(
+            options=_STEPS, description="stride", continuous_update=False
+        )
+        self.dilation = ipywidgets.SelectionSlider(
+            options=_STEPS, description="dilation", continuous_update=False
+        )
         self.padding = ipywidgets.Dropdown(
             options=[_AS_AUTHORED, "valid", "same", "same_lower"], description="padding"
         )
@@ -72,19 +96,24 @@ class ElementExplorer(ipywidgets.VBox):  # type: ignore[misc]
         self._geometry = ipywidgets.HBox([self.stride, self.dilation, self.padding], layout=row)
         self._changes: dict[str, Any] = {}
         self.canvas = CellCanvas()
-        self.canvas.on_msg(lambda _, message, __: self.click(message["cell"]))
+        self.canvas.on_msg(lambda _, message, __: self._receive(message))
         self.tensor.observe(self._choose, "value")
         self.back.on_click(lambda _: self._go(*self._trail.pop()))
         for control in self._geometry.children:
             control.observe(self._reshape, "value")
         top = ipywidgets.HBox([self.back, self.tensor, self.position], layout=row)
         super().__init__([top, self._geometry, self.canvas])
-        self._go(value, index)
+        self._go(value, index, {})
 
     def show(self, value: Value, index: tuple[int, ...] | None = None) -> None:
         """Explain an element of another tensor: by default its first."""
-        self._trail.append((self._value, self._index()))
-        self._go(value, index)
+        self._trail.append(_Place(self._value, self._index(), self._changes))
+        self._go(value, index, {})
+
+    def _receive(self, message: Mapping[str, Any]) -> None:
+        """A click on a page that has since been replaced counts cells that are no longer there."""
+        if message.get("page") == str(self._page):
+            self.click(message["cell"])
 
     def click(self, cell: int) -> None:
         if self.explanation is not None and 0 <= cell < len(self._targets):
@@ -106,8 +135,8 @@ class ElementExplorer(ipywidgets.VBox):  # type: ignore[misc]
         finally:
             self._is_busy = False
 
-    def _go(self, value: Value, index: tuple[int, ...] | None) -> None:
-        self._value, self._changes = value, {}
+    def _go(self, value: Value, index: tuple[int, ...] | None, changes: Mapping[str, Any]) -> None:
+        self._value, self._changes = value, dict(changes)
         operator = value.producer and core_operator(value.producer)
         with self._quietly():
             name = self._run.graph.value_names[value]
@@ -115,17 +144,19 @@ class ElementExplorer(ipywidgets.VBox):  # type: ignore[misc]
             self.back.disabled = not self._trail
             self._geometry.layout.display = None if isinstance(operator, Windowed) else "none"
             if isinstance(operator, Windowed):
-                for slider, steps in ((self.stride, operator.strides), (self.dilation, operator.dilations)):
-                    slider.max = max(4, *steps)
-                    slider.value = steps[0]
-                self.padding.value = _AS_AUTHORED
+                for slider, attribute in ((self.stride, "strides"), (self.dilation, "dilations")):
+                    authored = getattr(operator, attribute)
+                    options = dict.fromkeys((*_STEPS, _setting(authored)))
+                    slider.options = [(str(option), option) for option in options]
+                    slider.value = _setting(changes.get(attribute, authored))
+                self.padding.value = changes.get("padding", _AS_AUTHORED)
             for box in self.position.children:
                 box.close()
             self.position.children = [self._position_box(axis) for axis in range(value.rank)]
         self._draw(index or (0,) * value.rank)
 
     def _position_box(self, axis: int) -> ipywidgets.BoundedIntText:
-        box = ipywidgets.BoundedIntText(description="index" * (not axis), tooltip=f"axis {axis}")
+        box = ipywidgets.BoundedIntText(description="" if axis else "index", tooltip=f"axis {axis}")
         box.layout.width = "70px" if axis else "160px"
         box.observe(self._move, "value")
         return box
@@ -143,7 +174,10 @@ class ElementExplorer(ipywidgets.VBox):  # type: ignore[misc]
             return
         if change["owner"] is not self.padding:
             attribute = "strides" if change["owner"] is self.stride else "dilations"
-            self._changes[attribute] = (change["new"],) * (self._value.rank - 2)
+            steps = change["new"]
+            self._changes[attribute] = (
+                steps if isinstance(steps, tuple) else (steps,) * (self._value.rank - 2)
+            )
         elif change["new"] == _AS_AUTHORED:
             del self._changes["padding"]
         else:
@@ -162,7 +196,8 @@ class ElementExplorer(ipywidgets.VBox):  # type: ignore[misc]
                     box.value = at
             self.explanation = Explanation(run, value, self._index())
             page, self._targets = explanation_page(self.explanation, follow=False)
-            self.canvas.html = page.html
+            self._page += 1
+            self.canvas.html = f'<div data-page="{self._page}">{page.html}</div>'
         except Error as error:  # Jupyter hides what a callback raises in its log.
             self.explanation = None
             self.canvas.html = f'<div class="yv-error">{markup.escape(str(error))}</div>'

@@ -54,19 +54,25 @@ class Quantization:
         lined_up = (-1,) + (1,) * later_axes
         return self.scale.reshape(lined_up), self.zero_point.reshape(lined_up)
 
-    def quantize(self, real: Data, dtype: DType) -> Data:
+    def quantize(self, real: Data, dtype: DType, working: DType = DType.F64) -> Data:
         """Each real number as its nearest level. Ties go to even, and NaN gives the zero point."""
         scale, zero = self.broadcast(real.shape)
         with np.errstate(all="ignore"):
-            steps = np.nan_to_num(real.astype(np.float64) / scale)
-        levels = np.clip(np.rint(steps) + zero, *dtype.limits)
-        return np.asarray(levels).astype(dtype.arithmetic.numpy).astype(dtype.numpy, copy=False)
+            levels = np.asarray(np.divide(real.astype(working.numpy, copy=False), scale, dtype=working.numpy))
+        np.copyto(levels, 0, where=np.isnan(levels))
+        np.rint(levels, out=levels)
+        levels += zero.astype(working.numpy)
+        np.clip(levels, *dtype.limits, out=levels)
+        return levels.astype(dtype.arithmetic.numpy).astype(dtype.numpy, copy=False)
 
-    def dequantize(self, levels: Data) -> Data:
-        """The real numbers that the levels stand for, as float64."""
+    def dequantize(self, levels: Data, working: DType = DType.F64) -> Data:
+        """The real numbers that the levels stand for."""
         scale, zero = self.broadcast(levels.shape)
-        widened = levels.astype(DType.of(levels.dtype).arithmetic.numpy, copy=False)
-        return np.asarray((widened.astype(np.float64) - zero) * scale)
+        widened = np.asarray(levels).astype(DType.of(levels.dtype).arithmetic.numpy, copy=False)
+        real = widened.astype(working.numpy)
+        real -= zero.astype(working.numpy)
+        real *= scale
+        return real
 
     def level(self, real: float, dtype: DType) -> int:
         """The level of a bound or a fill, under one scale. It is computed in float32, as in XNNPACK."""

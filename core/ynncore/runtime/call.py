@@ -64,6 +64,18 @@ class Invocation:
         finally:
             self.workspace.is_midway = False
 
+    def step_by_step(self, arrays: Sequence[Data]) -> Iterator[Launch]:
+        """A whole run, which pauses after each step. No other run may use the plan meanwhile."""
+        steps = self.plan.segment.steps
+        count = ctypes.c_int64.from_address(self.plan.address + t.STEP_COUNT * t.WORD)
+        try:
+            for number, step in enumerate(steps):
+                count.value = number + 1
+                self.finish(self._resume() if number else self.start(), arrays)
+                yield step
+        finally:
+            count.value = len(steps)
+
     def _run_python(self, step: Launch, arrays: Sequence[Data]) -> None:
         assert step.call is not None
         start = perf_counter_ns()
@@ -78,15 +90,17 @@ class Invocation:
             record[t.FIRST_NS], record[t.LAST_NS] = start, end
             record[t.TILES_RUN], record[t.STAGE_NS] = 1, end - start
 
+    def place_of(self, array: Array, arrays: Sequence[Data]) -> tuple[Data, int]:
+        """The memory that holds an array, and its offset there."""
+        if array in self.plan.segment.slots:
+            return arrays[self.plan.segment.slots[array]], 0
+        if array in self.executable.weights:
+            return self.executable.weights[array], 0
+        return self.workspace.memory, self.plan.offset(array)
+
     def _view(self, array: Array, arrays: Sequence[Data]) -> Data:
-        plan, weights = self.plan, self.executable.weights
-        if array in plan.segment.slots:
-            memory, offset = arrays[plan.segment.slots[array]], 0
-        elif array in weights:
-            memory, offset = weights[array], 0
-        else:
-            memory, offset = self.workspace.memory, plan.offset(array)
-        return typed(memory, plan.shape(array), array.dtype.numpy, offset)
+        memory, offset = self.place_of(array, arrays)
+        return typed(memory, self.plan.shape(array), array.dtype.numpy, offset)
 
 
 @contextmanager

@@ -29,7 +29,7 @@ _SMALL = 4096
 class Program:
     """`stages` lists producers first. Each has a distinct name: its node's, or "node.part".
 
-    `sizes` has the value that each symbol is planned for.
+    `sizes` has the value that each symbol is planned for, and `arrays` what holds each tensor.
     """
 
     graph: Graph
@@ -39,6 +39,7 @@ class Program:
     owners: dict[Stage, Node]
     folded: dict[Array, Constant]
     sizes: dict[str, int]
+    arrays: dict[Value, Array]
 
     @cached_property
     def exposed(self) -> dict[Array, str]:
@@ -105,7 +106,7 @@ def flatten(graph: Graph, authored_names: dict[Node, str], sizes: dict[str, int]
     # What binds a size comes before all that uses it, even stages that read nothing of it.
     first = [stage for stage in owners if _waits_for_run(stage)]
     needed = topological([*first, *outputs.values()], lambda a: _live_sources(a, folded))
-    return Program(graph, inputs, outputs, tuple(needed), owners, folded, sizes)
+    return Program(graph, inputs, outputs, tuple(needed), owners, folded, sizes, arrays)
 
 
 def _waits_for_run(stage: Stage) -> bool:

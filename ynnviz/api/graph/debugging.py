@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, get_args
 
-from ynncore.errors import UnsupportedError
+from ynncore.errors import ArgumentError, UnsupportedError
 from ynncore.graph import graph as engine
 from ynncore.graph.node import Node
 from ynnviz.api.common.arguments import choice, flag, number
@@ -15,9 +15,11 @@ from ynnviz.api.graph.compiling import Compiling
 from ynnviz.api.graph.compressing import narrower
 
 if TYPE_CHECKING:
-    from ynnviz.api.results.comparisons import FloatSearch
     from ynnviz.api.results.inspecting import Explanation, Inspection, Stepper
+    from ynnviz.api.results.searches import FloatSearch
+    from ynnviz.debug.compare.keep_in_float import Metric
     from ynnviz.debug.run.run import Run
+    from ynnviz.formats.origin import Origin
 
 Feeds: TypeAlias = Mapping[str, Any]
 Mode: TypeAlias = Literal["int8", "dynamic", "int4", "fp16"]
@@ -26,6 +28,8 @@ _MODES: tuple[Mode, ...] = get_args(Mode)
 
 class Debugging(GraphBase):
     _explained: Run | None = None
+    _origin: Origin | None = None
+    """The file that it was loaded from, for `compare` to give to another runtime."""
 
     def inspect(self, feeds: Feeds | None = None, /, **named: Any) -> Inspection:
         """Every tensor by name, each computed when it is asked for, as an array that draws itself.
@@ -80,22 +84,34 @@ class Debugging(GraphBase):
         return Stepper(Run(self.engine, merged_feeds(feeds, named)))
 
     def keep_in_float(
-        self, samples: Iterable[Feeds] | Feeds, budget: float, *, mode: Mode = "int8", timed: bool = True
+        self,
+        samples: Iterable[Feeds] | Feeds,
+        budget: float,
+        *,
+        mode: Mode = "int8",
+        metric: Metric | None = None,
+        timed: bool = True,
     ) -> FloatSearch[Self]:
         """Few operators to leave in float so that the outputs' relative error stays within `budget`.
 
         `mode` is one of `quantize`'s, or "fp16". The result has the `graph`, the names to `keep`, and the
-        `trials`, and draws their error against their time. Without `timed`, nothing is compiled.
+        `trials`, and draws their error against their time, unless `timed` is off. With a `metric(expected,
+        actual)` of two dicts of outputs, `budget` is how far its mean may move from the float graph's.
 
         >>> g = yv.Graph(y=yv.input("x", (4, 16)).dense(8).relu().dense(4))
         >>> g.keep_in_float([{"x": np.linspace(-1, 1, 64).reshape(4, 16)}], 0.1, timed=False).keep
         ()
         """
-        from ynnviz.api.results.comparisons import FloatSearch
-        from ynnviz.debug.compare.comparison import checked_samples
+        from ynnviz.api.results.searches import FloatSearch
         from ynnviz.debug.compare.keep_in_float import search
+        from ynnviz.debug.compare.samples import checked_samples
+        from ynnviz.views.progress import progress_bar
 
         mode, budget = choice(mode, "keep_in_float: mode", _MODES), number(budget, "keep_in_float: budget", 0)
+        if metric is not None and not callable(metric):
+            raise ArgumentError(
+                f"keep_in_float: metric must be a function of two dicts of outputs, not {metric!r:.80}."
+            )
         batches = checked_samples(self.engine, samples)
         narrow = narrower(self.engine, mode, batches)
 
@@ -111,5 +127,6 @@ class Debugging(GraphBase):
             return float(Compiling.of(graph).compile().profile(batches[0]).total.median_ns)
 
         timer = time_ns if flag(timed, "keep_in_float: timed") else None
-        found = search(self.engine, batches, budget, narrowed, timer)
-        return FloatSearch(self.of(found.graph), found.keep, found.error, budget, found.trials)
+        with progress_bar("Searching", "trials") as progress:
+            found = search(self.engine, batches, budget, narrowed, timer, metric, progress)
+        return FloatSearch(self.of(found.graph), found.keep, found.error, budget, found.trials, found.measure)

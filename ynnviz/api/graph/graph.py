@@ -150,6 +150,7 @@ def load(
     such as `{"N": 1}`.
     """
     from ynnviz.formats import load as formats
+    from ynnviz.formats.origin import Origin
     from ynnviz.views.progress import progress_bar
 
     if is_torch_source(source):
@@ -162,4 +163,6 @@ def load(
             f"only a torch.nn.Module takes an example, and the source is a {type(source).__name__}. "
             "Give a file's sizes as shapes=, and operators as registry=."
         )
-    return Graph.of(formats.load(source, registry, shapes))
+    graph = Graph.of(formats.load(source, registry, shapes))
+    graph._origin = Origin.of(source)
+    return graph

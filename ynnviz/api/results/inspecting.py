@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,12 +20,19 @@ from ynnviz.views.report import Report
 if TYPE_CHECKING:
     from ynnviz.widgets.explain import ElementExplorer
 
+_FUSION_NOTE = "the runtime never stores it, so looking changed the fusion"
+
 
 class Snapshot(snapshot.Snapshot, Report):
     def draw(self) -> Picture:
         """The channels as images, and the histogram with the quantization range over it."""
         axis = self.channel_axis if self.storage else max(self.ndim - 1, 0)
-        return draw_contents(self.name or "Tensor", np.asarray(self), self.encoding, axis)
+        picture = draw_contents(self.name or "Tensor", np.asarray(self), self.encoding, axis)
+        return (
+            replace(picture, caption=f"{picture.caption} · {_FUSION_NOTE}")
+            if self.changed_fusion
+            else picture
+        )
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
         """A reshaped or transposed view is no longer the named tensor, so it shows as text."""
@@ -47,8 +55,8 @@ class Inspection(inspection.Inspection[Snapshot, Explanation], Report):
     snapshot_type, explanation_type = Snapshot, Explanation
 
     def draw(self) -> Page:
-        """Each tensor's range and shares, after the first NaN or infinity if there is one."""
-        return draw_inspection(self.run, self.explain_nonfinite())
+        """Each tensor's range and shares, after the cause of any NaN or infinity."""
+        return draw_inspection(self)
 
     def explore(self, name: str | None = None) -> ElementExplorer:
         """A widget in which a click on a cell of any tensor explains it."""

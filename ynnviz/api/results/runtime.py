@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ynncore.errors import ArgumentError, ShapeError
 from ynncore.graph.feeds import as_inputs
+from ynncore.graph.variants import fitted
 from ynncore.ir.types import Data
 from ynncore.runtime import runtime as engine
 from ynncore.runtime.memory.workspace import Workspace
@@ -17,6 +18,7 @@ from ynnviz.api.results.variants import VariantRuntimes
 from ynnviz.views.style import plural
 
 if TYPE_CHECKING:
+    from ynnviz.api.results.inspecting import Inspection
     from ynnviz.api.results.profile import Profile
     from ynnviz.api.results.schedule import Schedule
     from ynnviz.views.picture import Picture
@@ -149,6 +151,28 @@ class Runtime:
         given, runs = feeds_and_option(self.engine.graph.inputs, feeds, named, "runs", runs)
         given = given or self.inputs
         return self._fitting(given, lambda runtime: Profile(runtime, given, runtime.profile(given, runs)))
+
+    def inspect(self, feeds: Mapping[str, Any] | None = None, /, **named: Any) -> Inspection:
+        """Every tensor as the machine code computed it, on the given inputs or else those that `setup` bound.
+
+        A tensor that a kernel never stores takes other code to look at, which `changed_fusion` tells.
+
+        >>> runtime = yv.Graph(y=yv.input("x", (2,)).relu(name="act") + 1).compile()
+        >>> tensors = runtime.inspect(x=[-1, 2])
+        >>> tensors["act"], tensors.changed_fusion("act"), tensors.changed_fusion("y")
+        (array([0., 2.], dtype=float32), True, False)
+        """
+        from ynnviz.api.results.inspecting import Inspection
+        from ynnviz.debug.run.machine import Machine, MachineRun
+
+        given = merged_feeds(feeds, named) or self.inputs
+        return Inspection(MachineRun(Machine(self._engine_for(given)), given))
+
+    def _engine_for(self, feeds: Mapping[str, Any]) -> engine.Runtime:
+        graph = self._usual.graph
+        if self._variants is None or fitted(graph, feeds) is graph:
+            return self._usual
+        return self._variants.for_shapes(self._shapes_of(feeds)) or self._usual
 
     def explore(self, feeds: Mapping[str, Any] | None = None, /, **named: Any) -> Explorer:
         """The live explorer, on the given inputs, else those that `setup` bound, else made-up ones."""

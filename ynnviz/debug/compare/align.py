@@ -10,24 +10,33 @@ from ynncore.errors import ArgumentError
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Value
 from ynncore.ir.types import Data
-from ynnviz.debug.compare.layers import INPUT, MOVEMENT, Layer, Outline, kind_of
-from ynnviz.debug.compare.pairs import Evidence, Pair, closest_layout, second_feeds
+from ynncore.stages.families import MOVEMENT
+from ynnviz.debug.compare.layers import INPUT, Layer, Outline, kind_of
+from ynnviz.debug.compare.pairs import (
+    ALIKE,
+    UNRELATED,
+    Axes,
+    Evidence,
+    Pair,
+    closest_layout,
+    input_pairs,
+    second_feeds,
+    without_detours,
+)
 from ynnviz.debug.run.storage import Encoding, changes_storage
 
-_ALIKE = 0.4
-"""The greatest `distance` at which values alone suggest that two tensors are one."""
 _NEAREST_LAYERS = 6
 
 
 def align(first: Graph, second: Graph, sample: Mapping[str, Data]) -> list[Pair]:
     """Pairs in the first graph's order: by name, then provenance, then structure and values."""
     aligner = _Aligner(Outline(first, sample), Outline(second, second_feeds(first, second, sample)))
+    aligner.outputs()
     aligner.by_name()
     aligner.by_provenance()
     aligner.by_structure()
-    aligner.by_position()
-    aligner.drop_detours()
-    pairs = [aligner.pairs[value] for value in first.values if value in aligner.pairs]
+    aligner.inputs()
+    pairs = without_detours(first, aligner.distances)
     if all(pair.first.is_input and pair.first not in first.outputs.values() for pair in pairs):
         raise ArgumentError(
             "the graphs have nothing in common: no tensor of one matches a tensor of the other by name, "
@@ -45,11 +54,11 @@ class _Aligner:
         self.ours, self.theirs = ours, theirs
         self.pairs: dict[Value, Pair] = {}
         self._taken: set[Value] = set()
-        self._distances: dict[Pair, float] = {}
+        self.distances: dict[Pair, float] = {}
 
     def _distance(self, first: Value, second: Value) -> float:
         found = closest_layout(self.ours.real(first), self.theirs.real(second))
-        return 9 if found is None else found[0]
+        return UNRELATED if found is None else found[0]
 
     def _add(self, first: Value, second: Value, by: Evidence, must_agree: bool = False) -> bool:
         ends = self.ours.settled(first), self.theirs.settled(second)
@@ -59,12 +68,32 @@ class _Aligner:
         if first in self.pairs or second in self._taken:
             return False
         found = closest_layout(self.ours.real(first), self.theirs.real(second))
-        if found is None or (must_agree and found[0] > _ALIKE):
+        if found is None or (must_agree and found[0] > ALIKE):
             return False
+        self._keep(first, second, found, by)
+        return True
+
+    def _keep(self, first: Value, second: Value, found: tuple[float, Axes], by: Evidence) -> None:
         self.pairs[first] = pair = Pair(first, second, Encoding.of(self.theirs.graph, second), found[1], by)
         self._taken.add(second)
-        self._distances[pair] = found[0]
-        return True
+        self.distances[pair] = found[0]
+
+    def outputs(self) -> None:
+        """Outputs pair with outputs: those of one name, then the closest, then those in the same position."""
+        ours, theirs = dict(self.ours.graph.outputs), dict(self.theirs.graph.outputs)
+        options = []
+        for (place, name), (other_place, other) in product(enumerate(ours), enumerate(theirs)):
+            if name != other and name in theirs and other in ours:
+                continue
+            if found := closest_layout(self.ours.real(ours[name]), self.theirs.real(theirs[other])):
+                options.append(
+                    ((name != other, min(found[0], ALIKE), abs(place - other_place)), name, other, found)
+                )
+        done: set[tuple[Value, Value]] = set()
+        for _, name, other, found in sorted(options, key=lambda option: option[0]):
+            if name in ours and other in theirs and (ends := (ours.pop(name), theirs.pop(other))) not in done:
+                done.add(ends)
+                self._keep(*ends, found, "name" if name == other else "position")
 
     def by_name(self) -> None:
         """Names that were only counted off, such as "relu_3", hold between graphs of one structure."""
@@ -73,19 +102,19 @@ class _Aligner:
         theirs = self.theirs.layer_of
         named = {name: value for value, name in second.lookup.file_names.items() if value in theirs}
         shown = {name: value for value, name in second.value_names.items() if value in theirs}
-        for name, value in first.outputs.items():
-            if name in second.outputs:
-                self._add(value, second.outputs[name], "name")
         for value, layer in self.ours.layer_of.items():
             other = named.get(first.lookup.file_names[value])
-            if other is None and (namesake := shown.get(first.value_names[value])) is not None:
-                # A layer's name is on its result before a fused activation in one file, and after in another.
-                self._add(value, namesake, "name", must_agree=not twins)
             if other is None or value.producer is None or other.producer is None:
                 continue
             if twins or any(v.name or (v.producer and v.producer.name) for v in (value, other)):
                 related = self.theirs.layer_of[other].kind == layer.kind or bool(other.producer.origins)
                 self._add(value, other, "name", must_agree=not related)
+        # A layer's name is on its result before a fused activation in one file, and after it in another.
+        for value, layer in self.ours.layer_of.items():
+            namesake = shown.get(first.value_names[value])
+            is_renamed = first.lookup.file_names[value] not in named
+            if namesake is not None and is_renamed and layer.kind == theirs[namesake].kind != INPUT:
+                self._join(layer, theirs[namesake], "name")
 
     def by_provenance(self) -> None:
         nodes = (node for node in self.ours.graph.nodes if not changes_storage(node))
@@ -132,13 +161,10 @@ class _Aligner:
                 return True
         return False
 
-    def by_position(self) -> None:
+    def inputs(self) -> None:
         first, second = self.ours.graph, self.theirs.graph
-        if len(first.outputs) == len(second.outputs):
-            must_agree = not self.pairs
-            for ours, theirs in zip(first.outputs.values(), second.outputs.values(), strict=True):
-                self._add(ours, theirs, "position", must_agree)
-        for ours, theirs in zip(first.inputs.values(), second.inputs.values(), strict=True):
+        for name, other_name in input_pairs(first, second).items():
+            ours, theirs = first.inputs[name], second.inputs[other_name]
             one, other = self.ours.layer_of[ours], self.theirs.layer_of[theirs]
             if len(self._unpaired(self.ours, one, self.pairs)) == 1:
                 # What the second graph alone does to its input counts as part of that input.
@@ -153,16 +179,3 @@ class _Aligner:
         """The start of a chain, up to the first link that has a counterpart."""
         rest = takewhile(lambda value: outline.settled(value) not in used, layer.chain[1:])
         return [layer.chain[0], *rest]
-
-    def drop_detours(self) -> None:
-        """Forget guessed pairs that differ although all that follows them agrees."""
-        following: dict[Value, float] = {}
-        for value in reversed(self.ours.graph.values):
-            later = [following[v] for node in self.ours.graph.consumers[value] for v in node.outputs]
-            following[value] = max(later, default=9)
-            if (pair := self.pairs.get(value)) is not None:
-                apart = self._distances[pair]
-                if pair.by != "name" and apart > _ALIKE and following[value] < min(apart, 1) / 1000:
-                    del self.pairs[value]
-                else:
-                    following[value] = apart

@@ -8,10 +8,9 @@ from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value
 from ynncore.ops.movement.layout import Concatenate
 from ynnviz.debug.compare.findings import PairFinding
-from ynnviz.debug.compare.measure import narrowest
-from ynnviz.debug.compare.pairs import Sides
+from ynnviz.debug.compare.sides import Sides
 from ynnviz.debug.compare.weights import weight_pairs
-from ynnviz.debug.run.storage import Encoding, changes_storage, core_operator
+from ynnviz.debug.run.storage import Encoding, changes_storage, core_operator, narrowest
 
 
 def first_fault(findings: Sequence[PairFinding]) -> PairFinding | None:
@@ -43,12 +42,23 @@ def shared_concatenation(
         joins = [node for node in other.other_nodes if isinstance(core_operator(node), Concatenate)]
         reads = any(finding.pair.second in node.inputs for node in other.other_nodes)
         if joins and reads and Encoding.of(graph, narrowest(other.pair.second)) == storage:
-            ranges = [part.range for part in other.measurement.accumulated_parts]
+            ranges = [part.range for part in other.measurement.accumulated.parts]
             widths = [high - low for low, high in ranges]
             low, high = finding.measurement.accumulated.range
             if max(widths, default=0) > 8 * (high - low):
                 return other
     return None
+
+
+def blamed_name(sides: Sides, finding: PairFinding, findings: Sequence[PairFinding]) -> str:
+    """What a layer's error is charged to: a PyTorch module's path, or a tensor of the first graph."""
+    if not isinstance(sides.second, Graph) and (path := sides.second.owner_of(finding.pair)):
+        return path
+    return (
+        sides.first.value_names[blamed_value(sides, finding, findings)]
+        if finding.excess > 1
+        else finding.name
+    )
 
 
 def blamed_value(sides: Sides, finding: PairFinding, findings: Sequence[PairFinding]) -> Value:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ynncore.errors import ArgumentError, ShapeError
+from ynncore.evaluate.graphs import evaluate_named
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value
 from ynncore.graph.operator import Operator
@@ -21,7 +22,7 @@ from ynncore.ops.quantized.wrapper import Quantized
 from ynncore.ops.spatial.pooling import AveragePool
 from ynncore.ops.spatial.resize import Resize
 from ynnviz.debug.compare.rounding import ROUNDINGS, Requantization
-from ynnviz.debug.run.run import Run, nodes_between, run_node
+from ynnviz.debug.run.run import Run, nodes_between
 from ynnviz.debug.run.storage import core_operator
 
 _PADDING = {"odd padding last": "same", "odd padding first": "same_lower"}
@@ -71,7 +72,7 @@ class Detection:
                 f"gets {best.wrong:,} of {self.elements:,} elements wrong."
             )
         settled = "; ".join(options[0] for options in self.possible.values() if len(options) == 1)
-        sentences = [f"Reproduced exactly by: {settled}."] * bool(settled)
+        sentences = [f"Reproduced exactly by: {settled}."] if settled else []
         for kind, options in self.possible.items():
             if len(options) > 1:
                 listed = ", ".join(map(repr, options[:-1])) + f" and {options[-1]!r}"
@@ -103,7 +104,9 @@ def try_conventions(run: Run, observed: Mapping[Value, Data]) -> list[Candidate]
     candidates = []
     for options in product(*kinds.values()):
         choices = dict(zip(kinds, options, strict=True))
-        trials = (_evaluate(run, nodes, choices, variant) for variant in range(1 + ("rounding" in kinds)))
+        trials = (
+            _evaluate(run, nodes, choices, variant) for variant in ((0, 1) if "rounding" in kinds else (0,))
+        )
         wrong = min(sum(_wrong(live[v], data, v.dtype) for v, data in observed.items()) for live in trials)
         candidates.append(Candidate(choices, wrong))
     return candidates
@@ -165,7 +168,7 @@ def _evaluate(run: Run, nodes: list[Node], choices: Mapping[str, str], variant: 
         if (requantization := Requantization.of(twin)) is not None:
             results = requantization.evaluate(inputs, run.sizes, choices["rounding"], variant)
         else:
-            results = run_node(graph, twin if twin.operator != node.operator else node, inputs, run.sizes)
+            results = evaluate_named(graph.describe(node), twin, inputs, run.sizes)
         live.update(zip(node.outputs, results, strict=True))
     return live
 

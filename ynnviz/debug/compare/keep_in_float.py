@@ -2,26 +2,38 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from functools import partial
+from typing import Any, Generic, TypeVar
 
+import numpy as np
+
+from ynncore.counts import ceil_div
+from ynncore.errors import ArgumentError
 from ynncore.evaluate.graphs import evaluate
+from ynncore.graph.feeds import bind_sizes
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
 from ynncore.ir.types import Data
 from ynnviz.debug.compare.align import align
+from ynnviz.debug.compare.costs import output_costs
 from ynnviz.debug.compare.distance import Errors
 from ynnviz.debug.compare.findings import findings_of
-from ynnviz.debug.compare.measure import Pass
-from ynnviz.debug.compare.pairs import Sides
+from ynnviz.debug.compare.sides import Progress, Sides
+from ynnviz.debug.run.blocks import Compiler, compile_graph, numpy_ns
 from ynnviz.debug.run.storage import Encoding
 
 G = TypeVar("G")
-_RANKING_SAMPLES = 2
+_RANKING_SAMPLES, _RANKING_RUNS = 2, 16
 _MOST_TRIED = 12
-"""Layers, or runs of them, that get a pass over the graph to themselves. This bounds the search's time."""
+"""Kept layers are given back in up to this many runs, which bounds the search's time."""
+_COMPILE_NS_A_NODE = 20e6
+"""About what a trial's compile takes, when the cache has most of its kernels from the trial before."""
 Samples = Sequence[Mapping[str, Data]]
+Metric = Callable[[Mapping[str, Data], Mapping[str, Data]], Any]
+"""Gives a score, from the float graph's outputs and a trial's on one sample."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +54,7 @@ class FloatSearch(Generic[G]):
     error: float
     budget: float
     trials: tuple[FloatTrial, ...]
+    measure: str = "relative error"
 
     def __repr__(self) -> str:
         return f"<Search: error {self.error:.3g} within {self.budget:g}, keeping {list(self.keep)} in float>"
@@ -53,9 +66,12 @@ def search(
     budget: float,
     narrowed: Callable[[Sequence[Node]], Graph],
     timer: Callable[[Graph], float] | None,
+    metric: Metric | None,
+    progress: Progress,
 ) -> FloatSearch[Graph]:
     """Keep the most harmful layers until the budget is met, then give back each that can be spared."""
-    expected = [evaluate(graph, sample) for sample in samples]
+    expected = outputs_of(graph, samples)
+    judge = partial(relative_error, graph, expected) if metric is None else _loss_in(metric, expected, budget)
     tried: dict[tuple[Node, ...], tuple[Graph, float]] = {graph.nodes: (graph, 0)}
 
     def kept(layers: Sequence[Sequence[Node]]) -> tuple[Node, ...]:
@@ -65,7 +81,8 @@ def search(
     def meets_budget(layers: Sequence[Sequence[Node]]) -> bool:
         if (keep := kept(layers)) not in tried:
             other = narrowed(keep)
-            tried[keep] = other, _error(graph, expected, [evaluate(other, sample) for sample in samples])
+            tried[keep] = other, judge(outputs_of(other, samples))
+            progress(len(tried) - 1, len(tried))  # How many it takes is not known.
         return tried[keep][1] <= budget
 
     layers: list[Sequence[Node]] = []
@@ -73,7 +90,7 @@ def search(
         ranked = [*_by_harm(graph, tried[()][0], samples[:_RANKING_SAMPLES]), graph.nodes]
         while not meets_budget(layers):
             layers = ranked[: max(len(layers) + 1, len(layers) * 3 // 2)]
-        size = -(-len(layers) // _MOST_TRIED)
+        size = ceil_div(len(layers), _MOST_TRIED)
         for spared in [layers[start : start + size] for start in range(0, len(layers), size)][::-1]:
             if meets_budget(fewer := [layer for layer in layers if layer not in spared]):
                 layers = fewer
@@ -84,35 +101,75 @@ def search(
         for keep, (other, error) in sorted(tried.items(), key=lambda item: len(item[0]))
     }
     best = trials[kept(layers)]
-    return FloatSearch(tried[kept(layers)][0], best.keep, best.error, budget, tuple(trials.values()))
+    measure = "relative error" if metric is None else "loss in the metric"
+    return FloatSearch(tried[kept(layers)][0], best.keep, best.error, budget, tuple(trials.values()), measure)
 
 
-def _error(graph: Graph, expected: Samples, results: Samples) -> float:
+def outputs_of(graph: Graph, samples: Samples) -> list[dict[str, Data]]:
+    """From machine code, where the samples repay the compile."""
+    sizes = bind_sizes(graph, {name: data.shape for name, data in samples[0].items()})
+    if len(samples) * numpy_ns(graph.nodes, sizes) > _COMPILE_NS_A_NODE * len(graph.nodes):
+        return list(map(compile_graph(graph, sizes).run, samples))
+    return [evaluate(graph, sample) for sample in samples]
+
+
+def relative_error(graph: Graph, expected: Samples, results: Samples) -> float:
+    """The largest of the outputs' relative errors."""
     errors = {name: Errors() for name in graph.outputs}
     for ours, theirs in zip(expected, results, strict=True):
         for name, value in graph.outputs.items():
-            errors[name].add(*map(Encoding.of(graph, value).real, (ours[name], theirs[name])))
+            real = Encoding.of(graph, value).real
+            errors[name].add(
+                real(ours[name]), real(theirs[name]) if ours[name].shape == theirs[name].shape else None
+            )
     return max(one.relative for one in errors.values())
+
+
+def _loss_in(metric: Metric, expected: Samples, budget: float) -> Callable[[Samples], float]:
+    """How far a trial's mean score is from the float graph's own. Better may be higher or lower."""
+
+    def score(results: Samples) -> float:
+        try:
+            scores = [
+                np.mean(metric(dict(ours), dict(theirs)))
+                for ours, theirs in zip(expected, results, strict=True)
+            ]
+            return float(np.mean(scores))
+        except Exception as error:
+            raise ArgumentError(
+                f"keep_in_float: the metric raised {type(error).__name__}: {error}. It is given two dicts of "
+                "outputs by name, the float graph's and a trial's, and must give a number."
+            ) from error
+
+    perfect = score(expected)
+    if not math.isfinite(perfect):
+        raise ArgumentError(
+            f"keep_in_float: the metric gives {perfect} for the float graph against itself. It must be "
+            "finite."
+        )
+    if (
+        abs(perfect) > 1e-6 and budget >= abs(perfect) / 2
+    ):  # Far likelier a score to reach than a loss to allow.
+        raise ArgumentError(
+            "keep_in_float: the budget is how much of the metric may be lost, and the float graph "
+            f"scores {perfect:.4g}. "
+            f"For a score of {budget:g}, give {abs(abs(perfect) - budget):.4g}."
+        )
+
+    def loss(results: Samples) -> float:
+        gap = abs(score(results) - perfect)
+        return math.inf if math.isnan(gap) else round(gap, 12)  # 1 − 0.99 is meant to be within 0.01.
+
+    return loss
 
 
 def _by_harm(graph: Graph, other: Graph, samples: Samples) -> list[Sequence[Node]]:
     """Layers by the error that reaches the outputs when each alone is narrowed, greatest first.
 
-    Only those with the largest errors of their own are followed to the outputs. The rest come last.
+    In a large graph, only those with the largest errors of their own are followed. The rest come last.
     """
-    pairs = align(graph, other, samples[0])
-    findings = [f for f in findings_of(Sides(graph, other, samples[:1], pairs), None) if f.nodes]
-    findings.sort(key=lambda finding: -finding.own)
-    layers = {finding.pair: finding.nodes for finding in findings[:_MOST_TRIED]}
-    harm = dict.fromkeys(layers, 0.0)
-    for sample in samples:
-        ours = Pass(graph, sample, list(graph.outputs.values()))
-        theirs = Pass(other, sample, [pair.second for pair in pairs])
-        own = theirs.again(ours.handed_to(theirs, pairs))
-        expected = {name: ours.contents[value] for name, value in graph.outputs.items()}
-        for pair in layers:
-            forced = {pair.first: ours.taken_back(pair, own[pair.second])}
-            results = ours.again(forced) | forced
-            harm[pair] += _error(graph, [expected], [{name: results[v] for name, v in graph.outputs.items()}])
-    worst = [layers[pair] for pair in sorted(layers, key=lambda pair: -harm[pair]) if harm[pair]]
-    return [*worst, *(finding.nodes for finding in findings[_MOST_TRIED:])]
+    sides = Sides(graph, other, samples, align(graph, other, samples[0]), Compiler(_RANKING_RUNS))
+    findings = [finding for finding in findings_of(sides, None) if finding.nodes]
+    costs = output_costs(sides, findings).errors
+    rest = sorted((finding for finding in findings if not costs.get(finding)), key=lambda one: -one.own)
+    return [finding.nodes for finding in (*(one for one in costs if costs[one]), *rest) if finding.own]

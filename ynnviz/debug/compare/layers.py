@@ -13,10 +13,10 @@ from ynncore.ops.movement.layout import Transpose
 from ynncore.ops.products.convolution import Conv
 from ynncore.ops.products.linear import Matmul
 from ynncore.passes.stored_weights import static_values
-from ynncore.stages.families import family_of
-from ynnviz.debug.run.storage import Encoding, changes_storage, core_operator
+from ynncore.stages.families import MOVEMENT, family_of
+from ynnviz.debug.run.storage import Encoding, changes_storage, core_operator, only_reader, settled
 
-INPUT, WEIGHTED, MOVEMENT = "input", ("convolution", "matrix product"), "data movement"
+INPUT, WEIGHTED = "input", ("convolution", "matrix product")
 
 
 def kind_of(node: Node) -> str:
@@ -62,7 +62,7 @@ class Outline:
         if (
             follows
             and len(operands) == len(node.outputs) == 1
-            and self._only_reader(operands[0]) is node
+            and only_reader(self.graph, operands[0]) is node
             and self.size(node.outputs[0]) == self.size(operands[0])
         ):
             layer.chain.append(node.outputs[0])
@@ -73,18 +73,11 @@ class Outline:
         for value in node.outputs:
             self.layer_of[value] = Layer(MOVEMENT if moves else kind, weights, depth, [value])
 
-    def _only_reader(self, value: Value) -> Node | None:
-        readers = self.graph.consumers[value]
-        return readers[0] if len(readers) == 1 and value not in self.graph.outputs.values() else None
-
     def settled(self, value: Value) -> Value:
-        """The value after the converts that alone follow it, such as a quantize and a dequantize."""
-        while (node := self._only_reader(value)) and changes_storage(node) and node.inputs[0] is value:
-            value = node.outputs[0]
-        return value
+        return settled(self.graph, value)
 
     def size(self, value: Value) -> int:
         return self._contents[value].size
 
     def real(self, value: Value) -> Data:
-        return Encoding.of(self.graph, value).real(self._contents[value])
+        return Encoding.of(self.graph, value).numbers(self._contents[value])

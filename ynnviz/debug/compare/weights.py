@@ -33,6 +33,11 @@ class WeightPair:
         return 1 - float(np.isclose(self.wanted, self.actual, 0, slack, equal_nan=True).mean())
 
     @property
+    def moved(self) -> float:
+        """The relative error of the second side's weights."""
+        return float(np.linalg.norm(self.actual - self.wanted) / (np.linalg.norm(self.wanted) or 1))
+
+    @property
     def differs(self) -> bool:
         """Whether they differ by more than rounding."""
         return self._share_beyond(self.slack) > 0
@@ -47,17 +52,17 @@ def weight_pairs(
     first: Graph, second: Graph, nodes: Sequence[Node], other_nodes: Sequence[Node]
 ) -> list[WeightPair]:
     """Weights of equal size pair in the order in which they are read."""
-    theirs = list(_weights(other_nodes))
+    theirs = list(weights_of(other_nodes))
     pairs = []
-    for reader, value in _weights(nodes):
+    for reader, value in weights_of(nodes):
         real = Encoding.of(first, value).real(contents(value))
         for other_reader, operand in theirs:
             actual = Encoding.of(second, operand).real(contents(operand))
             is_alike = core_operator(reader) == core_operator(other_reader) and real.shape == actual.shape
-            wanted = real if is_alike else _laid_out_like(real, actual)
+            wanted = real if is_alike else laid_out_like(real, actual)
             if wanted is not None and wanted.size:
                 theirs.remove((other_reader, operand))
-                slack = _slack(first, value, real) + _slack(second, operand, actual)
+                slack = rounding_slack(first, value, real) + rounding_slack(second, operand, actual)
                 if _stored(first, value) == _stored(second, operand):
                     slack = 1e-6 * _peak(real)
                 pairs.append(WeightPair(reader, other_reader, operand, wanted, actual, slack))
@@ -65,7 +70,7 @@ def weight_pairs(
     return pairs
 
 
-def _weights(nodes: Sequence[Node]) -> Iterator[tuple[Node, Value]]:
+def weights_of(nodes: Sequence[Node]) -> Iterator[tuple[Node, Value]]:
     for node in nodes:
         if not changes_storage(node):
             yield from ((node, value) for value in node.inputs if unpacking(value))
@@ -80,7 +85,7 @@ def _peak(real: Data) -> float:
     return float(np.abs(real[np.isfinite(real)]).max(initial=0))
 
 
-def _slack(graph: Graph, operand: Value, real: Data) -> float:
+def rounding_slack(graph: Graph, operand: Value, real: Data) -> float:
     """The most that rounding may have moved one weight."""
     storage = _stored(graph, operand)
     return 0.75 * storage.step + _peak(real) * (
@@ -88,7 +93,7 @@ def _slack(graph: Graph, operand: Value, real: Data) -> float:
     )
 
 
-def _laid_out_like(ours: Data, theirs: Data) -> Data | None:
+def laid_out_like(ours: Data, theirs: Data) -> Data | None:
     ours, target = ours.squeeze(), theirs.squeeze()
     if not ours.size or ours.ndim > _MOST_AXES or sorted(ours.shape) != sorted(target.shape):
         return None

@@ -17,8 +17,10 @@ from ynncore.ir.printer import show
 from ynncore.ir.stage import Array, Constant, Stage, stages_of
 from ynncore.ir.traverse import reads_in, rewrite, walk
 from ynncore.ir.types import Data, DType
+from ynncore.ops.control.operators import ControlCall
 from ynncore.passes.stored_weights import unpacking
 from ynnviz.debug.explain.probe import Places, Probe, is_padding
+from ynnviz.debug.run.storage import Encoding
 
 ACCUMULATOR, BEFORE_ROUNDING, SATURATED = "int32 accumulator", "before rounding", "saturated"
 MULTIPLIER, WEIGHTS_ONLY = "multiplier", "weights only"
@@ -83,12 +85,13 @@ class DerivationStep:
     count: int = 0
 
     def __repr__(self) -> str:
-        return f"{self.formula} = {number_text(self.value)}" + f"  ({self.note})" * bool(self.note)
+        text = f"{self.formula} = {number_text(self.value)}"
+        return f"{text}  ({self.note})" if self.note else text
 
 
 class Derivation:
     def __init__(self, probe: Probe, output: Value, index: tuple[int, ...]) -> None:
-        self._probe = probe
+        self._probe, self._output = probe, output
         self._known: dict[Any, StepOperand] = {}
         self._scans: set[Array] = set()
         self._constants = {array for array, value in probe.operands.items() if unpacking(value)}
@@ -108,7 +111,11 @@ class Derivation:
         constant = isinstance(array, Constant) or array in self._constants
         if isinstance(array, Opaque):
             value = self._probe[array][index]
-            step = DerivationStep(f"{array.call.name}(…)", value, "a Python function")
+            step = DerivationStep(
+                f"{array.call.name}(…)",
+                value,
+                "see inside(name)" if isinstance(array.call, ControlCall) else "a Python function",
+            )
             return replace(self._add(step) if record else StepOperand(value, array.name), constant=False)
         if isinstance(array, Stage) and (record or _only_moves(array.body)):
             places = dict(zip(array.axes, map(np.array, index), strict=True))
@@ -178,10 +185,22 @@ class Derivation:
             return
         step = self.steps[place]
         if note == BEFORE_ROUNDING and step.note in ("clamp", "clamped"):
-            self.steps[place] = replace(step, note=SATURATED if step.note == "clamped" else "within range")
+            self.steps[place] = replace(
+                step, note=self._cut(step) if step.note == "clamped" else "within range"
+            )
             self._annotate(step.operands[0], note)
         elif not operand.constant:
             self.steps[place] = replace(step, note=f"{step.note}, {note}".lstrip(", "))
+
+    def _cut(self, step: DerivationStep) -> str:
+        """Whether a clamp before rounding is an activation's, or the end of the levels."""
+        value, bound = (float(operand.value) for operand in step.operands)
+        is_lower = value < bound
+        if is_lower and bound == 0:  # Quantizers drop a ReLU where the lowest level stands for zero.
+            return "cut at zero, as by a ReLU"
+        node, scale = self._output.producer, Encoding.of(self._probe.run.graph, self._output).step
+        limit = getattr(node and node.operator, "low" if is_lower else "high", math.inf)
+        return "cut by the activation" if scale and abs(limit / scale - bound) <= 1 else SATURATED
 
     def _apply(self, op: Op, expr: ir.Apply, operands: tuple[StepOperand, ...]) -> StepOperand:
         with np.errstate(all="ignore"):
@@ -248,7 +267,9 @@ class Derivation:
             )
         formula = f"{name} of {values.size:,} {'products' if len(factors) > 1 else 'terms'}"
         fixed = all(factor.constant for term in terms for factor in term.factors)
-        return self._add(DerivationStep(formula, value, WEIGHTS_ONLY * fixed, (), tuple(terms), values.size))
+        return self._add(
+            DerivationStep(formula, value, WEIGHTS_ONLY if fixed else "", (), tuple(terms), values.size)
+        )
 
     def _centred(self, factor: Expr, places: Places) -> Data:
         """A factor's values, less the zero point if they are the levels of one quantized operand."""

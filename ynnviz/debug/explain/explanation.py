@@ -26,7 +26,7 @@ class Explanation:
 
     def __init__(self, run: Run, tensor: Value, index: Any) -> None:
         self.run, self.tensor, self.name = run, tensor, run.graph.value_names[tensor]
-        self.index = _checked(index, run.shape(tensor), self.name)
+        self.index = _checked(index, run[tensor].shape, self.name)
         self.steps: tuple[DerivationStep, ...] = ()
         self._probe: Probe | None = None
         self.value: Any = run[tensor][self.index]
@@ -102,7 +102,7 @@ class Explanation:
 
     @property
     def saturated(self) -> bool:
-        """Whether the value before rounding lay outside the result's range."""
+        """Whether the value before rounding lay outside the result's range. A ReLU's cut does not count."""
         return self._noted(derivation.SATURATED) is not None
 
     @property

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
 from ynncore.evaluate.arrays import Grid, evaluate_stage
+from ynncore.evaluate.graphs import evaluate_body
 from ynncore.graph.instantiate import instantiate
 from ynncore.graph.node import Node, Value
 from ynncore.ir import expr as ir
@@ -17,6 +19,7 @@ from ynncore.ir.opaque import Opaque
 from ynncore.ir.stage import Array, Constant, Stage, stages_of
 from ynncore.ir.traverse import reads_in, resolve, walk
 from ynncore.ir.types import Data
+from ynncore.ops.control.operators import ControlCall
 from ynnviz.debug.run.run import Run
 
 Places: TypeAlias = Mapping[Var, Data]
@@ -52,10 +55,24 @@ class Probe(dict[Array, Data]):
             for stage in stages_of([array]):
                 if stage not in self:
                     sources = {source: self[source] for source in stage.sources}
-                    self[stage] = evaluate_stage(stage, sources, self.run.sizes)
+                    self[stage] = self._evaluate(stage, sources)
         else:
             self[array] = array.data if isinstance(array, Constant) else self.run[self.operands[array]]
         return self[array]
+
+    def _evaluate(self, stage: Stage, sources: Mapping[Array, Data]) -> Data:
+        if not isinstance(stage, Opaque) or stage.call.is_foldable:
+            return evaluate_stage(stage, sources, self.run.sizes)
+        # It binds sizes or runs bodies, which the run has done if this is the node's own result.
+        for value, array in self.outputs.items():
+            if array is stage:
+                return self.run[value]
+        call, sizes = stage.call, self.run.sizes
+        arguments = [self[array] for array in call.arguments]
+        if isinstance(call, ControlCall):
+            bodies = {name: partial(evaluate_body, body) for name, body in call.control.bodies.items()}
+            return call.run_with(bodies, arguments, sizes)[stage.position]
+        return call.run(arguments, sizes)[stage.position]
 
     def shape(self, array: Array) -> tuple[int, ...]:
         return tuple(resolve(extent, self.run.sizes) for extent in array.shape)

@@ -14,11 +14,12 @@ from ynncore.errors import RunError
 from ynncore.evaluate.graphs import evaluate_named
 from ynncore.graph.feeds import as_inputs, bind_sizes
 from ynncore.graph.graph import Graph
-from ynncore.graph.node import Node, Value, symbols_in
+from ynncore.graph.node import Node, Value, nodes_of, symbols_in
 from ynncore.graph.variants import fitted
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data
 from ynncore.ordering import topological
+from ynncore.passes.stored_weights import static_values
 
 KEPT_BYTES = 256 << 20
 """How much of the tensors computed so far a run keeps for the next question."""
@@ -45,11 +46,16 @@ def read_only(data: Any) -> Data:
 class Run:
     """Holds a copy of the inputs, and the most recently used tensors up to `KEPT_BYTES`."""
 
-    def __init__(self, graph: Graph, feeds: Mapping[str, Any]) -> None:
-        graph.require_known_operators()
+    def __init__(
+        self, graph: Graph, feeds: Mapping[str, Any], sizes: Mapping[str, int] | None = None
+    ) -> None:
+        """`sizes` are for a graph cut out of another, whose inputs do not tell them."""
         self.graph = graph = fitted(graph, feeds)
+        self.nodes = tuple(node for node in graph.nodes if node not in graph.blocked)
+        """Those that can run."""
         self.feeds = {name: read_only(data.copy()) for name, data in as_inputs(graph, feeds).items()}
-        self.sizes = bind_sizes(graph, {name: data.shape for name, data in self.feeds.items()})
+        shapes = {name: data.shape for name, data in self.feeds.items()}
+        self.sizes = bind_sizes(graph, shapes) if sizes is None else dict(sizes)
         self.names = graph.lookup.tensors
         self.given = {graph.inputs[name]: data for name, data in self.feeds.items()}
         self.given |= {value: value.data for value in graph.values if value.data is not None}
@@ -62,9 +68,9 @@ class Run:
 
     def derived(self, graph: Graph) -> Run:
         """A run on the same inputs of a graph that shares values with this one, which it need not compute."""
-        run = Run(graph, self.feeds)
+        run = Run(graph, self.feeds, self.sizes)
         run._kept, run.kept_bytes = self._kept.copy(), self.kept_bytes
-        run.sizes = self.sizes | run.sizes
+        run.given |= self.given
         return run
 
     def shape(self, value: Value) -> tuple[int, ...]:
@@ -78,15 +84,28 @@ class Run:
         if value in self._kept:
             self._kept.move_to_end(value)
             return self._kept[value]
-        return next(data for made, data in self._compute(nodes_between(self._kept, [value])) if made is value)
+        if value.producer in self.graph.blocked:
+            self.graph.require_known_operators([value])
+        nodes = nodes_of([value], stop=self._kept.keys() | self.given.keys())
+        return next(data for made, data in self._compute(nodes) if made is value)
+
+    def is_fused(self, value: Value) -> bool:
+        """NumPy fuses nothing."""
+        return False
 
     def results(self) -> Iterator[tuple[Value, Data]]:
         """Every operator's outputs, in order."""
-        return self._compute(self.graph.nodes)
+        return self._compute(self.nodes)
+
+    def activations(self) -> Iterator[tuple[Value, Data]]:
+        """The inputs and then the results, but for those that only prepare weights."""
+        weights = static_values(self.graph).difference(self.graph.outputs.values())
+        yield from ((value, self[value]) for value in self.graph.inputs.values())
+        yield from ((value, data) for value, data in self.results() if value not in weights)
 
     def look_ahead(self) -> None:
         """Compute the whole graph now if all of it can be kept, so that later questions are quick."""
-        made = [value for node in self.graph.nodes for value in node.outputs]
+        made = [value for node in self.nodes for value in node.outputs]
         if self.graph.data_sizes:
             return  # How much there is to keep is known only afterwards.
         if sum(math.prod(self.shape(value)) * value.dtype.bytes for value in made) <= KEPT_BYTES:

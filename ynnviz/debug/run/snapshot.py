@@ -47,6 +47,7 @@ class Snapshot(np.ndarray[Any, Any]):
     name = ""
     storage: Encoding | None = None
     channel_axis = 0
+    changed_fusion = False
 
     @classmethod
     def of(cls, graph: Graph, value: Value, data: Data) -> Self:

@@ -28,13 +28,15 @@ class Stepper(Generic[S]):
 
     def __init__(self, run: Run) -> None:
         self._run, self.graph = run, run.graph
-        self._live = dict(run.given)
-        self._places = {node: place for place, node in enumerate(run.graph.nodes)}
+        self._live, self._sizes = dict(run.given), dict(run.sizes)
+        # What depends on an unknown operator comes last, so that all else can be stepped through.
+        self._nodes = (*run.nodes, *(node for node in run.graph.nodes if node in run.graph.blocked))
+        self._places = {node: place for place, node in enumerate(self._nodes)}
         self._count = 0
 
     @property
     def _last(self) -> Node | None:
-        return self.graph.nodes[self._count - 1] if self._count else None
+        return self._nodes[self._count - 1] if self._count else None
 
     @property
     def at(self) -> str | None:
@@ -43,7 +45,7 @@ class Stepper(Generic[S]):
 
     @property
     def done(self) -> bool:
-        return self._count == len(self.graph.nodes)
+        return self._count == len(self._nodes)
 
     @property
     def live(self) -> dict[str, S]:
@@ -55,8 +57,10 @@ class Stepper(Generic[S]):
         """Run the next operator."""
         if self.done:
             raise ArgumentError("every operator has run. Call finish() for the outputs.")
-        node = self.graph.nodes[self._count]
-        results = run_node(self.graph, node, [self._live[value] for value in node.inputs], self._run.sizes)
+        node = self._nodes[self._count]
+        if node in self.graph.blocked:
+            self.graph.require_known_operators(node.outputs)
+        results = run_node(self.graph, node, [self._live[value] for value in node.inputs], self._sizes)
         for value in {*self._last.inputs, *self._last.outputs} if self._last else ():
             if not self._is_needed(value) and value.data is None:
                 del self._live[value]
@@ -80,7 +84,7 @@ class Stepper(Generic[S]):
         if not callable(condition):
             raise ArgumentError("run_until takes a function, such as lambda name, array: array.max() > 6.")
         while not self.done:
-            for value in self.graph.nodes[self.step()._count - 1].outputs:
+            for value in self._nodes[self.step()._count - 1].outputs:
                 name = self.graph.value_names[value]
                 if np.any(condition(name, self[name])):
                     return name
@@ -101,7 +105,7 @@ class Stepper(Generic[S]):
         value = self._live_value(name)
         if not self._is_needed(value):
             raise ArgumentError(f"every reader of '{name}' has run, so replacing it would change nothing.")
-        data, shape = as_input(name, contents, value.dtype), self._run.shape(value)
+        data, shape = as_input(name, contents, value.dtype), self._live[value].shape
         try:
             self._live[value] = np.broadcast_to(data, shape).copy()
         except ValueError:
@@ -122,7 +126,7 @@ class Stepper(Generic[S]):
     @property
     def finished(self) -> tuple[Node, ...]:
         """The operators that have run, in order."""
-        return self.graph.nodes[: self._count]
+        return self._nodes[: self._count]
 
     def is_live(self, value: Value) -> bool:
         return value in self._live
@@ -130,7 +134,7 @@ class Stepper(Generic[S]):
     @property
     def place(self) -> str:
         where = f"after '{self.at}'" if self._count else "at the start"
-        return f"{where}, {self._count} of {len(self.graph.nodes)} operators run"
+        return f"{where}, {self._count} of {len(self._nodes)} operators run"
 
     def __repr__(self) -> str:
         return f"<Stepper {self.place}>"

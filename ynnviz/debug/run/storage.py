@@ -20,6 +20,8 @@ from ynncore.ops.quantized.products import IntegerProduct, ScaledProduct
 from ynncore.ops.quantized.rounding import Relabel
 from ynncore.ops.quantized.wrapper import Quantized
 
+_UNSCALED = Quantization(np.ones(()), np.zeros(()))
+
 
 def core_operator(node: Node) -> Operator:
     """The operator on real numbers that a node stands for."""
@@ -43,11 +45,8 @@ def operand_parameters(node: Node) -> Quantization | None:
     zero = node.inputs[2].data if node.inputs[2:] else np.zeros((), np.int32)
     if scale is None or zero is None or not DType.of(zero.dtype).is_integer:
         return None
-    if scale.size == zero.size == 1:
-        return Quantization(scale.reshape(()), zero.reshape(()))
-    if node.operator.axis is None or zero.shape not in ((), scale.shape):
-        return None
-    return Quantization(scale, zero, node.operator.axis % node.inputs[0].rank, node.operator.block)
+    operator = node.operator
+    return Quantization.of_operands(scale, zero, node.inputs[0].rank, operator.axis, operator.block)
 
 
 @dataclass(frozen=True)
@@ -69,47 +68,65 @@ class Encoding:
         """The scale and the zero point, shaped to broadcast against the tensor."""
         if self.quantization is None:
             return np.ones(()), np.zeros(())
-        scale, zero = self.quantization.scale, self.quantization.zero_point
-        axis, block = self.quantization.axis, self.quantization.block
-        if axis is None:
-            return scale, zero
-        if block is not None:
-            blocks = np.arange(shape[axis]) // block
-            return scale.take(blocks, axis), zero.take(blocks, axis)
-        lined = (-1,) + (1,) * (len(shape) - 1 - axis % len(shape))
-        return scale.reshape(lined), zero.reshape(lined)
+        return self.quantization.broadcast(shape)
 
-    def real(self, data: Data) -> Data:
-        """The numbers that the elements stand for, as float64."""
+    @property
+    def working(self) -> DType:
+        """The narrowest of float32 and float64 that tells all of its elements apart."""
+        return DType.F32 if self.dtype.bits <= 16 or self.dtype is DType.F32 else DType.F64
+
+    def real(self, data: Data, working: DType = DType.F64) -> Data:
+        """The numbers that the elements stand for."""
+        if self.quantization is not None:
+            return self.quantization.dequantize(np.asarray(data), working)
         with np.errstate(invalid="ignore"):
-            numbers = np.asarray(data).astype(self.dtype.arithmetic.numpy, copy=False).astype(np.float64)
-        if self.quantization is None:
-            return numbers
-        scale, zero = self.parameters(numbers.shape)
-        return np.asarray((numbers - zero) * scale)
+            widened = np.asarray(data).astype(self.dtype.arithmetic.numpy, copy=False)
+            return widened.astype(working.numpy, copy=False)
+
+    def numbers(self, data: Data) -> Data:
+        """The same in the working type, which is quicker for large tensors."""
+        return self.real(data, self.working)
 
     def stored(self, real: Data) -> Data:
         """The nearest elements to real numbers."""
+        if self.dtype.is_integer:
+            working = self.working if real.dtype == np.float32 else DType.F64
+            return (self.quantization or _UNSCALED).quantize(real, self.dtype, working)
         with np.errstate(all="ignore"):
-            if self.dtype.is_integer:
-                scale, zero = self.parameters(real.shape)
-                least, most = self.dtype.limits
-                real = np.clip(np.rint(np.nan_to_num(real / scale)) + zero, float(least), float(most))
-            return np.asarray(real).astype(self.dtype.arithmetic.numpy).astype(self.dtype.numpy, copy=False)
+            widened = np.asarray(real).astype(self.dtype.arithmetic.numpy, copy=False)
+            return widened.astype(self.dtype.numpy, copy=False)
 
     @property
     def range(self) -> tuple[float, float] | None:
         """The least and the greatest real number that a quantized tensor can hold."""
         if self.quantization is None or not self.quantization.scale.size:
             return None
-        scale, zero = self.quantization.scale, self.quantization.zero_point.astype(np.float64)
-        least, most = self.dtype.limits
-        return float(((least - zero) * scale).min()), float(((most - zero) * scale).max())
+        return self.quantization.range(self.dtype)
 
     @property
     def step(self) -> float:
         """The widest gap between a quantized tensor's levels, or 0."""
         return 0 if self.quantization is None else float(self.quantization.scale.max(initial=0))
+
+
+def narrowest(value: Value) -> Value:
+    """The value, or the one of fewer bits that it was only converted from."""
+    chain = [value]
+    while (node := chain[-1].producer) is not None and changes_storage(node):
+        chain.append(node.inputs[0])
+    return min(chain, key=lambda link: link.dtype.bits)
+
+
+def settled(graph: Graph, value: Value) -> Value:
+    """The value after the converts that alone follow it, such as a quantize and a dequantize."""
+    while (node := only_reader(graph, value)) and changes_storage(node) and node.inputs[0] is value:
+        value = node.outputs[0]
+    return value
+
+
+def only_reader(graph: Graph, value: Value) -> Node | None:
+    readers = graph.consumers[value]
+    return readers[0] if len(readers) == 1 and value not in graph.outputs.values() else None
 
 
 def channel_axis(graph: Graph, value: Value) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -20,7 +20,7 @@ from ynnviz.views.graph import describe
 from ynnviz.views.picture import Picture
 from ynnviz.views.scene import Group, Rectangle, Scene, Text, text_width
 
-_SIDE, _WIDTH, _HEIGHT, _PAGE = 8, 43, 21, 1080
+_SIDE, _LONGEST_SIDE, _WIDTH, _HEIGHT, _PAGE = 8, 13, 43, 21, 1080
 _READ, _RESULT = style.tint(style.ORANGE, 0.55), style.tint(style.GREEN, 0.55)
 _LEGEND = (("read", _READ), ("padding", style.tint(style.PURPLE, 0.45)), ("result", _RESULT))
 _PADDING = _LEGEND[1][1]
@@ -35,7 +35,7 @@ class _Panel:
     value: Value
     cells: Cells
     centre: tuple[int, ...]
-    spans: dict[int, range]
+    spans: dict[int, Sequence[int]]
     lit: str
 
     @property
@@ -73,7 +73,7 @@ def draw_cells(explanation: Explanation) -> tuple[Picture, list[Target]]:
         if left and left + width > _PAGE:
             left, top = 0, bottom + 12
         title = Text(left + 6, top + 14, headings[0], bold=True)
-        groups.append(Group([title, Text(left + 6, top + 28, headings[1], colour=style.MUTED)]))
+        groups.append(Group([title, Text(left + 6, top + 28, headings[1])]))
         for group, target in _squares(explanation, panel, left + 30, top + 48):
             groups.append(group)
             targets += [target] if target else []
@@ -91,23 +91,41 @@ def _panel(explanation: Explanation, value: Value, cells: Cells, lit: str) -> _P
     shape, marked = explanation.run.shape(value), np.concatenate([cells.indices, cells.padding])
     is_operand = lit == _READ and len(cells.indices)
     centre = tuple(map(int, explanation.weightiest(cells.name) if is_operand else marked[0]))
-    spans = {}
-    for axis in plane_axes(shape, channel_axis(explanation.run.graph, value)):
-        low, high = int(marked[:, axis].min()), int(marked[:, axis].max())
-        first, stop = min(low, 0), max(high + 1, shape[axis])
-        middle = (low + high + 1) // 2 if high - low < _SIDE else centre[axis]
-        start = max(first, min(middle - _SIDE // 2, stop - _SIDE))
-        spans[axis] = range(start, min(start + _SIDE, stop))
+    axes = plane_axes(shape, channel_axis(explanation.run.graph, value))
+    spans = {
+        axis: _positions(np.unique(marked[:, axis]).tolist(), shape[axis], centre[axis]) for axis in axes
+    }
     return _Panel(value, cells, centre, spans, lit)
+
+
+def _positions(marked: Sequence[int], extent: int, centre: int) -> Sequence[int]:
+    """Those to draw on one axis. All the marked ones are among them, unless they are too many."""
+    low, high = marked[0], marked[-1]
+    if high - low >= _LONGEST_SIDE and len(marked) <= _LONGEST_SIDE:
+        return marked
+    fits = high - low < _LONGEST_SIDE
+    side, middle = (max(_SIDE, high - low + 1), (low + high + 1) // 2) if fits else (_SIDE, centre)
+    first, stop = min(low, 0), max(high + 1, extent)
+    start = max(first, min(middle - side // 2, stop - side))
+    return range(start, min(start + side, stop))
 
 
 def _headings(panel: _Panel) -> tuple[str, str]:
     place = ",".join(":" if axis in panel.spans else str(at) for axis, at in enumerate(panel.centre))
-    read = f"{len(panel.cells.indices):,} read" + f", {len(panel.cells.padding):,} padding" * bool(
-        len(panel.cells.padding)
-    )
-    title = style.shorten(describe.short_name(panel.cells.name), 30) + f"[{place}]" * bool(place)
-    return title, f"{panel.value.type}" + f" · {read}" * (panel.lit == _READ)
+    name = style.shorten(describe.short_name(panel.cells.name), 30)
+    title = f"{name}[{place}]" if place else name
+    if panel.lit != _READ:
+        return title, str(panel.value.type)
+    read, padding = panel.cells.indices, panel.cells.padding
+    is_shown = np.ones(len(read), bool)
+    for axis, at in enumerate(panel.centre):
+        is_shown &= np.isin(read[:, axis], panel.spans.get(axis, [at]))
+    facts = [f"{len(read):,} read" if is_shown.all() else f"{is_shown.sum():,} shown of {len(read):,} read"]
+    if len(padding):
+        facts.append(f"{len(padding):,} padding")
+    if any(span[-1] - span[0] >= len(span) for span in panel.spans.values() if span):
+        facts.append("cells between them left out")
+    return title, f"{panel.value.type} · {', '.join(facts)}"
 
 
 def _squares(
@@ -151,5 +169,9 @@ def _holds(rows: Data, index: tuple[int, ...]) -> bool:
 
 
 def _short(number: float) -> str:
-    texts = (f"{number + 0.0:.{digits}g}".replace("e-0", "e-").replace("e+0", "e") for digits in (3, 2, 1))
-    return next((text for text in texts if len(text) <= 7), f"{number:.0e}")
+    """Seven characters at most, and no exponent where the number fits without one."""
+    if 100 <= abs(number) < 999_999:
+        texts = (f"{number:.1f}".removesuffix(".0"), f"{number:.0f}")
+        return next(text for text in texts if len(text) <= 7)
+    shorter = (f"{number + 0.0:.{digits}g}".replace("e-0", "e-").replace("e+0", "e") for digits in (3, 2, 1))
+    return next((text for text in shorter if len(text) <= 7), f"{number:.0e}")

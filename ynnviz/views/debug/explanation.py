@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ynncore.counts import ceil_div
 from ynnviz.debug.explain.cells import Field
 from ynnviz.debug.explain.derivation import WEIGHTS_ONLY, DerivationStep, StepOperand, cell_text, number_text
 from ynnviz.debug.explain.explanation import Explanation
@@ -18,7 +19,7 @@ from ynnviz.views.picture import Picture
 from ynnviz.views.scene import Group, Rectangle, Scene, Shape, Text, text_width
 from ynnviz.views.table import Row, draw_table
 
-_LONGEST_CHAIN, _MOST_STEPS = 4, 60
+_LONGEST_CHAIN, _MOST_STEPS, _MOST_FIELDS = 4, 60, 4
 _FIELD_CELLS, _FIELD_PIXELS = 48, 192
 _INDENT = "\N{EM SPACE}"
 
@@ -35,7 +36,10 @@ def explanation_page(explanation: Explanation, follow: bool) -> tuple[Page, list
     cells, targets = draw_cells(chain[0])
     pictures = [cells]
     if explanation.steps:
-        pictures += [_steps(chain), *map(_field, [explanation] * 4, explanation.receptive_field)]
+        pictures += [
+            _steps(chain),
+            *(_field(explanation, name) for name in list(explanation.receptive_field)[:_MOST_FIELDS]),
+        ]
     title = cell_text(describe.short_name(explanation.name), explanation.index)
     facts = [(title, number_text(explanation.value))]
     if own := explanation.parameters.get(explanation.name):
@@ -45,7 +49,8 @@ def explanation_page(explanation: Explanation, follow: bool) -> tuple[Page, list
             facts.append(("int32 accumulator", str(link.accumulator)))
         numbers = (("multiplier", link.multiplier), ("before rounding", link.before_rounding))
         facts += [(label, f"{number:.6g}") for label, number in numbers if number is not None]
-        facts += [("saturated", "yes" if link.saturated else "no")] * (link.before_rounding is not None)
+        if link.before_rounding is not None:
+            facts.append(("saturated", "yes" if link.saturated else "no"))
     return Page(title, tuple(pictures), tuple(facts)), targets
 
 
@@ -69,7 +74,7 @@ def _steps(chain: list[Explanation]) -> Picture:
                 "",
                 f"{describe.short_name(name)} {link.run.names[name].type}",
             )
-            rows.append(Row(cells, faint=True))
+            rows.append(Row(cells))
         if hidden := max(len(link.steps) - _MOST_STEPS, 0):
             rows.append(Row((f"{hidden:,} earlier steps", "", "", "", ""), faint=True))
         rows += [row for step in link.steps[hidden:] for row in _rows(step)]
@@ -82,10 +87,7 @@ def _rows(step: DerivationStep) -> Iterator[Row]:
         formula = " × ".join(number_text(factor.value) for factor in term.factors)
         running = "" if term.running is None else number_text(term.running)
         note = f"term {term.position + 1:,}"
-        yield Row(
-            (f"{_INDENT}{formula}", number_text(term.value), running, note, _sources(term.factors)),
-            faint=True,
-        )
+        yield Row((f"{_INDENT}{formula}", number_text(term.value), running, note, _sources(term.factors)))
     if terms and step.count > len(terms):
         yield Row((f"{_INDENT}and {step.count - len(terms):,} smaller terms", "", "", "", ""), faint=True)
     is_odd = "saturated" in step.note or not np.isfinite(float(step.value))
@@ -114,13 +116,13 @@ def _field(explanation: Explanation, name: str) -> Picture:
     plane = real[np.ix_(*(np.arange(n) if a in axes else field[a] for a, n in enumerate(real.shape)))]
     plane = np.atleast_2d(plane.mean(others))
     reached = [np.isin(np.arange(real.shape[axis]), field[axis]) for axis in axes]
-    step = -(-max(plane.shape) // _FIELD_CELLS)
+    step = ceil_div(max(plane.shape), _FIELD_CELLS)
     starts = [np.arange(0, extent, step) for extent in plane.shape]
     lines = [np.ones(1, bool)] * (2 - len(axes)) + reached
     down, across = (np.logical_or.reduceat(line, at) for line, at in zip(lines, starts, strict=True))
     plane = plane[::step, ::step]
     shades = (plane - plane.min()) / (np.ptp(plane) or 1)
-    side = max(min(_FIELD_PIXELS // max(plane.shape), 20), 8 * (len(plane) == 1))
+    side = max(min(_FIELD_PIXELS // max(plane.shape), 20), 8 if len(plane) == 1 else 0)
     shapes: list[Shape] = []
     for (row, column), shade in np.ndenumerate(np.nan_to_num(shades)):
         fill = style.mix("#555b63", style.NEUTRAL, shade)
@@ -135,5 +137,5 @@ def _field(explanation: Explanation, name: str) -> Picture:
 
 def _extents(field: Field, shape: tuple[int, ...]) -> Iterator[str]:
     for axis, (positions, extent) in enumerate(zip(field, shape, strict=True)):
-        span = f"{positions[0]}" + f" to {positions[-1]}" * (len(positions) > 1)
+        span = f"{positions[0]} to {positions[-1]}" if len(positions) > 1 else f"{positions[0]}"
         yield f"axis {axis}: {span} ({len(positions):,} of {extent:,})"

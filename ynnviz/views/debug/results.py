@@ -1,14 +1,17 @@
-"""The pictures of the convention detective and of the search for layers to keep in float."""
+"""The pictures of the convention detective, of a repair, and of the search for layers to keep in float."""
 
 from __future__ import annotations
 
 from typing import Any
 
+from ynncore.text import quoted
 from ynnviz.debug.compare.conventions import Detection
+from ynnviz.debug.compare.diagnose.repair import Repair
 from ynnviz.debug.compare.keep_in_float import FloatSearch
 from ynnviz.views import style
 from ynnviz.views.figures import Tag, new_figure
 from ynnviz.views.graph import describe
+from ynnviz.views.page import Page
 from ynnviz.views.picture import Picture
 from ynnviz.views.table import Row, draw_table
 
@@ -24,6 +27,30 @@ def draw_detection(detection: Detection) -> Picture:
     return draw_table("Conventions", headings, rows, numeric=(len(headings) - 1,), caption=detection.verdict)
 
 
+def draw_repair(repair: Repair) -> Page:
+    rows = [
+        Row(
+            (
+                describe.short_name(step.name),
+                step.cause,
+                step.remedy,
+                *(f"{a:.3g} → {b:.3g}" for a, b in errors),
+            )
+        )
+        for step in repair.steps
+        for errors in [((step.before, step.after), (step.output_before, step.output_after))]
+    ]
+    headings = ("layer", "cause", "remedy", "layer's error", "outputs' error")
+    left = quoted(map(describe.short_name, repair.remaining), most=4)
+    caption = f"still at fault, with no remedy that helps: {left}" if repair.remaining else "no fault remains"
+    facts = (
+        ("error before", f"{repair.before:.3g}"),
+        ("error after", f"{repair.after:.3g}"),
+        ("remedies", f"{len(rows):,}"),
+    )
+    return Page("Repair", (draw_table("Remedies", headings, rows, numeric=(3, 4), caption=caption),), facts)
+
+
 def draw_search(search: FloatSearch[Any]) -> Picture:
     tags, timed = {}, all(trial.time_ns is not None for trial in search.trials)
     with new_figure(7, 3.2) as figure:
@@ -37,14 +64,14 @@ def draw_search(search: FloatSearch[Any]) -> Picture:
             )
             kept = ", ".join(map(describe.short_name, trial.keep[:6])) or "nothing"
             tags[f"trial{place}"] = Tag(
-                (), f"error {trial.error:.3g}\nin float: {kept}{', …' * bool(trial.keep[6:])}"
+                (), f"error {trial.error:.3g}\nin float: {kept}{', …' if trial.keep[6:] else ''}"
             )
             if place in (0, len(search.trials) - 1):
                 label = "all in float" if place else "none in float"
                 axes.annotate(label, (x, trial.error), (0, 8), textcoords="offset points", ha="center")
         axes.axhline(search.budget, color=style.VERMILION, lw=1, ls="--")
         axes.margins(0.1, 0.15)
-        axes.set(xlabel="measured time" if timed else "operators in float", ylabel="relative error")
+        axes.set(xlabel="measured time" if timed else "operators in float", ylabel=search.measure)
         axes.set_ylim(0)
         if timed:
             axes.xaxis.set_major_formatter(lambda ns, _: style.duration(ns))

@@ -42,7 +42,8 @@ def draw_contents(name: str, data: Data, storage: Encoding, channel_axis: int) -
         )
     ]
     legend = [("negative", style.BLUE), ("positive", style.VERMILION)]
-    legend += [("not finite", style.YELLOW)] * bool(shares.nonfinite)
+    if shares.nonfinite:
+        legend.append(("not finite", style.YELLOW))
     return Picture.of_figure(
         figure, describe.short_name(name), caption=" · ".join(facts), legend=tuple(legend)
     )
@@ -90,7 +91,7 @@ def _images(axes: Axes, real: Data, channel_axis: int, peak: float) -> None:
         ylim=((math.ceil(count / columns) * 1.08 - 0.08) * height, 0),
     )
     axes.set_axis_off()
-    axes.set_title(title + ", thinned out" * (steps != [1, 1]))
+    axes.set_title(title if steps == [1, 1] else f"{title}, thinned out")
     axes.figure.colorbar(image, ax=axes, shrink=0.8).outline.set(visible=False)
 
 
@@ -103,7 +104,7 @@ def _histogram(axes: Axes, finite: Data, storage: Encoding) -> None:
             *held, color=style.GREEN, alpha=0.13, lw=0, label=f"range {held[0]:.3g} to {held[1]:.3g}"
         )
         axes.legend(loc="lower right", bbox_to_anchor=(1, 0.98), borderpad=0)
-    margin = max(storage.step / 2, (abs(high) or 1) * 0.05 * (high - low <= abs(high) * 1e-9))
+    margin = max(storage.step / 2, (abs(high) or 1) * 0.05 if high - low <= abs(high) * 1e-9 else 0)
     levels = round((high - low) / storage.step) + 1 if storage.step else _BINS
     per_bin = math.ceil(levels / _BINS)  # Whole levels to a bin, or the bars would alternate in height.
     bins = math.ceil(levels / per_bin)

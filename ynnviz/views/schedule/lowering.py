@@ -40,7 +40,8 @@ class LoweringView:
             return self.steps[step]
         raise ArgumentError(f"there is no step {step!r}. The steps are {', '.join(map(repr, self.names))}.")
 
-    def _section(self, position: int, unfolded: bool) -> str:
+    def _section(self, position: int, unfolded: bool, most: int | None = _MOST_LINES) -> str:
+        """A notebook shows only `most` lines. A saved page has no other way to the rest."""
         step = self.steps[position]
         lines = step.text.splitlines()
         before = self.steps[position - 1].text.splitlines() if position else lines
@@ -52,11 +53,12 @@ class LoweringView:
         mark = f' style="--yv-kind:{style.GREEN}"'
         rows = [
             f'<div class="yv-code"{mark * (number not in same)}>{escape(line.expandtabs() or " ")}</div>'
-            for number, line in enumerate(lines[:_MOST_LINES])
+            for number, line in enumerate(lines[:most])
         ]
-        if len(lines) > _MOST_LINES:
+        if most is not None and len(lines) > most:
             rows.append(
-                f'<div class="yv-note">{len(lines) - _MOST_LINES:,} more lines are in its .text</div>'
+                f'<div class="yv-note">{len(lines) - most:,} more lines: save it as .html or .txt for '
+                "all</div>"
             )
         outcome = "no change here" if position and lines == before else style.plural(len(lines), "line")
         return (
@@ -83,7 +85,14 @@ class LoweringView:
     def save(self, path: str | PathLike[str]) -> None:
         """Write every step as .html or .txt."""
         text = "\n\n".join(map(repr, self.steps))
-        save_as(path, {".html": lambda: markup.document("Lowering", self.html), ".txt": lambda: text})
+        sections = (self._section(position, position == 0, None) for position in range(len(self)))
+        save_as(
+            path,
+            {
+                ".html": lambda: markup.document("Lowering", self._html("".join(sections))),
+                ".txt": lambda: text,
+            },
+        )
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
         return {"text/html": markup.styled(self.html), "text/plain": repr(self)}

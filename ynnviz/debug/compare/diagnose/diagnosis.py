@@ -4,34 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import permutations
 from typing import Generic, TypeVar
-
-import numpy as np
 
 from ynncore.errors import DTypeError, ShapeError
 from ynncore.graph.graph import Graph
-from ynncore.graph.node import Value
-from ynncore.ir.types import Data
 from ynnviz.debug.compare.diagnose import edits, remedies
-from ynnviz.debug.compare.diagnose.remedies import Remedy
+from ynnviz.debug.compare.diagnose.inputs import input_remedies
 from ynnviz.debug.compare.findings import PairFinding, findings_of
-from ynnviz.debug.compare.layers import WEIGHTED, kind_of
-from ynnviz.debug.compare.measure import Pass
-from ynnviz.debug.compare.pairs import Sides, second_feeds
+from ynnviz.debug.compare.measure import output_error
+from ynnviz.debug.compare.sides import Remedy, Sides
 from ynnviz.debug.run.run import nodes_between
-from ynnviz.debug.run.storage import Encoding, channel_axis
 
 G = TypeVar("G")
-_PIXEL_RANGES = ((0, 1), (0, 255), (-1, 1), (-128, 127))
+GROSS = 2
+"""The excess from which a fault is more than a matter of degree."""
 
 
 @dataclass(frozen=True, eq=False)
 class Diagnosis(Generic[G]):
-    """A cause that an experiment confirmed, with the layer's own error and the outputs' error.
+    """A cause that an experiment confirmed in the layer `name`, with its own error and the outputs' error.
 
-    `graph` is the second graph with the remedy applied. Against dumped tensors it is the first graph,
-    changed to do what the other runtime did.
+    `graph` is the second graph with the remedy applied. Against another runtime it is the only graph,
+    changed to do what that runtime did. A change that makes the outputs worse is not `recommended`: the
+    remedy is then to leave the graph as it is.
     """
 
     cause: str
@@ -42,40 +37,74 @@ class Diagnosis(Generic[G]):
     output_before: float
     output_after: float
     graph: G = field(repr=False)
+    name: str = ""
+    recommended: bool = True
 
     def __repr__(self) -> str:
+        text = f"{self.cause[0].upper()}{self.cause[1:]}. {self.evidence} {self.remedy}"
+        if not self.recommended:
+            return text
         return (
-            f"{self.cause.capitalize()}. {self.evidence} {self.remedy} On a copy, that takes the layer's "
-            f"error from {self.before:.3g} to {self.after:.3g}, and the outputs' from "
-            f"{self.output_before:.3g} to {self.output_after:.3g}."
+            f"{text} On a copy, that takes the layer's error from {self.before:.3g} to {self.after:.3g}, "
+            f"and the outputs' from {self.output_before:.3g} to {self.output_after:.3g}."
         )
 
 
-def output_error(sides: Sides, findings: Sequence[PairFinding]) -> float:
-    outputs = [finding for finding in findings if finding.pair.first in sides.first.outputs.values()]
-    found = [finding.measurement for finding in outputs or findings[-1:]]
-    return max(errors.relative for one in found for errors in (one.accumulated, *one.accumulated_parts))
+@dataclass(frozen=True, eq=False)
+class Cure:
+    """A remedy that works, the layer's error without and with it, and the `sides` with it."""
+
+    remedy: Remedy
+    before: float
+    after: float
+    sides: Sides
+
+    def diagnosis(self, name: str, output_before: float, output_after: float) -> Diagnosis[Graph]:
+        words = self.remedy.cause, self.remedy.evidence, self.remedy.advice
+        errors = self.before, self.after, output_before, output_after
+        return Diagnosis(*words, *errors, self.sides.edited, name)
 
 
-def diagnose(
+def find_cure(
     sides: Sides, fault: PairFinding, findings: Sequence[PairFinding], tolerance: float | None
-) -> Diagnosis[Graph] | None:
+) -> Cure | None:
     """The first remedy that lowers the layer's error and brings it within its allowance."""
     for remedy in _remedies(sides, fault, findings):
         start = _from_inputs(sides, fault) if remedy.changes_input else sides
-        trial, place = _applied(start, remedy.edit), start.pairs.index(fault.pair)
-        cured = findings_of(replace(trial, pairs=trial.pairs[: place + 1]), tolerance)[place]
+        trial = edits.applied(start, remedy.edit)
+        (cured,) = findings_of(trial, tolerance, [trial.pairs[start.pairs.index(fault.pair)]])
         before, after = (
             one.measurement.own.typical if remedy.cause == "outlier channel" else one.measurement.worst
             for one in (fault, cured)
         )
         is_sound = cured.excess <= 1 or (not cured.is_exact and after < before / 10)
         if is_sound and after < before * (1 if remedy.cause == "wrong weights" else 0.5):
-            outputs = output_error(sides, findings), output_error(trial, findings_of(trial, tolerance))
-            return Diagnosis(
-                remedy.cause, remedy.evidence, remedy.advice, before, after, *outputs, remedy.edit.graph
-            )
+            return Cure(remedy, before, after, trial)
     return None
+
+
+def diagnose(
+    sides: Sides, fault: PairFinding, findings: Sequence[PairFinding], tolerance: float | None, before: float
+) -> Diagnosis[Graph] | None:
+    """`before` is the outputs' error with no remedy."""
+    if (cure := find_cure(sides, fault, findings, tolerance)) is None:
+        return None
+    after = output_error(cure.sides)
+    if is_no_worse(after, before):
+        return cure.diagnosis(fault.name, before, after)
+    tried = f"takes this layer's error from {cure.before:.3g} to {cure.after:.3g}, but"
+    tried += f" the outputs' from {before:.3g} to {after:.3g}"
+    if fault.excess > GROSS and any(one.excess > GROSS for one in findings_of(cure.sides, tolerance)):
+        advice = f"Use repair(), since other faults remain. Mending this one alone {tried}."
+    else:
+        advice = f"Leave it as it is: mending it {tried}."
+    words = cure.remedy.cause, cure.remedy.evidence, advice
+    return Diagnosis(*words, cure.before, cure.before, before, before, sides.edited, fault.name, False)
+
+
+def is_no_worse(after: float, before: float) -> bool:
+    """Errors that are the same but for the rounding of their sums count as equal."""
+    return after <= before * (1 + 1e-6)
 
 
 def _from_inputs(sides: Sides, fault: PairFinding) -> Sides:
@@ -84,93 +113,24 @@ def _from_inputs(sides: Sides, fault: PairFinding) -> Sides:
     return replace(sides, pairs=[pair for pair in sides.pairs if pair.first not in before])
 
 
-def _applied(sides: Sides, edit: edits.Edit) -> Sides:
-    if not isinstance(sides.second, Graph):
-        pairs = [replace(pair, first=edit.values[pair.first]) for pair in sides.pairs]
-        return replace(sides, first=edit.graph, pairs=pairs)
-    moved = ((pair, edit.values[pair.second]) for pair in sides.pairs)
-    pairs = [replace(pair, second=value, storage=Encoding.of(edit.graph, value)) for pair, value in moved]
-    return replace(sides, second=edit.graph, pairs=pairs)
-
-
 def _remedies(sides: Sides, fault: PairFinding, findings: Sequence[PairFinding]) -> Iterator[Remedy]:
     """The most specific first: swapped channels in a filter are wrong weights too."""
-    graph = sides.second
-    if not isinstance(graph, Graph):
-        yield from _input_remedies(sides, fault, sides.first, fault.pair.first)
-        return
-    for group in (
-        remedies.overflow(graph, fault, findings),
-        remedies.ranges(sides, graph, fault, findings),
-        remedies.misread_integers(graph, fault),
-        _input_remedies(sides, fault, graph, fault.pair.second),
-        remedies.weights(sides.first, graph, fault),
-    ):
+    second = sides.second
+    if isinstance(second, Graph):
+        groups = [
+            remedies.overflow(second, fault, findings),
+            remedies.ranges(sides, second, fault, findings),
+            remedies.misread_integers(second, fault),
+            remedies.settings(second, fault),
+            input_remedies(sides, fault),
+            remedies.weights(sides.first, second, fault),
+        ]
+    else:
+        groups = [remedies.ranges(sides, sides.first, fault, findings)] if sides.is_reversed else []
+        groups.append(second.remedies(sides.first, fault.pair))
+        groups.append(input_remedies(sides, fault))
+    for group in groups:
         try:
             yield from group
         except (DTypeError, ShapeError):  # The operators that follow do not take the changed type.
             continue
-
-
-def _input_remedies(sides: Sides, fault: PairFinding, graph: Graph, value: Value) -> Iterator[Remedy]:
-    """Changes to an input, for a fault no later than the first layer."""
-    before = nodes_between((), [fault.pair.first])
-    if sum(kind_of(node) in WEIGHTED for node in before) > 1:
-        return
-    read = {value, *(operand for node in nodes_between((), [value]) for operand in node.inputs)}
-    for name, source in graph.inputs.items():
-        if source not in read or not (source.dtype.is_float or source.type.quantization):
-            continue
-        axis = channel_axis(graph, source)
-        if source.rank > 1 and source.shape[axis] == 3:
-            for order in sorted(permutations(range(3)), reverse=True)[:-1]:
-                yield Remedy(
-                    "swapped channel order",
-                    f"The two sides agree once the channels of '{name}' are in the order {order}.",
-                    "Swap RGB and BGR." if order == (2, 1, 0) else "Reorder the channels.",
-                    edits.with_channels(graph, source, axis, order),
-                    changes_input=True,
-                )
-        factor, offset = _fit_scaling(sides, fault, graph, source)
-        formula = f"{factor:.5g}·x" + f" {'+' if offset > 0 else '−'} {abs(offset):.5g}" * bool(offset)
-        yield Remedy(
-            "wrong input scaling",
-            f"The two sides agree once '{name}' is replaced by {formula}.",
-            "Scale the input that way.",
-            edits.with_scaling(graph, source, factor, offset),
-            changes_input=True,
-        )
-
-
-def _fit_scaling(sides: Sides, fault: PairFinding, graph: Graph, source: Value) -> tuple[float, float]:
-    """The best of the usual conversions between pixel ranges, refined by Gauss-Newton steps."""
-    sample, place = sides.samples[0], list(sides.pairs).index(fault.pair)
-
-    def residual(guess: Data) -> Data:
-        trial = _applied(sides, edits.with_scaling(graph, source, *map(float, guess)))
-        pair = trial.pairs[place]
-        ours = Encoding.of(trial.first, pair.first).real(
-            Pass(trial.first, sample, [pair.first]).contents[pair.first]
-        )
-        if isinstance(trial.second, Graph):
-            feeds = second_feeds(trial.first, trial.second, sample)
-            theirs = Pass(trial.second, feeds, [pair.second]).contents[pair.second]
-        else:
-            theirs = trial.second[0][pair.second]
-        gaps = pair.as_first(theirs, ours.shape) - ours
-        return np.ravel(np.nan_to_num(gaps, nan=1e30, posinf=1e30, neginf=1e30))
-
-    guesses = [np.array([1.0, 0])]
-    for (low, high), (least, most) in permutations(_PIXEL_RANGES, 2):
-        factor = (most - least) / (high - low)
-        guesses.append(np.array([factor, least - low * factor]))
-    best = min(guesses, key=lambda guess: float(np.linalg.norm(residual(guess))))
-    spread = float(np.abs(next(iter(sample.values())).astype(np.float64)).max(initial=0)) or 1
-    for _ in range(6):
-        now, steps = residual(best), abs(best[0]) * np.array([0.02, 0.02 * spread])
-        slopes = np.stack([(residual(best + step) - now) / step.sum() for step in np.diag(steps)], 1)
-        better = best - np.linalg.lstsq(slopes, now)[0]
-        if not better[0] or np.linalg.norm(residual(better)) >= 0.9 * np.linalg.norm(now):
-            break
-        best = better
-    return float(best[0]), float(best[1]) * bool(abs(best[1]) > 1e-5 * abs(best[0]) * spread)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ynncore.errors import ShapeError
 from ynncore.graph.graph import Graph
-from ynncore.graph.node import Node, TensorType, Value, constant, scalar
+from ynncore.graph.node import Node, TensorType, Value, constant, nodes_of, scalar
 from ynncore.graph.operator import Operator
 from ynncore.graph.quantization import Quantization
 from ynncore.ir.expr import Op
@@ -23,17 +24,10 @@ from ynncore.ops.quantized.rounding import Relabel, relabel
 from ynncore.ops.quantized.wrapper import Quantized
 from ynncore.passes.rebuild import Rebuilder
 from ynnviz.debug.compare.layers import WEIGHTED, kind_of
+from ynnviz.debug.compare.sides import Edit, Recording, Sides
 from ynnviz.debug.run.storage import Encoding, core_operator, operand_parameters
 
 F32 = DType.F32
-
-
-@dataclass(frozen=True, eq=False)
-class Edit:
-    """The changed graph, and what stands in it for each value of the old one."""
-
-    graph: Graph
-    values: Mapping[Value, Value]
 
 
 Change = Callable[[Node, tuple[Value, ...]], tuple[Operator, Sequence[Value]] | None]
@@ -57,6 +51,18 @@ def _edited(graph: Graph, swaps: Mapping[Value, Value], change: Change | None = 
     inputs = [rebuilder[value] if rebuilder[value].is_input else value for value in graph.inputs.values()]
     outputs = {name: rebuilder[value] for name, value in graph.outputs.items()}
     return Edit(graph.with_outputs(outputs, inputs), {value: rebuilder[value] for value in graph.values})
+
+
+def applied(sides: Sides, edit: Edit | Recording) -> Sides:
+    """The sides with an edit of the graph that remedies change, or with another recording."""
+    if isinstance(edit, Recording):
+        return replace(sides, second=edit)
+    if not isinstance(sides.second, Graph):
+        pairs = [replace(pair, first=edit.values[pair.first]) for pair in sides.pairs]
+        return replace(sides, first=edit.graph, pairs=pairs)
+    moved = ((pair, edit.values[pair.second]) for pair in sides.pairs)
+    pairs = [replace(pair, second=value, storage=Encoding.of(edit.graph, value)) for pair, value in moved]
+    return replace(sides, second=edit.graph, pairs=pairs)
 
 
 def with_values(graph: Graph, swaps: Mapping[Value, Value]) -> Edit:
@@ -155,13 +161,38 @@ def in_float32(graph: Graph, nodes: Collection[Node]) -> Edit:
     return _edited(graph, {}, change)
 
 
+def _rewrapped(node: Node, inner: Operator) -> Operator:
+    """The node's operator, with another on real numbers inside it."""
+    wrapper: dict[str, Any] = {"operator": inner}
+    return inner if core_operator(node) is node.operator else replace(node.operator, **wrapper)
+
+
+def with_operator(graph: Graph, target: Node, operator: Operator) -> Edit:
+    """The graph with one node computing something else of the same operands."""
+    swapped = _rewrapped(target, operator)
+    if [v.type for v in Node(swapped, target.inputs).outputs] != [v.type for v in target.outputs]:
+        raise ShapeError(f"{graph.describe(target)} would give another shape.")
+    return _edited(graph, {}, lambda node, inputs: (swapped, inputs) if node is target else None)
+
+
+def with_activation(graph: Graph, source: Value, result: Value, activation: Operator) -> Edit:
+    """The graph with one operator in place of those that lead from `source` to `result`."""
+    between = nodes_of([result], stop={source})
+    sources: list[Value] = []
+
+    def change(node: Node, inputs: tuple[Value, ...]) -> tuple[Operator, Sequence[Value]] | None:
+        if node in between:
+            sources.extend(new for old, new in zip(node.inputs, inputs, strict=True) if old is source)
+        return (activation, sources[:1]) if node is result.producer else None
+
+    return _edited(graph, {}, change)
+
+
 def with_attributes(graph: Graph, value: Value, changes: Mapping[str, Any]) -> tuple[Graph, Value]:
     """The part of the graph that gives `value`, with other attributes on the operator that gives it."""
     node = value.producer
     assert node is not None
-    inner = replace(core_operator(node), **changes)
-    wrapper: dict[str, Any] = {"operator": inner}
-    operator = inner if core_operator(node) is node.operator else replace(node.operator, **wrapper)
+    operator = _rewrapped(node, replace(core_operator(node), **changes))
     twin = Node(operator, node.inputs, graph.node_names[node], [graph.value_names[v] for v in node.outputs])
     result = twin.outputs[node.outputs.index(value)]
     # Naming every operand as an output keeps the names that the whole graph gave them.

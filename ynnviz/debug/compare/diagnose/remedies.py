@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields, replace
+from typing import Any
 
 import numpy as np
 
 from ynncore.graph.graph import Graph
-from ynncore.graph.node import Value, constant
+from ynncore.graph.node import Node, Value, constant
 from ynncore.graph.quantization import Quantization
-from ynncore.ir.types import DType
+from ynncore.ir.types import Data, DType
+from ynncore.ops.pointwise.elementwise import Math
 from ynncore.ops.products.convolution import Conv
 from ynncore.ops.products.linear import Matmul
 from ynncore.ops.quantized.dynamic import DequantizeLinear
@@ -18,26 +20,22 @@ from ynncore.ops.quantized.parameters import choose_quantization, quantize_const
 from ynncore.ops.quantized.products import output_axis
 from ynncore.ops.quantized.rounding import Relabel
 from ynncore.passes.stored_weights import unpacking
+from ynncore.text import quoted
 from ynnviz.debug.compare.blame import is_storage_fault, shared_concatenation
 from ynnviz.debug.compare.diagnose import edits
 from ynnviz.debug.compare.findings import PairFinding
-from ynnviz.debug.compare.measure import narrowest
-from ynnviz.debug.compare.pairs import Sides
+from ynnviz.debug.compare.sides import Edit, Remedy, Sides
 from ynnviz.debug.compare.weights import WeightPair, weight_pairs
-from ynnviz.debug.run.storage import Encoding, core_operator
+from ynnviz.debug.run.storage import Encoding, changes_storage, core_operator, narrowest
 
 _UNLIKE = 8
 """How many times wider than the others a channel or a piece must be to starve them of levels."""
 _FP16_MAX = 65504
-
-
-@dataclass(frozen=True, eq=False)
-class Remedy:
-    cause: str
-    evidence: str
-    advice: str
-    edit: edits.Edit
-    changes_input: bool = False
+_SETTINGS = (
+    "epsilon", "padding", "strides", "dilations", "count_include_pad", "low", "high", "alpha", "beta",
+    "approximate", "coordinates", "rounding", "mode", "value",
+)  # fmt: skip
+"""The attributes that mean the same in every layout."""
 
 
 def overflow(graph: Graph, fault: PairFinding, findings: Sequence[PairFinding]) -> Iterator[Remedy]:
@@ -48,11 +46,11 @@ def overflow(graph: Graph, fault: PairFinding, findings: Sequence[PairFinding]) 
     if halves and fault.own == np.inf and peak(fault) > _FP16_MAX:
         nodes = {node for finding in findings if peak(finding) > _FP16_MAX for node in finding.other_nodes}
         nodes |= {reader for node in nodes for value in node.outputs for reader in graph.consumers[value]}
-        names = [repr(graph.node_names[node]) for node in graph.nodes if node in nodes]
+        names = [graph.node_names[node] for node in graph.nodes if node in nodes]
         yield Remedy(
             "fp16 overflow",
             f"The values reach {peak(fault):.4g}, and fp16 ends at {_FP16_MAX}.",
-            f"Keep {', '.join(names[:4])}{f' and {len(names) - 4} more' * (len(names) > 4)} in fp32.",
+            f"Keep {quoted(names, most=4)} in fp32.",
             edits.in_float32(graph, nodes),
         )
 
@@ -61,7 +59,7 @@ def ranges(
     sides: Sides, graph: Graph, fault: PairFinding, findings: Sequence[PairFinding]
 ) -> Iterator[Remedy]:
     """Faults in the scale or the zero point with which the result is stored."""
-    value = narrowest(fault.pair.second)
+    value = narrowest(sides.edited_value(fault.pair))
     storage = Encoding.of(graph, value)
     old, held = storage.quantization, storage.range
     if old is None or old.axis is not None or held is None:
@@ -70,7 +68,7 @@ def ranges(
     low, high = errors.range
     needs = f"The values span {low:.4g} to {high:.4g}, and the tensor holds {held[0]:.4g} to {held[1]:.4g}."
 
-    def stored_as(quantization: Quantization, dtype: DType = storage.dtype) -> edits.Edit:
+    def stored_as(quantization: Quantization, dtype: DType = storage.dtype) -> Edit:
         return edits.with_storage(graph, value, Encoding(dtype, quantization))
 
     fitted = choose_quantization(low, high, storage.dtype)
@@ -84,7 +82,7 @@ def ranges(
         yield Remedy("clipped range", needs, f"Use {fitted}.", stored_as(fitted))
     if held[1] - held[0] > 4 * (high - low) and not shared_concatenation(sides, fault, findings):
         yield Remedy("range too wide", needs, f"Use {fitted}.", stored_as(fitted))
-    parts = (shared_concatenation(sides, fault, findings) or fault).measurement.accumulated_parts
+    parts = (shared_concatenation(sides, fault, findings) or fault).measurement.accumulated.parts
     widths = [part.range[1] - part.range[0] for part in parts if part.magnitude]
     peaks = errors.high - errors.low
     typical = float(np.median(peaks[peaks > 0])) if peaks.any() else 0
@@ -127,6 +125,39 @@ def misread_integers(graph: Graph, fault: PairFinding) -> Iterator[Remedy]:
                     )
 
 
+def settings(graph: Graph, fault: PairFinding) -> Iterator[Remedy]:
+    """Operators of one kind whose attributes differ, such as an epsilon or a padding."""
+    ours, theirs = (
+        [n for n in nodes if not changes_storage(n)] for nodes in (fault.nodes, fault.other_nodes)
+    )
+    for node, other in zip(ours, theirs, strict=False):
+        wanted, actual = core_operator(node), core_operator(other)
+        if type(wanted) is type(actual) and not isinstance(wanted, Math):
+            changes = {
+                field.name: getattr(wanted, field.name)
+                for field in fields(wanted)
+                if field.name in _SETTINGS and getattr(wanted, field.name) != getattr(actual, field.name)
+            }
+            if changes:
+                yield with_settings(graph, other, changes, "the first graph")
+
+
+def with_settings(graph: Graph, node: Node, changes: Mapping[str, Any], source: str) -> Remedy:
+    operator = core_operator(node)
+    has = ", ".join(f"{name} {_setting(getattr(operator, name))}" for name in changes)
+    wanted = ", ".join(f"{name} {_setting(value)}" for name, value in changes.items())
+    return Remedy(
+        "different settings",
+        f"{graph.describe(node)} has {has}, where {source} has {wanted}.",
+        f"Use {wanted}.",
+        edits.with_operator(graph, node, replace(operator, **changes)),
+    )
+
+
+def _setting(value: object) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
 def weights(first: Graph, graph: Graph, fault: PairFinding) -> Iterator[Remedy]:
     pairs = weight_pairs(first, graph, fault.nodes, fault.other_nodes)
     for pair in pairs:
@@ -139,17 +170,18 @@ def weights(first: Graph, graph: Graph, fault: PairFinding) -> Iterator[Remedy]:
             f"'{graph.value_names[wrong[0].operand]}' holds {wrong[0].actual[place]:.4g} at {place}, "
             f"where the first graph has {wrong[0].wanted[place]:.4g}.",
             "Take the weights from the first graph.",
-            edits.with_values(graph, {pair.operand: _restored(pair) for pair in wrong}),
+            edits.with_values(graph, {pair.operand: restored(pair.operand, pair.wanted) for pair in wrong}),
         )
 
 
-def _restored(pair: WeightPair) -> Value:
-    old = pair.operand.type.quantization
-    storage = Encoding(pair.operand.dtype, old)
-    fits = np.abs(storage.real(storage.stored(pair.wanted)) - pair.wanted).max() <= storage.step
+def restored(operand: Value, wanted: Data) -> Value:
+    """A constant of the operand's type that holds these real numbers."""
+    old = operand.type.quantization
+    storage = Encoding(operand.dtype, old)
+    fits = np.abs(storage.real(storage.stored(wanted)) - wanted).max() <= storage.step
     if old is not None and storage.dtype.bits <= 8 and not fits:
-        return quantize_constant(pair.wanted, storage.dtype, old.axis, old.block, name=pair.operand.name)
-    return constant(storage.stored(pair.wanted), pair.operand.name, old)
+        return quantize_constant(wanted, storage.dtype, old.axis, old.block, name=operand.name)
+    return constant(storage.stored(wanted), operand.name, old)
 
 
 def _weight_parameters(graph: Graph, pair: WeightPair) -> Iterator[Remedy]:
@@ -159,7 +191,7 @@ def _weight_parameters(graph: Graph, pair: WeightPair) -> Iterator[Remedy]:
     if old is None or stored.data is None or stored.shape != pair.operand.shape:
         return
 
-    def using(levels: Value, quantization: Quantization) -> edits.Edit:
+    def using(levels: Value, quantization: Quantization) -> Edit:
         assert levels.data is not None
         if pair.operand.type.quantization is not None:
             return edits.with_values(graph, {pair.operand: constant(levels.data, name, quantization)})

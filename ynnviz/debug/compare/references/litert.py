@@ -1,0 +1,83 @@
+"""A TFLite file run by LiteRT's own kernels, with every tensor kept."""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ynncore.errors import ArgumentError, UnsupportedError
+from ynncore.graph.graph import Graph
+from ynncore.graph.node import Value
+from ynncore.ir.types import Data
+from ynncore.passes.stored_weights import static_values
+from ynncore.text import quoted
+from ynnviz.debug.compare.pairs import Pair
+from ynnviz.debug.compare.references.runtimes import failures_of, optional, pairs_in_place
+from ynnviz.debug.compare.sides import Recording, Sample
+from ynnviz.formats.origin import Origin
+
+
+class LiteRtRecording(Recording):
+    """`values` has the graph's tensor for each name that is recorded."""
+
+    title = "LiteRT"
+    quantizes_its_own_way = True
+
+    def __init__(self, graph: Graph, origin: Origin, samples: Sequence[Sample]) -> None:
+        super().__init__(samples)
+        litert = optional("ai_edge_litert.interpreter", "ai-edge-litert")
+        content = origin.read()
+        with failures_of(self.title), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # It warns that keeping every tensor takes memory.
+            # A delegate would leave the tensors inside its part unwritten.
+            self._interpreter: Any = litert.Interpreter(
+                model_content=content,
+                experimental_preserve_all_tensors=True,
+                experimental_op_resolver_type=litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+            )
+            details, ends = self._interpreter.get_tensor_details(), self._interpreter.get_output_details()
+            inputs = self._interpreter.get_input_details()
+        counts = Counter(detail["name"] for detail in details)
+        self._indices = {one["name"]: one["index"] for one in details if counts[one["name"]] == 1}
+        static, names = static_values(graph), graph.lookup.file_names
+        if len(inputs) != len(graph.inputs):
+            raise UnsupportedError(
+                f"compare: the graph reads {quoted(graph.inputs)}, and LiteRT's first subgraph "
+                f"{quoted(one['name'] for one in inputs)}. Dump the tensors of a model with variables or "
+                "several signatures yourself, and give compare those."
+            )
+        self._inputs = {name: one["index"] for name, one in zip(graph.inputs, inputs, strict=True)}
+        self.values: dict[str, Value] = {
+            name: value
+            for value, name in names.items()
+            if value.producer and value not in static and name in self._indices
+        }
+        for (name, value), one in zip(graph.outputs.items(), ends, strict=False):
+            if self._indices.get(names[value]) != one["index"] or value in static or value.is_input:
+                self.values[name], self._indices[name] = value, one["index"]
+
+    def record(self, number: int) -> Mapping[str, Data]:
+        interpreter, sample = self._interpreter, self.samples[number]
+        with failures_of(self.title):
+            for name, index in self._inputs.items():
+                interpreter.resize_tensor_input(index, sample[name].shape)
+            interpreter.allocate_tensors()
+            for name, index in self._inputs.items():
+                interpreter.set_tensor(index, sample[name])
+            interpreter.invoke()
+            return {name: interpreter.get_tensor(self._indices[name]) for name in self.values}
+
+
+def against_litert(
+    graph: Graph, origin: Origin | None, samples: Sequence[Sample]
+) -> tuple[Recording, list[Pair]]:
+    if origin is None or not origin.is_tflite:
+        raise ArgumentError(
+            'compare: LiteRT runs only TFLite files, so "litert" needs a graph straight from '
+            'yv.load("model.tflite"). '
+            'Use "onnxruntime" for any other.'
+        )
+    recording = LiteRtRecording(graph, origin, samples)
+    return recording, pairs_in_place(graph, recording.values, recording[0])
