@@ -103,7 +103,7 @@ def dynamic(source, target, samples):
 def four_bits(accuracy_level, source, target, samples):
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
-    model = onnx.load(source)
+    model = onnx.version_converter.convert_version(onnx.load(source), 21)  # The first with 4-bit tensors.
     for node in [node for node in model.graph.node if node.op_type == "Gemm"]:
         as_matmul(model.graph, node)
     kinds = ("MatMul", "Gather")

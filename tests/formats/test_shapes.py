@@ -8,6 +8,7 @@ import pytest
 
 import ynnviz as yv
 from tests.formats.onnx.models import assert_matches, make_model, node, noise, onnx_runtime
+from tests.formats.tflite.writer import ModelWriter
 
 ADD = [node("Add", ["a", "b"], ["y"])]
 SQUEEZE = [node("Squeeze", ["a"], ["s"]), node("Softmax", ["s"], ["y"], axis=0)]
@@ -170,3 +171,20 @@ def test_a_new_batch_passes_a_reshape_that_was_written_for_the_old_one(batch, ta
 def test_wrong_shapes(shapes, message):
     with pytest.raises(yv.ArgumentError, match=message):
         yv.load(model_of(ADD, ["N", 4], ["N", 4]), shapes=shapes)
+
+
+def test_an_operator_that_needs_a_fixed_size_says_how_to_give_it():
+    model = make_model([node("Det", ["a"], ["y"])], {"a": ["N", "N"]})
+    with pytest.raises(yv.ShapeError, match=r"fixed size.*shapes="):
+        yv.load(model)
+    assert yv.load(model, shapes={"N": 2}).evaluate(a=[[2, 0], [0, 3]])["y"] == 6
+
+
+def test_tflite_takes_shapes_and_squeezes_a_symbol():
+    writer = ModelWriter()
+    writer.operator("SQUEEZE", [writer.input((-1, 3, 1))], [writer.output((3,))], SqueezeOptions={})
+    content = writer.bytes()
+    for shapes in (None, {"N": 1}):
+        graph = yv.load(content, shapes=shapes)
+        (y,) = graph.compile(threads=1).run({name: [[[1], [2], [3]]] for name in graph.inputs}).values()
+        assert y.tolist() == [1, 2, 3]

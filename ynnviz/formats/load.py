@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from ynncore.errors import ArgumentError, FormatError, UnsupportedError
+from ynncore.errors import ArgumentError, FormatError, ShapeError, UnsupportedError
 from ynncore.graph.graph import Graph
 from ynncore.graph.limits import within_memory
 from ynncore.ops.user.registry import Implementation, kernels_of
@@ -48,8 +48,13 @@ def load(source: Source, registry: object = None, shapes: object = None) -> Grap
     `shapes` replaces the inputs' declared shapes.
     """
     kernels, input_shapes = kernels_of(registry), InputShapes(shapes)
-    with within_memory("loading the model", FormatError):
-        graph = _import(source, kernels, input_shapes)
+    try:
+        with within_memory("loading the model", FormatError):
+            graph = _import(source, kernels, input_shapes)
+    except ShapeError as error:
+        if not input_shapes.has_symbols or "shapes=" in str(error):
+            raise
+        raise ShapeError(f"{error} To fix a symbolic size, give it to yv.load as shapes=.") from None
     input_shapes.require_all_used()
     return graph
 

@@ -59,6 +59,12 @@ class InputShapes:
     def _renamed(self, size: Dim) -> Dim:
         return self.symbols.get(size.name, size) if isinstance(size, Symbol) else size
 
+    @property
+    def has_symbols(self) -> bool:
+        """Whether any input that `of` has seen has a size that varies."""
+        shapes = (self.of(name, declared) or () for name, declared in list(self._declared.items()))
+        return any(isinstance(size, Symbol) for shape in shapes for size in shape)
+
     def require_all_used(self) -> None:
         """Call this once `of` has seen every input."""
         shapes = [shape for shape in self._declared.values() if shape]

@@ -2,28 +2,15 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from ynncore.ir.expr import Apply, Const, Dim, Expr, Monomial, NamedSize, Op, Select, Sum, Symbol
+from ynncore.ir.expr import Apply, Const, Dim, Expr, Monomial, NamedSize, Select, Sum, Symbol
+from ynncore.ir.scalars import ON_INTEGERS
 from ynncore.ir.traverse import resolve_at
 from ynncore.ir.types import INDEX, DType
 from ynncore.ordering import topological
-
-_FUNCTIONS: dict[Op, Callable[..., Any]] = {
-    Op.FLOORDIV: lambda a, b: a // b if b else 0,
-    Op.MOD: lambda a, b: a % b if b else 0,
-    Op.MIN: min,
-    Op.MAX: max,
-    Op.AND: operator.and_,
-    Op.OR: operator.or_,
-    Op.EQ: operator.eq,
-    Op.NE: operator.ne,
-    Op.LT: operator.lt,
-    Op.LE: operator.le,
-}
 
 
 def _polynomial(terms: Sequence[tuple[Monomial, int]], total: int, *values: int) -> int:
@@ -46,8 +33,8 @@ def _rule(expr: Expr) -> tuple[Callable[..., Any], Sequence[Expr]]:
             return int, (definition,)
         case Sum(terms, offset):
             return partial(_polynomial, terms, offset), expr.children
-        case Apply(op, operands) if op in _FUNCTIONS and operands[0].dtype in (INDEX, DType.BOOL):
-            return _FUNCTIONS[op], operands
+        case Apply(op, operands) if op in ON_INTEGERS and operands[0].dtype in (INDEX, DType.BOOL):
+            return ON_INTEGERS[op], operands
         case Select():
             return lambda condition, then, otherwise: then if condition else otherwise, expr.children
     symbols = [symbol for symbol in expr.free if isinstance(symbol, Symbol)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -88,6 +89,20 @@ FUNCTIONS: dict[Op, Callable[..., Any]] = {
     Op.LEADING_ZEROS: _leading_zeros,
     Op.POPCOUNT: _popcount,
 }
+
+ON_INTEGERS: dict[Op, Callable[..., Any]] = {
+    Op.FLOORDIV: lambda a, b: a // b if b else 0,
+    Op.MOD: lambda a, b: a % b if b else 0,
+    Op.MIN: min,
+    Op.MAX: max,
+    Op.AND: operator.and_,
+    Op.OR: operator.or_,
+    Op.EQ: operator.eq,
+    Op.NE: operator.ne,
+    Op.LT: operator.lt,
+    Op.LE: operator.le,
+}
+"""Those that sizes and indices use, on Python's own integers, which are many times quicker one at a time."""
 
 
 def convert(values: Data, source: DType, target: DType) -> Data:

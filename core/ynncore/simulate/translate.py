@@ -25,12 +25,6 @@ from ynncore.simulate.hazards import Site
 from ynncore.simulate.strands import Environment
 
 _INFIX = {Op.ADD, Op.SUB, Op.MUL, Op.AND, Op.OR, Op.XOR} | ir.COMPARISONS
-_ON_INDICES = {
-    Op.MIN: "{0} if {0} < {1} else {1}",
-    Op.MAX: "{0} if {0} > {1} else {1}",
-    Op.FLOORDIV: "{0} // {1} if {1} else 0",
-    Op.MOD: "{0} % {1} if {1} else 0",
-}
 
 
 def as_scalar(value: Any, dtype: DType) -> Any:
@@ -127,8 +121,8 @@ class Translation:
                 return self._assign(" + ".join(products + [f"{offset:d}"] * bool(offset)))
             case ir.Apply(op, (left, right)) if op in _INFIX:
                 return self._assign(f"{self.value(left)} {op.value} {self.value(right)}")
-            case ir.Apply(op, operands) if expr.dtype is INDEX and op in _ON_INDICES:
-                return self._assign(_ON_INDICES[op].format(*map(self.value, operands)))
+            case ir.Apply(op, operands) if expr.dtype is INDEX and op in scalars.ON_INTEGERS:
+                return self._call(scalars.ON_INTEGERS[op], *operands)
             case ir.Apply(op, operands):
                 return self._call(partial(_apply, op, operands[0].dtype, expr.dtype), *operands)
             case ir.Cast(value, dtype):

@@ -1,1 +1,6 @@
-"""ONNX import: `model` walks a file, and the converters of each family turn its nodes into operators."""
+"""From an ONNX model to a graph. The way in is `reading`.
+
+`steps` flattens the nodes, and `model` imports each in turn: by its converter in `converters` or `contrib`,
+else by the function that defines it (`definitions`), else as a stand-in that cannot run (`unknown`).
+A converter sees its node through `call`.
+"""
