@@ -15,6 +15,7 @@ from ynncore.graph.feeds import as_inputs, by_own_names, check_input_names, inpu
 from ynncore.ir.types import Data
 from ynncore.runtime.binding import Binding, Shape, output_shapes
 from ynncore.runtime.executable import Executable, input_symbols
+from ynncore.runtime.first_run import AwaitingSizes
 from ynncore.runtime.memory.arena import in_a_row
 from ynncore.runtime.memory.plan import MemoryPlan
 from ynncore.runtime.memory.workspace import Workspace
@@ -22,6 +23,7 @@ from ynncore.runtime.native import tables as t
 from ynncore.runtime.profiling.measure import MAX_RUNS, measure
 from ynncore.runtime.profiling.times import Profile
 from ynncore.runtime.runner import PreparedCall, Runner
+from ynncore.schedule.schedule import Schedule
 from ynncore.target.cpu import usable_cores
 
 _CONTIGUOUS_AND_ALIGNED = 0x101
@@ -49,20 +51,28 @@ class _Reshaped:
 
 
 class Runtime:
-    """An executable with a thread count and a workspace. Any thread may call it, and calls take turns."""
+    """An executable with a thread count and a workspace. Any thread may call it, and calls take turns.
+
+    Code that is awaiting its sizes is compiled once, by the first call that gives the inputs' shapes.
+    """
 
     def __init__(
-        self, executable: Executable, threads: int | None = None, workspace: Workspace | None = None
+        self, code: Executable | AwaitingSizes, threads: int | None = None, workspace: Workspace | None = None
     ) -> None:
-        self.executable, self.schedule, self.graph = executable, executable.schedule, executable.graph
-        self.threads = thread_count(threads)
-        self._shared = workspace
+        self.graph, self.threads = code.graph, thread_count(threads)
+        self._code, self._shared = code, workspace
         self.workspace = Workspace() if workspace is None else workspace
         self.binding: Binding | None = None
         require_bound(self.graph, input_symbols(self.graph))
-        self._runner = Runner(executable, self.threads, self.workspace)
         self._current: _Reshaped | None = None
-        self._input_types = [(name, array.dtype.numpy) for name, array in executable.inputs.items()]
+        self._input_types = [(name, value.dtype.numpy) for name, value in self.graph.inputs.items()]
+        if isinstance(code, Executable):
+            self._adopt(code)
+        if not input_symbols(self.graph):
+            self.reshape({})
+
+    def _adopt(self, executable: Executable) -> None:
+        self._runner = Runner(executable, self.threads, self.workspace)
         self._is_segmented = len(executable.segments) > 1
         # A graph of one segment is run directly, with the arrays of its inputs and then of its outputs.
         own = {
@@ -70,8 +80,28 @@ class Runtime:
         }
         self._slots = [own[array] for array in executable.segments[0].external]
         self._output_slots = [(name, own.get(array, 0)) for name, array in executable.outputs.items()]
-        if all(isinstance(size, int) for array in executable.inputs.values() for size in array.shape):
-            self.reshape({})
+        self._code = executable
+
+    def _compiled_for(self, sizes: Mapping[str, int]) -> Executable:
+        with self.workspace.turn:
+            if isinstance(code := self._code, AwaitingSizes):
+                self._adopt(code := code.compiled_for(sizes))
+            return code
+
+    @property
+    def is_compiled(self) -> bool:
+        return isinstance(self._code, Executable)
+
+    @property
+    def executable(self) -> Executable:
+        """Asked for before any run, it is compiled for guessed sizes."""
+        return self._code if isinstance(self._code, Executable) else self._compiled_for({})
+
+    @property
+    def schedule(self) -> Schedule:
+        """The one that runs or, before the sizes are known, the one for guessed sizes."""
+        code = self._code
+        return code.schedule if isinstance(code, Executable) else code.provisional_schedule()
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -82,12 +112,11 @@ class Runtime:
     def memory_plan(self) -> MemoryPlan:
         """The arena at the present sizes. Segments take turns in it."""
         with self.workspace.turn:
-            plans = self._runner.plans
             if self._current is None:
                 raise ArgumentError(
                     "the memory plan depends on the input sizes. Call run, setup or reshape first."
                 )
-            sizes = self._current.last_sizes
+            plans, sizes = self._runner.plans, self._current.last_sizes
             if not all(name in sizes for each in plans for name in each.segment.symbols):
                 raise ArgumentError(
                     "the memory plan depends on sizes that come from the data. Call run first."
@@ -96,7 +125,7 @@ class Runtime:
 
     def memory_for(self, sizes: Mapping[str, int]) -> MemoryPlan:
         """The plan at these values of the symbols, with nothing allocated or rebound."""
-        executable, plans = self.executable, []
+        executable, plans = self._compiled_for(sizes), []
         known = {**self.schedule.program.sizes, **self.sizes, **sizes}
         for template in executable.templates:
             values = executable.checked_values(template.segment, known, self.threads)
@@ -105,7 +134,7 @@ class Runtime:
 
     def with_threads(self, threads: int | None) -> Runtime:
         """Another runtime on the same code and weights, with nothing bound."""
-        return Runtime(self.executable, threads, self._shared)
+        return Runtime(self._code, threads, self._shared)
 
     def reshape(self, shapes: Mapping[str, Any]) -> dict[str, Shape]:
         """Plan for these input shapes, and give the outputs' shapes. Inputs left out keep theirs."""
@@ -120,14 +149,15 @@ class Runtime:
         """Every input's shape: the one given, or else its present one."""
         given = by_own_names(self.graph, given)
         check_input_names(self.graph, given, complete=False)
-        inputs = self.executable.inputs
-        present = self._current.shapes if self._current else [array.shape for array in inputs.values()]
+        inputs = self.graph.inputs
+        present = self._current.shapes if self._current else [value.shape for value in inputs.values()]
         return {name: _shape(name, given.get(name, old)) for name, old in zip(inputs, present, strict=True)}
 
     def _at(self, shapes: list[tuple[int, ...]]) -> _Reshaped:
         if self._current is not None and self._current.shapes == shapes:
             return self._current
-        sizes = input_sizes(self.graph, dict(zip(self.executable.inputs, shapes, strict=True)))
+        sizes = input_sizes(self.graph, dict(zip(self.graph.inputs, shapes, strict=True)))
+        self._compiled_for(sizes)
         return _Reshaped(shapes, sizes, self._runner.plans[0].at(sizes), sizes)
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Data]:
@@ -203,7 +233,7 @@ class Runtime:
             return measure(binding, self.threads, count)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Runtime, (self.executable, self.threads, self._shared)
+        return Runtime, (self._code, self.threads, self._shared)
 
 
 def _shape(name: str, given: Any) -> tuple[int, ...]:

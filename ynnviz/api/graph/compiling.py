@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ynncore.errors import ArgumentError
 from ynncore.graph import graph as engine
+from ynncore.graph.sizes import checked_sizes
 from ynnviz.api.common.base import GraphBase
 
 if TYPE_CHECKING:
     from ynncore.ops.user.registry import Registry
     from ynncore.runtime import runtime as running
+    from ynncore.runtime.executable import Executable
+    from ynncore.runtime.first_run import AwaitingSizes
     from ynncore.schedule import schedule as scheduling
     from ynnviz.api.results.runtime import Runtime, Workspace
     from ynnviz.api.results.schedule import Schedule
@@ -35,35 +38,30 @@ class Compiling(GraphBase):
         own, and `schedule` replaces the automatic schedule. `sparse=True` skips zero weights where that
         pays, which by default happens only for filters that the file stores as sparse. Runtimes that are
         given one `workspace` share its memory. A `registry` swaps in other implementations of operators.
-        `sizes`, such as `{"T": 16000}`, says what to plan symbolic sizes for. Any others run too.
+        `sizes`, such as `{"T": 16000}`, says what to plan symbolic sizes for. Without it or an example,
+        the first run makes the code, for its own sizes. Any other sizes run too, with no recompile.
 
         >>> x = yv.input("x", ("N", 2))
         >>> yv.Graph(y=x.sum(1)).compile(threads=1).run(x=[[1, 2], [3, 4]])
         {'y': array([3., 7.], dtype=float32)}
         """
         from ynncore.runtime import runtime
-        from ynncore.runtime.executable import Executable
-        from ynncore.runtime.native.driver_build import building_meanwhile
         from ynnviz.api.results.runtime import Runtime, Workspace
         from ynnviz.api.results.variants import VariantRuntimes
-        from ynnviz.views.progress import compile_progress
 
         count = runtime.thread_count(threads)
         if workspace is not None and not isinstance(workspace, Workspace):
             raise ArgumentError(f"workspace must be a yv.Workspace(), not {type(workspace).__name__}.")
-        with compile_progress() as progress, building_meanwhile() as wait_for_driver:
-            if schedule is None:
-                chosen = _automatic(self.engine, fuse, sparse, registry, sizes)
-            else:
-                has_options = not fuse or any(option is not None for option in (sparse, registry, sizes))
-                chosen = _given(self.engine, schedule, has_options)
-            executable = Executable(chosen, progress)
-            wait_for_driver(lambda: progress(len(executable.steps), len(executable.steps) + 1))
+        if schedule is None:
+            code = _automatic(self.engine, fuse, sparse, registry, sizes)
+        else:
+            has_options = not fuse or any(option is not None for option in (sparse, registry, sizes))
+            code = _executable(partial(_given, self.engine, schedule, has_options))
         variants = None
         if schedule is None and self.engine.variants is not None:
             options = {"threads": count, "fuse": fuse, "sparse": sparse, "workspace": workspace}
             variants = VariantRuntimes(self.engine, partial(_compiled, **options, registry=registry))
-        return Runtime(runtime.Runtime(executable, count, workspace), variants)
+        return Runtime(runtime.Runtime(code, count, workspace), variants)
 
 
 def _compiled(graph: engine.Graph, sizes: Mapping[str, int], **options: Any) -> running.Runtime:
@@ -76,15 +74,39 @@ def _automatic(
     sparse: bool | None,
     registry: Registry | None,
     sizes: Mapping[str, int] | None,
-) -> scheduling.Schedule:
+) -> Executable | AwaitingSizes:
     from ynncore.ops.user.registry import kernels_of
     from ynncore.passes.kernels import swap_kernels
     from ynncore.runtime.executable import require_runnable
-    from ynncore.schedule.schedule import make_schedule
+    from ynncore.runtime.first_run import AwaitingSizes, has_unknown_sizes
 
     graph = swap_kernels(graph, kernels_of(registry))
     require_runnable(graph)
+    given = {} if sizes is None else checked_sizes(graph, sizes)
+    schedule_for = partial(_scheduled, graph, fuse, sparse)
+    if has_unknown_sizes(graph, given):
+        return AwaitingSizes(graph, given, schedule_for, _executable)
+    return _executable(partial(schedule_for, given))
+
+
+def _scheduled(
+    graph: engine.Graph, fuse: bool, sparse: bool | None, sizes: Mapping[str, int]
+) -> scheduling.Schedule:
+    from ynncore.schedule.schedule import make_schedule
+
     return make_schedule(graph, fuse, sparse, sizes=sizes)
+
+
+def _executable(make_schedule: Callable[[], scheduling.Schedule]) -> Executable:
+    """The driver is built, if no cache has it, while the schedule is chosen and compiled."""
+    from ynncore.runtime.executable import Executable
+    from ynncore.runtime.native.driver_build import building_meanwhile
+    from ynnviz.views.progress import compile_progress
+
+    with compile_progress() as progress, building_meanwhile() as wait_for_driver:
+        executable = Executable(make_schedule(), progress)
+        wait_for_driver(lambda: progress(len(executable.steps), len(executable.steps) + 1))
+    return executable
 
 
 def _given(graph: engine.Graph, schedule: object, has_options: bool) -> scheduling.Schedule:
