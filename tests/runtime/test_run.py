@@ -16,6 +16,7 @@ from ynncore.ir.traverse import resolve
 def test_sizes_change_with_no_new_kernel():
     graph = residual()
     runtime = graph.compile(threads=2)
+    runtime.reshape(x=(1, 9, 7, 5))
     before = dict(cache.counts)
     for shape in [(1, 9, 7), (3, 1, 1), (0, 4, 4), (2, 33, 17), (1, 9, 7)]:
         x = noise(*shape, 5)

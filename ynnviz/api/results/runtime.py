@@ -32,7 +32,7 @@ class Runtime:
     """A compiled graph, from `Graph.compile`. Any thread may call it, and calls take turns.
 
     >>> x = yv.input("x", ("N", 4))
-    >>> yv.Graph(y=x * 2).compile(threads=1)
+    >>> yv.Graph(y=x * 2).compile(threads=1, sizes={"N": 8})
     <Runtime: 1 kernel on 1 thread, x f32[N,4] -> y f32[N,4]>
     """
 
@@ -207,6 +207,10 @@ class Runtime:
 
     def __repr__(self) -> str:
         inputs, outputs = ends_of(self.engine.graph)
-        work = f"{plural(len(self.engine.executable.steps), 'kernel')} on {plural(self.threads, 'thread')}"
+        is_compiled = self.engine.is_compiled
+        code = (
+            plural(len(self.engine.executable.steps), "kernel") if is_compiled else "awaiting its first sizes"
+        )
+        work = f"{code} on {plural(self.threads, 'thread')}"
         sizes = "".join(f", {name} = {value}" for name, value in self.sizes.items())
         return f"<Runtime: {work}, {inputs} -> {outputs}{sizes}>"
