@@ -77,7 +77,7 @@ def _write(stage: Write, contents: Mapping[Array, Data], sizes: Mapping[str, int
         part = Stage(stage.name, expr.dtype, tuple(axis.size for axis in stage.over), stage.over, expr)
         return evaluate_stage(part, contents, sizes).ravel()
 
-    result = np.array(contents[stage.base], order="C")
+    result: Data = np.array(contents[stage.base], order="C")
     places, values = tuple(map(at_each_point, stage.places)), at_each_point(stage.value)
     if stage.op is None:
         result[places] = values

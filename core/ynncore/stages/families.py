@@ -11,6 +11,7 @@ from ynncore.ir.expr import Apply, Guard, Op, Previous, Read, Reduce
 from ynncore.ir.opaque import Opaque
 from ynncore.ir.stage import Stage
 from ynncore.ir.traverse import walk
+from ynncore.ir.write import Write
 from ynncore.stages.node_work import node_stages
 
 WEIGHTED_SUM, REDUCTION, MOVEMENT = "weighted sum", "reduction", "data movement"
@@ -38,6 +39,8 @@ def heaviest(families: Iterable[str]) -> str:
 def stage_family(stage: Stage) -> str:
     if isinstance(stage, Opaque):
         return "Python function"
+    if isinstance(stage, Write):
+        return MOVEMENT if stage.op is None else REDUCTION
     body = stage.body
     parts = list(walk(body))
     if any(isinstance(part, Reduce | Previous) for part in parts):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from typing import Any
 
 from ynncore.errors import UnsupportedError
 from ynncore.ir import algebra, build
@@ -53,7 +54,7 @@ def _write(stage: Write, wires: Mapping[Array, Wire]) -> Wire:
     )
     if stage.dtype is DType.BOOL:
         base, values = cast(base, DType.U8), cast(values, DType.U8)
-    reduction = {} if stage.op is None else {"reduction": stage.op.name.lower()}
+    reduction: dict[str, Any] = {} if stage.op is None else {"reduction": stage.op.name.lower()}
     flat = apply("ScatterElements", base, places, values, shape=base.shape, **reduction)
     return shapes.reshape(cast(flat, stage.dtype), stage.shape)
 

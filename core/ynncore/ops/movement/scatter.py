@@ -130,8 +130,8 @@ class ScatterNd(Primitive):
 
         def route(*at: Expr) -> tuple[Sequence[Dim], Sequence[Dim]]:
             entry = unflat_index(at[0], batch)
-            chosen = [index_from_data(indices[(*entry, k)], x.shape[k]) for k in range(depth)] or [0]
-            return (*chosen, *at[leading:]), (*entry, *at[leading:])
+            chosen = [index_from_data(indices[(*entry, k)], x.shape[k]) for k in range(depth)]
+            return (*(chosen or [build.const(0)]), *at[leading:]), (*entry, *at[leading:])
 
         extents = (build.product(batch), *(1,) * (leading - 1), *inner)
         y = _scattered("scatter_nd", target, updates, extents, route, 0, self.reduction)

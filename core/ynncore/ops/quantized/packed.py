@@ -49,7 +49,7 @@ class _Fields:
         """One of the integers of `bits` from `offset`. Each `run` of bytes gives its lowest bits first."""
         per_byte = 8 // bits
         byte = self.byte(offset + number // (run * per_byte) * run + number % run)
-        return (byte >> build.cast(number // run % per_byte * bits, I32)) & (2**bits - 1)
+        return (byte >> build.cast(number // run % per_byte * bits, I32)) & ((1 << bits) - 1)
 
 
 def _real(level: Expr) -> Expr:

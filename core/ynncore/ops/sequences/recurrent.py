@@ -77,7 +77,7 @@ class Recurrent(Primitive):
 
     @abstractmethod
     def cell(self, step: CellStep) -> Sequence[Expr]:
-        """The next value of each slot."""
+        """The next value of each slot, of which there are one or two."""
 
     def input_bias(self, layer: LayerOperands, direction: Expr, row: Expr) -> Expr:
         return layer.bias(direction, row) + layer.bias(direction, self.gates * layer.hidden + row)
@@ -106,7 +106,7 @@ class Recurrent(Primitive):
             if "lengths" in self.given:
                 is_running = step.number < layer.length(entry)
                 values = [build.select(is_running, new, step.before(i)) for i, new in enumerate(values)]
-            return values[0] if len(values) == 1 else build.select(build.equal(slot, 0), *values[:2])
+            return build.select(build.equal(slot, 0), values[0], values[-1])
 
         shape = (self.directions, layer.steps * self.passes, layer.batch, len(self.slots), layer.hidden)
         return compute("states", shape, element, axis_names=("d", "t", "n", "state", "h"))

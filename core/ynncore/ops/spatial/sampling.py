@@ -170,10 +170,10 @@ class DeformedWindows(Primitive):
             for pair in zip(array.shape, wanted, strict=True):
                 same_size(pair, message)
         tables = [self._taps_along(axis, x.shape[2 + axis], offsets) for axis in range(count)]
-        depth = build.dim(x.shape[1] // self.groups)
+        per_group = build.dim(x.shape[1] // self.groups)
 
         def element(entry: Expr, channel: Expr, *rest: Expr) -> Expr:
-            group, cell, at = channel // depth, flat_index(rest[:count], self.window), rest[count:]
+            group, cell, at = channel // per_group, flat_index(rest[:count], self.window), rest[count:]
             value = _interpolated(x, (entry, channel), tables, (entry, group, *rest))
             return value * masks[0][(entry, group * cells + cell, *at)] if masks else value
 

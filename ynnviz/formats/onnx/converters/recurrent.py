@@ -58,7 +58,9 @@ def _activations(call: NodeArguments, kind: type[Recurrent], directions: int) ->
 
 def activation_attributes(functions: Sequence[Elementwise]) -> dict[str, list[Any]]:
     """The attributes that name these activations, for saving a layer."""
-    names, alphas, betas = [], [], []
+    names: list[str] = []
+    alphas: list[float] = []
+    betas: list[float] = []
     for function in functions:
         is_affine = isinstance(function, activations.Polynomial)
         own = astuple(function)[0][::-1] if is_affine else astuple(function)
