@@ -63,3 +63,15 @@ def test_what_is_newer_than_the_installed_onnx_names_the_version(model, monkeypa
     monkeypatch.setattr(onnx.defs, "onnx_opset_version", lambda: 24)
     with pytest.raises(yv.UnsupportedError, match=r"pip install --upgrade 'onnx>=1\.22'"):
         yv.load(model).evaluate(x=X)
+
+
+def test_a_tensor_built_on_a_guessed_shape_is_blocked_too():
+    nodes = [
+        node("Constant", [], ["k"], value_float=2.0),
+        node("Mystery", ["x"], ["y"], domain="my"),
+        node("Shape", ["y"], ["sizes"]),
+        node("Expand", ["k", "sizes"], ["filled"]),
+    ]
+    graph = yv.load(make_model(nodes, {"x": ["N", 8]}, ["y", "filled"]))
+    with pytest.raises(yv.UnsupportedError, match=r"(?s)1 node.*Mystery"):
+        graph.fetch("filled").evaluate(x=X)

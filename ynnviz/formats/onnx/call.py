@@ -7,25 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
-import numpy as np
 from onnx import AttributeProto, GraphProto, helper
 
 from ynncore.errors import FormatError, UnsupportedError
 from ynncore.graph.node import Node, Value
 from ynncore.graph.operator import Operator
-from ynncore.ir import build
-from ynncore.ir.expr import Dim, Expr
-from ynncore.ir.traverse import resolve
-from ynncore.ir.types import Data
-from ynncore.ops.dynamic.reading import FARTHEST
 from ynncore.ops.dynamic.sizes import DataSizes
-from ynnviz.formats.onnx.folding import Folder, as_size
+from ynnviz.formats.converter import Arguments
+from ynnviz.formats.onnx.folding import Folder
 from ynnviz.formats.onnx.schemas import schema_of, unsupported
 from ynnviz.formats.onnx.sequences import Sequences
 from ynnviz.formats.onnx.steps import FlatNode
 from ynnviz.formats.onnx.tensors import read_tensor
-
-MOST_COMPUTED_SIZES = 256
 
 
 class ImportScope(Protocol):
@@ -50,19 +43,19 @@ class ImportScope(Protocol):
     def declared_rank(self, name: str) -> int | None: ...
 
 
-class NodeArguments:
+class NodeArguments(Arguments[str]):
     """One node's operands and attributes. Both go by their names in the ONNX specification.
 
     `sizes`, `integers` and `numbers` look among both, since opsets move arguments from one to the other.
     """
 
     def __init__(self, step: FlatNode, operands: Sequence[Value | None], scope: ImportScope) -> None:
+        super().__init__(scope.folder, scope.data_sizes)
         self.kind, self.opset, self.output_count = step.kind, step.opset, len(step.outputs)
         self.inputs = [value for value in operands if value is not None]
-        self.name, self.input_shapes = step.name or None, scope.folder.input_shapes
-        self.sequences, self.data_sizes = scope.sequences, scope.data_sizes
+        self.name, self.sequences = step.name or None, scope.sequences
         self.visible, self.declared_rank = scope.visible, scope.declared_rank
-        self._step, self._scope, self._folder, self._model_path = step, scope, scope.folder, scope.path
+        self._step, self._scope, self._model_path = step, scope, scope.path
         self._listed = operands
         self._schema = schema_of(step)
         self._schema.check(step)
@@ -145,73 +138,12 @@ class NodeArguments:
             raise UnsupportedError(f"{name} '{value}' is not one of: {', '.join(options)}.")
         return value
 
-    def contents(self, value: Value) -> Data | None:
-        """An operand's numbers, if they are known before the run."""
-        if 0 in value.shape and all(isinstance(size, int) for size in value.shape):
-            return np.empty([resolve(size, {}) for size in value.shape], value.dtype.numpy)
-        return self._folder.contents(value)
-
-    def is_constant(self, name: str) -> bool:
-        """Whether `numbers` can give the argument."""
-        return (value := self.operand(name)) is None or self.contents(value) is not None
-
-    def is_size(self, name: str) -> bool:
-        """Whether the argument follows from constants and the inputs' shapes."""
-        value = self.operand(name)
-        return value is None or self.is_constant(name) or self._folder.elements(value) is not None
-
-    def known(self, value: Value) -> Value:
-        """A value that a converter has made, with its shape arithmetic followed."""
-        assert value.producer is not None
-        return self._folder.fold(value.producer)[0]
-
-    def formulas(self, value: Value) -> list[Expr]:
-        """A small tensor's elements, for `data_sizes.bind`. Integers and truth values are indices."""
-        if not value.dtype.is_float and (data := self.contents(value)) is not None:
-            return [build.const(max(-FARTHEST, min(int(number), FARTHEST))) for number in data.flat]
-        if isinstance(count := build.product(value.shape), int) and count > MOST_COMPUTED_SIZES:
-            raise UnsupportedError(
-                f"it takes sizes from {value}, and the limit is {MOST_COMPUTED_SIZES} of them."
-            )
-        elements = self._folder.formulas(value, self.data_sizes).flat
-        if value.dtype.is_float:
-            return [build.cast(element, value.dtype.arithmetic) for element in elements]
-        return [build.const(as_size(element)) for element in elements]
-
-    def scalar(self, value: Value) -> Any:
-        """An operand's only number, if it is known before the run."""
-        data = self.contents(value) if set(value.shape) <= {1} else None
-        return None if data is None else data.astype(value.dtype.arithmetic.numpy).item()
-
-    def numbers(self, name: str) -> tuple[Any, ...]:
-        """An argument that must be constant. It is empty if omitted."""
-        if (value := self.operand(name)) is None:
-            given = self.attribute(name, ())
-            return given if isinstance(given, tuple) else (given,)
-        if (data := self.contents(value)) is None:
-            raise UnsupportedError(f"'{name}' must be a constant, but it is only known at run time.")
-        return tuple(data.astype(value.dtype.arithmetic.numpy).ravel().tolist())
-
-    def integers(self, name: str) -> tuple[int, ...]:
-        return tuple(map(int, self.numbers(name)))
-
-    def sizes(self, name: str) -> tuple[Dim, ...]:
-        """An argument that may follow from the inputs' shapes, or from data. Then none may be negative."""
-        value = self.operand(name)
-        if value is None or self.contents(value) is not None:
-            return self.integers(name)
-        if not self.is_size(name):
-            return self.data_sizes.bind("size", map(as_size, self.formulas(value)))
-        return tuple(map(as_size, self.elements(name)))
-
-    def elements(self, name: str) -> list[Expr]:
-        """An operand that follows from constants and the inputs' shapes, as expressions."""
-        value = self._operands[name]
-        if value is None or (elements := self._folder.elements(value)) is None:
-            raise UnsupportedError(
-                f"'{name}' depends on the data, but sizes must follow from constants and input shapes."
-            )
-        return list(elements.flat)
+    def argument(self, key: str) -> Value | tuple[Any, ...]:
+        """It is empty if omitted."""
+        if (value := self.operand(key)) is not None:
+            return value
+        given = self.attribute(key, ())
+        return given if isinstance(given, tuple) else (given,)
 
 
 Converter: TypeAlias = Callable[[NodeArguments], Value | Sequence[Value]]

@@ -45,6 +45,8 @@ from ynnviz.formats.onnx.tensors import element_type, read_tensor
 from ynnviz.formats.onnx.unknown import guess_output_types, input_shapes, stand_in, supplied
 from ynnviz.formats.shapes import InputShapes
 
+_READS_ONLY_A_TYPE = ("Shape", "Size", "CastLike", "EyeLike", "RandomNormalLike", "RandomUniformLike")
+
 
 def import_onnx(
     model: ModelProto,
@@ -61,10 +63,13 @@ def import_onnx(
         raise FormatError("the model has no graph, or its graph has no outputs.")
     shapes, constants = shapes or InputShapes(), {} if constants is None else constants
     importer = _OnnxImporter(model, path, kernels or {}, trust_guesses=True)
-    graph = importer.graph(shapes, constants)
-    if importer.stand_ins.issubset(graph.nodes):
+    known = dict(constants)
+    graph = importer.graph(shapes, known)
+    runnable = (value.name for value in graph.values if value.producer not in graph.blocked)
+    if importer.stand_ins.issubset(graph.nodes) and importer.guessed.isdisjoint(runnable):
+        constants.update(known)
         return graph
-    # Only the type of some node that cannot run was used, so the graph would run on a guess.
+    # Only the type of some node that cannot run was used, so part of the graph would run on a guess.
     return _OnnxImporter(model, path, kernels or {}, trust_guesses=False).graph(shapes, constants)
 
 
@@ -158,7 +163,7 @@ class _OnnxImporter:
             if not guessed:
                 raise
             return self._unknown(step, f"it follows a node that cannot run, and {error}", rests_on_guess=True)
-        if guessed and not self.trust_guesses and step.kind in ("Shape", "Size", "CastLike"):
+        if guessed and not self.trust_guesses and step.kind in _READS_ONLY_A_TYPE:
             return self._unknown(step, "it needs the type of a node that cannot run.", rests_on_guess=True)
         try:
             return self._convert(step)

@@ -34,14 +34,6 @@ _CODE_BOOKS = {0: np.concatenate([_FP4, -_FP4]), 1: np.array(_NF4)}
 """What each four bits stand for in the two formats of bitsandbytes."""
 
 
-def _stored(call: NodeArguments, name: str) -> Data:
-    """An operand that must be constant. Integers of under 8 bits are widened."""
-    value = call.required(name)
-    if (data := call.contents(value)) is None:
-        raise UnsupportedError(f"'{name}' must be a constant, but it is only known at run time.")
-    return data.astype(value.dtype.arithmetic.numpy, copy=False)
-
-
 def _bits(call: NodeArguments) -> int:
     if (bits := call.attribute("bits")) not in _SIGNED:
         raise UnsupportedError(f"weights of {bits} bits are not supported, only those of 2, 4 and 8.")
@@ -91,16 +83,16 @@ def matmul_n_bits(call: NodeArguments) -> Value:
     if call.attribute("weight_prepacked"):
         raise UnsupportedError("its weights are packed for a GPU. Quantize the model for the CPU.")
     count, name = ceil_div(depth, block), call.required("B").name
-    levels = _unpacked(_stored(call, "B").reshape(columns, count * block * bits // 8), bits)[:, :depth]
+    levels = _unpacked(call.array("B").reshape(columns, count * block * bits // 8), bits)[:, :depth]
     scales, zeros = (
-        _stored(call, "scales").reshape(columns, count),
+        call.array("scales").reshape(columns, count),
         np.full((columns, count), 1 << (bits - 1)),
     )
     if call.operand("zero_points") is not None:
-        zeros = _stored(call, "zero_points").reshape(columns, -1)
+        zeros = call.array("zero_points").reshape(columns, -1)
         zeros = _unpacked(zeros, bits)[:, :count] if zeros.dtype == np.uint8 else zeros
     groups = np.arange(depth) // block
-    is_reordered = call.operand("g_idx") is not None and not np.array_equal(_stored(call, "g_idx"), groups)
+    is_reordered = call.operand("g_idx") is not None and not np.array_equal(call.array("g_idx"), groups)
     if is_reordered or zeros.dtype.kind == "f":
         # No quantized type has such blocks or zero points, so the weights are worked out as floats.
         chosen = call.required("g_idx") if is_reordered else constant(groups)
@@ -135,12 +127,12 @@ def gather_blocks(call: NodeArguments) -> Value:
             return _unpacked(numbers, bits)
         return (numbers + middle).astype(np.uint8) if table.dtype.is_signed else numbers
 
-    factors = _stored(call, "scales")
+    factors = call.array("scales")
     if call.operand("zero_points") is None:
         zeros = np.full(factors.shape, middle if is_packed or table.dtype.is_signed else 0)
     else:
-        zeros = unsigned(_stored(call, "zero_points"))[..., : factors.shape[-1]]
-    weights = _weights(table.name, unsigned(_stored(call, "data")), factors, zeros, bits, axis, block)
+        zeros = unsigned(call.array("zero_points"))[..., : factors.shape[-1]]
+    weights = _weights(table.name, unsigned(call.array("data")), factors, zeros, bits, axis, block)
     return converted(Quantized(Gather(call.attribute("gather_axis")))(weights, indices), scales.dtype)
 
 
@@ -160,7 +152,7 @@ def matmul_code_book(call: NodeArguments) -> Value:
     depth, columns, block, kind = map(call.attribute, ("K", "N", "block_size", "quant_type"))
     require(kind in _CODE_BOOKS and block > 0, f"quant_type {kind} or block_size {block} is out of range.")
     x, _, peaks = call.inputs
-    codes = _unpacked(_stored(call, "B").reshape(-1, 1), 4)[:, ::-1].ravel()
+    codes = _unpacked(call.array("B").reshape(-1, 1), 4)[:, ::-1].ravel()
     blocks = np.pad(codes, (0, -codes.size % block)).reshape(-1, block)
     units = Gather()(constant(_CODE_BOOKS[kind].astype(x.dtype.numpy)), constant(blocks))
     flat = Reshape((-1,))(Math(Op.MUL)(units, Reshape((-1, 1))(peaks)))

@@ -16,6 +16,7 @@ from ynncore.ops.pointwise.elementwise import Math
 from ynncore.ops.products.linear import Matmul
 from ynncore.ops.quantized.dynamic import DequantizeLinear, DynamicQuantizeLinear, QuantizeLinear
 from ynncore.ops.quantized.products import IntegerProduct, ScaledProduct
+from ynncore.ops.quantized.rounding import Saturate
 from ynnviz.formats.onnx.call import NodeArguments, outputs
 from ynnviz.formats.onnx.contrib.fused import plus
 from ynnviz.formats.onnx.contrib.table import WINDOW, contributed
@@ -46,11 +47,25 @@ def unary(call: NodeArguments) -> Value:
     return _levels(call, move_axis(y, 1, -1) if is_last else y, call.x)
 
 
-@contributed("QLinearAdd", _BINARY)
 @contributed("QLinearMul", _BINARY)
-def binary(call: NodeArguments) -> Value:
-    operator = Math(Op.ADD if call.kind == "QLinearAdd" else Op.MUL)
-    return _levels(call, operator(_real(call, "x"), _real(call, "w")), call.x)
+def product(call: NodeArguments) -> Value:
+    return _levels(call, Math(Op.MUL)(_real(call, "x"), _real(call, "w")), call.x)
+
+
+@contributed("QLinearAdd", _BINARY)
+def total(call: NodeArguments) -> Value:
+    """Adding a constant can put a whole tensor on ties, so this rounds as ONNX Runtime does: last of all."""
+
+    def number(name: str) -> Value:
+        given = call.operand(name)
+        return scalar(0, DType.F32) if given is None else converted(Reshape(())(given), DType.F32)
+
+    add, multiply = Math(Op.ADD), Math(Op.MUL)
+    ratios = {name: Math(Op.DIV)(number(f"{name}_scale"), number("y_scale")) for name in "wx"}
+    y = Math(Op.SUB)(number("y_zero"), add(*(multiply(ratios[n], number(f"{n}_zero")) for n in ratios)))
+    for name, ratio in ratios.items():
+        y = add(multiply(converted(call.required(name), DType.F32), ratio), y)
+    return Saturate(call.x.dtype)(y)
 
 
 @contributed("QLinearWhere", "condition x x_scale x_zero w w_scale w_zero y_scale y_zero")
