@@ -4,6 +4,7 @@
 PyTorch's results, and `exported(folder, name)` reads them back without importing torch.
 """
 
+import inspect
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -70,9 +71,12 @@ def tokens(*shape, vocabulary=1000):
 
 
 def settled(module, *example, **named):
-    """Random weights give dead activations until the batch norms have seen a batch."""
+    """Random weights give dead activations while gains start at zero, and until batch norms see a batch."""
     import torch
 
+    for parameter in module.parameters():
+        if parameter.detach().abs().max() < 1e-4:
+            torch.nn.init.normal_(parameter, std=0.1)
     norms = [part for part in module.modules() if isinstance(part, torch.nn.modules.batchnorm._BatchNorm)]
     module.eval()
     for norm in norms:
@@ -90,9 +94,10 @@ def vision(name, side=224, free_batch=False, **options):
 
     torch.manual_seed(0)
     module = settled(torchvision.models.get_model(name, weights=None, **options), noise(4, 3, side, side))
-    case = Case(name, module, {"x": noise(1, 3, side, side)})
+    (x,) = inspect.signature(module.forward).parameters
+    case = Case(name, module, {x: noise(1, 3, side, side)})
     if free_batch:
-        case.shapes, case.second = {"x": ("N", 3, side, side)}, {"x": noise(3, 3, side, side)}
+        case.shapes, case.second = {x: ("N", 3, side, side)}, {x: noise(3, 3, side, side)}
     return case
 
 

@@ -175,13 +175,16 @@ class Graph:
         if not unknown:
             return
         causes = [node for node, operator in unknown.items() if not operator.rests_on_guess] or list(unknown)
-        groups: dict[tuple[str, str], list[str]] = {}
+        groups: dict[tuple[str, str], list[Node]] = {}
         for node in causes:
-            groups.setdefault((unknown[node].kind, unknown[node].reason), []).append(self.node_names[node])
+            groups.setdefault((unknown[node].kind, unknown[node].reason), []).append(node)
         lines = []
-        for (kind, reason), names in groups.items():
+        for (kind, reason), group in groups.items():
+            names = [self.node_names[node] for node in group]
             count = f" ({len(names)} nodes)" if len(names) > 1 else ""
             lines.append(f"{kind} {quoted(names, most=3)}{count}: {reason}")
+            if line := group[0].source.line:
+                lines.append(f"  at {line}")
         raise UnsupportedError(
             listing(f"{len(causes)} node(s) cannot run:", lines)
             + "\nTensors that do not depend on them can be had from fetch or inspect. "

@@ -189,3 +189,24 @@ def test_failures_name_the_users_line():
 def test_mistakes_are_refused_before_the_export(example, options, text):
     with pytest.raises(yv.ArgumentError, match=text):
         yv.load(nn.Linear(4, 2), example, **options)
+
+
+def test_a_recurrent_layer_keeps_a_free_length():
+    torch.manual_seed(0)
+    lstm = nn.LSTM(3, 4, num_layers=2, bidirectional=True)
+    graph = yv.load(lstm, torch.randn(5, 2, 3), shapes={"input": ("T", "N", 3)})
+    layers = [node for node in graph.engine.nodes if node.operator.label == "lstm"]
+    assert [node.inputs[1].data.shape for node in layers] == [(2, 16, 3), (2, 16, 8)]
+    x = torch.randn(7, 1, 3)
+    y, (hidden, cell) = lstm(x)
+    for found, expected in zip(graph.evaluate(input=x).values(), (y, hidden, cell), strict=True):
+        assert_close(found, expected)
+
+
+def test_attention_with_a_learnt_bias():
+    def forward(self, x):
+        heads = x.view(1, 5, 2, 4).transpose(1, 2)
+        return F.scaled_dot_product_attention(heads, heads, heads, self.bias).transpose(1, 2).reshape(1, 5, 8)
+
+    net, x = module_of(forward, bias=nn.Parameter(torch.randn(1, 2, 5, 5))), torch.randn(1, 5, 8)
+    assert_close(yv.load(net, x).evaluate(x=x)["output"], net(x))

@@ -6,10 +6,12 @@ import io
 import logging
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from typing import Any
 
 import torch
+from torch.export import _patches
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ynnviz.formats.pytorch.attention import translate_attention
 from ynnviz.formats.pytorch.nesting import ForwardCall, named_results
@@ -42,7 +44,12 @@ def export(source: Any, tensors: Sequence[Any] = (), free_axes: Sequence[Sequenc
     The optimizer is off, since it would fold batch norms away and forget where its nodes came from.
     """
     dynamic = [dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in free_axes]
-    with quietly():
+    with quietly(), ExitStack() as settings:
+        if isinstance(source, Flattened):
+            # The exporter traces twice. With two kernels for attention, the two could differ in strides.
+            settings.enter_context(sdpa_kernel(SDPBackend.MATH))
+        if any(dynamic):
+            settings.enter_context(_recurrent_layers_as_loops())
         return torch.onnx.export(
             source,
             (list(tensors),) if tensors else (),
@@ -55,6 +62,25 @@ def export(source: Any, tensors: Sequence[Any] = (), free_axes: Sequence[Sequenc
                 torch.ops.aten.scaled_dot_product_attention.default: translate_attention
             },
         )
+
+
+@contextmanager
+def _recurrent_layers_as_loops() -> Iterator[None]:
+    """The exporter's second trace would unroll an LSTM, which fixes its length."""
+
+    def forget_kernels() -> None:
+        for layer in (torch.ops.aten.lstm.input, torch.ops.aten.gru.input):
+            layer._dispatch_cache.clear()
+
+    forget_kernels()
+    try:
+        with (
+            _patches.register_lstm_while_loop_decomposition(),
+            _patches.register_gru_while_loop_decomposition(),
+        ):
+            yield
+    finally:
+        forget_kernels()
 
 
 @contextmanager

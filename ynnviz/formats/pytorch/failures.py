@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import torch
 
 from ynncore.errors import ArgumentError, Error, UnsupportedError
 from ynncore.graph.site import SourceLine
+from ynncore.text import quoted
 from ynnviz.formats.naming.pytorch import frames_in, users_line
 
 _LONGEST = 400
@@ -32,8 +33,8 @@ def export_failure(title: str, error: BaseException) -> Error:
     return UnsupportedError(_lines(f"PyTorch cannot export {title}.", line, _summary(root), remedy))
 
 
-def example_failure(title: str, error: BaseException) -> Error:
-    remedy = "Give an example that the module takes."
+def example_failure(title: str, parameters: Iterable[str], error: BaseException) -> Error:
+    remedy = f"Give an example that the module takes. This one went to forward as {quoted(parameters)}."
     heading = f"{title} fails on the example, in PyTorch itself."
     return ArgumentError(_lines(heading, raised_at(error), _summary(error), remedy))
 

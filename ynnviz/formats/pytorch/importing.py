@@ -93,7 +93,7 @@ def _export_module(module: Any, example: object, wanted: InputShapes, traced: Ca
         try:
             _run(module, call, tensors)
         except Exception as mistake:
-            raise example_failure(title, mistake) from None
+            raise example_failure(title, call.arguments, mistake) from None
         raise export_failure(title, error) from None
 
     def works_at_one(symbol: Symbol) -> bool:
