@@ -364,6 +364,29 @@ def test_packed_queries_keys_and_values():
         assert_matches(yv.load(model).evaluate(feeds), expected)
 
 
+@pytest.mark.parametrize("length_is_fed", [False, True])
+def test_a_decoder_runs_its_prompt_and_then_tokens_from_one_compile(length_is_fed):
+    operands = ["qkv", "", "", "past_k", "past_v", "last", "total", "cos", "sin"]
+    options = {"domain": "com.microsoft", "num_heads": 2, "kv_num_heads": 1, "do_rotary": 1}
+    nodes = [node("GroupQueryAttention", operands, ["y", "k", "v"], **options)]
+    inputs = {"qkv": [1, "T", 64], "past_k": [1, 1, "P", 16], "past_v": [1, 1, "P", 16], "last": ids(0)}
+    if length_is_fed:
+        inputs["total"] = np.array(0, np.int32)
+    else:
+        inputs["mask"] = ["S"]
+        nodes += [node("Size", ["mask"], ["size"]), node("Cast", ["size"], ["total"], to=TensorProto.INT32)]
+    model = make_model(nodes, inputs, ["y", "k", "v"], dict(zip(["cos", "sin"], ANGLES, strict=True)))
+    runtime, oracle = yv.load(model).compile(threads=1), onnx_runtime(model)
+    results, total = dict.fromkeys("kv", noise(1, 1, 0, 16)), 0
+    for count in (4, 1, 1, 3):
+        total += count
+        feeds = {"qkv": noise(1, count, 64, seed=total), "last": ids(total - 1), "mask": noise(total)}
+        feeds |= {"past_k": results["k"], "past_v": results["v"], "total": np.array(total, np.int32)}
+        feeds = {name: feeds[name] for name in inputs}
+        results = runtime.run(feeds)
+        assert_matches(results, oracle(feeds), 1e-5)
+
+
 def test_a_fused_convolution_quantizes():
     model, feeds = built("FusedConv-0")
     graph = yv.load(model).quantize([feeds])

@@ -84,15 +84,13 @@ def test_unknown_nodes_load_and_are_listed_together():
     nodes = [
         node("Mystery", ["x"], ["a"], "custom", domain="com.example"),
         node("Relu", ["a"], ["b"], "fine"),
-        node("TopK", ["b", "k"], ["c", "places"], "top"),
-        node("Reshape", ["c", "wanted"], ["y"], "dynamic"),
+        node("Dropout", ["b", "", "training"], ["c", "places"], "top"),
+        node("Pad", ["c", "wanted"], ["y"], "odd", mode="spiral"),
     ]
-    graph = load(make_model(nodes, {"x": ["N", 5], "wanted": np.array([1, 2])}, ["y", "places"], {"k": [2]}))
-    assert [node.operator.label for node in graph.nodes] == ["Mystery", "relu", "TopK", "Reshape"]
-    assert str(graph.outputs["places"]) == "i64[N,2]"
-    with pytest.raises(
-        UnsupportedError, match=r"(?s)3 node.*'custom'.*com.example.*'top'.*'dynamic'.*'shape'"
-    ):
+    graph = load(make_model(nodes, {"x": ["N", 5]}, ["y", "places"], {"wanted": [0] * 4, "training": True}))
+    assert [node.operator.label for node in graph.nodes] == ["Mystery", "relu", "Dropout", "Pad"]
+    assert str(graph.outputs["places"]) == "bool[N,5]"
+    with pytest.raises(UnsupportedError, match=r"(?s)3 node.*'custom'.*com.example.*'top'.*'odd'.*'spiral'"):
         graph.require_known_operators()
 
 
@@ -126,7 +124,7 @@ def test_a_subgraph_keeps_what_it_reads():
                else_branch = b () => (float[2] q) { q = Abs(t) }>(c)
     }"""
     graph = load(onnx.parser.parse_model(text))
-    assert [node.operator.label for node in graph.nodes] == ["relu", "If"]
+    assert [node.operator.label for node in graph.nodes] == ["relu", "if"]
     assert str(graph.outputs["y"]) == "f32[2]"
 
 

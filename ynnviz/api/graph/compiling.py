@@ -59,7 +59,12 @@ class Compiling(GraphBase):
             code = _executable(partial(_given, self.engine, schedule, has_options))
         variants = None
         if schedule is None and self.engine.variants is not None:
-            options = {"threads": count, "fuse": fuse, "sparse": sparse, "workspace": workspace}
+            options: dict[str, Any] = {
+                "threads": count,
+                "fuse": fuse,
+                "sparse": sparse,
+                "workspace": workspace,
+            }
             variants = VariantRuntimes(self.engine, partial(_compiled, **options, registry=registry))
         return Runtime(runtime.Runtime(code, count, workspace), variants)
 

@@ -44,7 +44,7 @@ class Runtime:
 
     def _variant(self, error: ShapeError, shapes: Mapping[str, Sequence[int]]) -> engine.Runtime:
         """The runtime for shapes that the usual one has refused with `error`."""
-        found = self._variants and self._variants.for_shapes(shapes)
+        found = None if self._variants is None else self._variants.for_shapes(shapes)
         if found is None:
             raise error
         return found

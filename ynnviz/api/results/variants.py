@@ -27,7 +27,8 @@ class VariantRuntimes:
 
     def _search(self, in_order: tuple[tuple[int, ...], ...]) -> Runtime | None:
         shapes = dict(zip(self._graph.inputs, in_order, strict=True))
-        variant = self._graph.variants and self._graph.variants.find(self._graph, shapes)
+        finder = self._graph.variants
+        variant = None if finder is None else finder.find(self._graph, shapes)
         if variant is None:
             return None
         runtime = self._runtimes.get(variant) or self._build(variant, bind_sizes(variant, shapes))

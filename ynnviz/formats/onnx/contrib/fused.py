@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from ynncore.errors import UnsupportedError
 from ynncore.graph.node import Value, scalar
 from ynncore.ir.expr import Op
@@ -25,7 +27,7 @@ def plus(x: Value, addend: Value | None) -> Value:
     return x if addend is None else Math(Op.ADD)(x, addend)
 
 
-def _activated(call: NodeArguments, x: Value, parameters: dict[str, float | None]) -> Value:
+def _activated(call: NodeArguments, x: Value, parameters: dict[str, Any]) -> Value:
     if not (kind := call.attribute("activation")):
         return x
     if kind == "ThresholdedRelu":
