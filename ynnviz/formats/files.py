@@ -29,6 +29,33 @@ def read_model(path: Path) -> bytes:
     raise FormatError(f"'{path}' does not exist: there is no such file as '{path.absolute()}'.")
 
 
+def read_beside(model_path: Path | None, location: str, offset: int, length: int, subject: str) -> bytes:
+    """Part of a file in the model's folder. `subject` starts each error, and says whose weights are where."""
+    if model_path is None:
+        raise FormatError(f"{subject}, and a model in memory has no folder to look in. Load it by its path.")
+    if length > MAX_FILE_BYTES:
+        raise FormatError(f"{subject}. They take {length} bytes, and the limit is {MAX_FILE_BYTES}.")
+    if "\0" in location:
+        raise FormatError(f"{subject}, which does not describe a file.")
+    try:
+        file: Path = (model_path.parent / location).resolve()
+        # Download caches link both the model and its weights into one store, which counts as its folder.
+        if not any(map(file.is_relative_to, (model_path.parent.resolve(), model_path.resolve().parent))):
+            raise FormatError(f"{subject}, which is outside the model's folder. Move the file beside it.")
+        if not file.is_file():
+            raise FormatError(f"{subject}, which is missing. Put that file in '{model_path.parent}'.")
+        if (size := file.stat().st_size) < offset + length:
+            raise FormatError(
+                f"{subject}, which is truncated or a Git LFS pointer: it has {size} bytes, "
+                f"and they end at byte {offset + length}. Download it again."
+            )
+        with file.open("rb") as stream:
+            stream.seek(offset)
+            return stream.read(length)
+    except (OSError, RuntimeError) as error:
+        raise FormatError(f"{subject}, which cannot be read: {error}.") from None
+
+
 def write_file(path: str | os.PathLike[str], data: bytes) -> None:
     """Make `data` the contents of `path`, or else leave whatever is there untouched.
 

@@ -41,16 +41,18 @@ _LOOKALIKES = {
 """Patterns for how other files begin, each with what such a file is."""
 
 
-def load(source: Source, registry: object = None, shapes: object = None) -> Graph:
+def load(
+    source: Source, registry: object = None, shapes: object = None, signature: str | None = None
+) -> Graph:
     """The graph in an ONNX or TFLite file, in such a file's bytes, or in an `onnx.ModelProto`.
 
     The registry's kernels define the operators that have their names, in the file or in ynnviz.
-    `shapes` replaces the inputs' declared shapes.
+    `shapes` replaces the inputs' declared shapes, and `signature` picks one of a TFLite file's.
     """
     kernels, input_shapes = kernels_of(registry), InputShapes(shapes)
     try:
         with within_memory("loading the model", FormatError):
-            graph = _import(source, kernels, input_shapes)
+            graph = _import(source, kernels, input_shapes, signature)
     except ShapeError as error:
         if not input_shapes.has_symbols or "shapes=" in str(error):
             raise
@@ -73,15 +75,18 @@ def load_torch(
         return import_torch(source, example, InputShapes(shapes), kernels_of(registry), progress)
 
 
-def _import(source: Source, kernels: Mapping[str, Implementation], shapes: InputShapes) -> Graph:
+def _import(
+    source: Source, kernels: Mapping[str, Implementation], shapes: InputShapes, signature: str | None
+) -> Graph:
     if isinstance(source, str | os.PathLike):
         path = Path(os.path.expanduser(source))
-        return _parse(read_model(path), path, kernels, shapes)
+        return _parse(read_model(path), path, kernels, shapes, signature)
     if isinstance(source, bytes | bytearray | memoryview):
-        return _parse(bytes(source), None, kernels, shapes)
+        return _parse(bytes(source), None, kernels, shapes, signature)
     if "onnx" in sys.modules and isinstance(source, sys.modules["onnx"].ModelProto):
         from ynnviz.formats.onnx.reading import read_onnx
 
+        refuse_signature(signature)
         return read_onnx(source, None, kernels, shapes)
     raise ArgumentError(
         "load takes a path, bytes, an onnx.ModelProto, a torch.nn.Module or a torch.export.ExportedProgram, "
@@ -90,7 +95,11 @@ def _import(source: Source, kernels: Mapping[str, Implementation], shapes: Input
 
 
 def _parse(
-    content: bytes, path: Path | None, kernels: Mapping[str, Implementation], shapes: InputShapes
+    content: bytes,
+    path: Path | None,
+    kernels: Mapping[str, Implementation],
+    shapes: InputShapes,
+    signature: str | None,
 ) -> Graph:
     subject = "the data given" if path is None else f"'{path}'"
     if not content:
@@ -102,10 +111,11 @@ def _parse(
             raise FormatError(f"{subject} is {verdict}")
     try:
         if is_tflite:
-            read = partial(_read_tflite, content, kernels)
+            read = partial(_read_tflite, content, path, signature, kernels)
             return with_variants(read(shapes), lambda: read)
         from ynnviz.formats.onnx.reading import parse_onnx, read_onnx
 
+        refuse_signature(signature)
         model = parse_onnx(content)
         del content  # the parsed model has its own copy of the weights
         return read_onnx(model, path, kernels, shapes)
@@ -113,7 +123,18 @@ def _parse(
         raise FormatError(f"cannot load {subject}: {error}") from None
 
 
-def _read_tflite(content: bytes, kernels: Mapping[str, Implementation], shapes: InputShapes) -> Graph:
+def refuse_signature(signature: str | None) -> None:
+    if signature is not None:
+        raise ArgumentError(f"only a TFLite file has signatures. Drop signature={signature!r}.")
+
+
+def _read_tflite(
+    content: bytes,
+    path: Path | None,
+    signature: str | None,
+    kernels: Mapping[str, Implementation],
+    shapes: InputShapes,
+) -> Graph:
     from ynnviz.formats.tflite import import_tflite
 
-    return swap_kernels(named_tflite(import_tflite(content, shapes)), kernels)
+    return swap_kernels(named_tflite(import_tflite(content, shapes, signature, path)), kernels)

@@ -60,7 +60,8 @@ def as_inputs(graph: Graph, feeds: Mapping[str, Any]) -> dict[str, Data]:
     sizes = symbol_values((graph.inputs[name].shape, array.shape) for name, array in arrays.items())
     for name in defaults.keys() - arrays.keys():
         declared = graph.inputs[name].shape
-        shape = [size if isinstance(size, int) else sizes.get(str(size), 1) for size in declared]
+        known = symbol_values([(declared, defaults[name].shape)]) | sizes
+        shape = [size if isinstance(size, int) else known.get(str(size), 1) for size in declared]
         arrays[name] = np.array(np.broadcast_to(defaults[name], shape), order="C")
     return {name: arrays[name] for name in graph.inputs}
 

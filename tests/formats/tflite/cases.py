@@ -340,4 +340,89 @@ EIGHT_BIT_CASES = [
     case("QUANTIZE", q(256), to=out(0.05, 3, U8), steps=0),
     case("DEQUANTIZE", q(256, dtype=U8)),
 ]
-CASES = FLOAT_CASES + HYBRID_CASES + PRODUCT_CASES + EIGHT_BIT_CASES
+
+
+def fed(values):
+    return Fed(ints(values))
+
+
+def mislabelled(*shape):
+    """Signed weights as old converters wrote them."""
+    return Stored(random.integers(-127, 128, shape, np.int8).view(U8), {"scale": 0.01})
+
+
+def boxes(count):
+    corners = random.uniform(0, 1, (count, 2)).astype(np.float32)
+    return Fed(np.hstack([corners, corners + 0.5]))
+
+
+def several(kind, *operands, to, **options):
+    return pytest.param(kind, operands, to, options, "builtin", 0, 1e-5, id=kind)
+
+
+OTHER_SCALE = {"to": out(0.2, 9), "steps": 0, "oracle": "builtin"}
+LIMITS = ints(6), np.float32(0.3), np.float32(0.5)
+QUIRK_CASES = [
+    case("FULLY_CONNECTED", x(3, 32), mislabelled(5, 32), real(5), rtol=2e-2, FullyConnectedOptions={}),
+    case("CONV_2D", x(1, 5, 5, 8), mislabelled(4, 3, 3, 8), real(4), rtol=2e-2, Conv2DOptions=window()),
+    case("EMBEDDING_LOOKUP", counts(4, low=0, high=5), mislabelled(5, 8)),
+    case("RESHAPE", q(2, 6), ints([3, -1]), **OTHER_SCALE),
+    case("MAX_POOL_2D", q(2, 6, 7, 3), **OTHER_SCALE, Pool2DOptions=window(activation=1, **POOL)),
+    case("AVERAGE_POOL_2D", q(2, 6, 7, 3), **OTHER_SCALE | {"steps": 1}, Pool2DOptions=window(**POOL)),
+    case("SQUEEZE", q(1, 6), **OTHER_SCALE, SqueezeOptions={}),
+    case("TRANSPOSE", q(2, 6), ints([1, 0]), **OTHER_SCALE),
+    case("SLICE", q(2, 6), ints([0, 1]), ints([2, 3]), **OTHER_SCALE),
+    case("GATHER", q(5, 3), counts(4, low=0, high=5), **OTHER_SCALE, GatherOptions={}),
+    case("TILE", q(2, 3), ints([2, 3]), **OTHER_SCALE),
+    case("PAD", q(2, 3), ints([[1, 0], [2, 3]]), **OTHER_SCALE),
+    case("MAXIMUM", q(20), q(20, scale=0.01), **OTHER_SCALE),
+    case(
+        "RESIZE_BILINEAR", q(1, 4, 7, 2), ints([9, 5]), **OTHER_SCALE | {"steps": 1}, ResizeBilinearOptions={}
+    ),
+    *(
+        case("RESIZE_NEAREST_NEIGHBOR", image, ints(size), to=to, steps=0, ResizeNearestNeighborOptions=mode)
+        for mode in RESIZES
+        for image, size, to in ((x(1, 14, 26, 1), [46, 22], None), (q(1, 14, 3, 1), [46, 12], out(0.05, 3)))
+    ),
+]
+DATA_CASES = [
+    several("TOPK_V2", x(3, 9), ints(4), to=[{}, INT32]),
+    several("TOPK_V2", q(3, 90), fed(20), to=[out(0.05, 3), INT32]),
+    several("WHERE", flags(3, 4), to=[{"dtype": np.int64}]),
+    several("UNIQUE", counts(12, low=0, high=5), to=[INT32, INT32], UniqueOptions={"idxOutType": 2}),
+    several("SCATTER_ND", counts(9, 2, low=0, high=3), x(9, 2), ints([3, 4, 2]), to=[{}]),
+    several(
+        "SPARSE_TO_DENSE", fed([[0, 1], [2, 0]]), ints([3, 2]), x(2), x(), to=[{}], SparseToDenseOptions={}
+    ),
+    several("SPARSE_TO_DENSE", fed([1, 3]), ints([5]), x(), x(), to=[{}], SparseToDenseOptions={}),
+    several("DYNAMIC_UPDATE_SLICE", x(4, 5), x(2, 2), fed([1, 9]), to=[{}]),
+    several("SEGMENT_SUM", x(5, 2), fed([0, 0, 1, 2, 2]), to=[{}]),
+    *(
+        several(f"UNSORTED_SEGMENT_{name}", x(5, 2), fed([2, 0, -1, 2, 0]), ints([4]), to=[{}])
+        for name in ("SUM", "PROD", "MAX", "MIN")
+    ),
+    several("REVERSE_SEQUENCE", x(2, 5), fed([3, 5]), to=[{}], ReverseSequenceOptions={"seqDim": 1}),
+    several("MATRIX_DIAG", x(2, 3), to=[{}]),
+    *(several("MATRIX_SET_DIAG", x(2, *shape), x(2, 3), to=[{}]) for shape in ((3, 4), (5, 3))),
+    several("BUCKETIZE", counts(20), to=[INT32], BucketizeOptions={"boundaries": [-3.0, 0.0, 4.5]}),
+    several("NON_MAX_SUPPRESSION_V4", boxes(30), x(30), *LIMITS, to=[INT32, INT32]),
+    several("NON_MAX_SUPPRESSION_V5", boxes(9), x(9), *LIMITS, np.float32(0), to=[INT32, {}, INT32]),
+    several("RESHAPE", x(2, 6), fed([3, -1]), to=[{}]),
+    several("SLICE", x(4, 6), fed([1, 2]), ints([2, 3]), to=[{}]),
+    several("SLICE", x(4, 6), fed([1, 2]), fed([-1, 3]), to=[{}]),
+    several(
+        "STRIDED_SLICE",
+        x(4, 6),
+        fed([-3, 1]),
+        fed([4, -1]),
+        ints([1, 2]),
+        to=[{}],
+        StridedSliceOptions={"shrinkAxisMask": 1},
+    ),
+    several("RANGE", fed(-3), fed(8), ints(2), to=[INT32]),
+    several("FILL", fed([2, 3]), x(), to=[{}]),
+    several(
+        "RESIZE_NEAREST_NEIGHBOR", x(1, 14, 2, 1), fed([46, 3]), to=[{}], ResizeNearestNeighborOptions={}
+    ),
+]
+CASES = FLOAT_CASES + HYBRID_CASES + PRODUCT_CASES + EIGHT_BIT_CASES + QUIRK_CASES + DATA_CASES

@@ -6,8 +6,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
+from flatbuffers import flexbuffers
 
-from tests.formats.tflite.cases import CASES, Fed, Stored, filters, ints, out, random, real, window, x
+from tests.engines import evaluated
+from tests.formats.tflite.cases import CASES, Fed, Stored, filters, ints, out, q, random, real, window, x
 from tests.formats.tflite.writer import ModelWriter, run_litert
 from ynnviz.formats.tflite import import_tflite
 from ynnviz.formats.tflite.call import CONVERTERS
@@ -51,6 +53,8 @@ def test_operator(run, kind, operands, results, options, oracle, steps, rtol, ex
 
 def test_every_converter_is_tested():
     separately = {"custom:Convolution2DTransposeBias", "DENSIFY", "STABLEHLO_CLAMP"}
+    separately |= {"custom:TFLite_Detection_PostProcess", "RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL"}
+    separately |= {kind for kind, converter in CONVERTERS.items() if converter.states}  # in test_state
     assert {param.id for param in CASES} | separately == set(CONVERTERS)
 
 
@@ -113,3 +117,77 @@ def test_block_sparse_weights(run):
     writer.operator("DENSIFY", [stored], [dense])
     writer.operator("ADD", [writer.input((4, 6)), dense], [writer.output()], AddOptions={})
     compare(run, writer, [real(4, 6)], "builtin")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8, np.uint8])
+@pytest.mark.parametrize("mode", [{}, {"alignCorners": True}, {"halfPixelCenters": True}], ids=str)
+def test_nearest_resize_picks_litert_s_pixels_at_many_sizes(mode, dtype):
+    def run(graph, arrays):
+        return list(evaluated(graph)(dict(zip(graph.inputs, arrays, strict=True))).values())
+
+    stored = {} if dtype is np.float32 else {"scale": 1.0}
+    for old, new in [([14, 26], [46, 22]), *np.random.default_rng(0).integers(1, 128, (8, 2, 2)).tolist()]:
+        image = Fed(
+            np.add.outer(np.arange(old[0]), 3 * np.arange(old[1]))[None, ..., None].astype(dtype), stored
+        )
+        operands, result = (image, ints(new)), {"dtype": dtype, **stored}
+        writer, arrays = one_operator(
+            "RESIZE_NEAREST_NEIGHBOR", operands, [result], ResizeNearestNeighborOptions=mode
+        )
+        compare(run, writer, arrays, steps=0, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("regular", "classes", "least"), [(False, 1, 0.0), (False, 2, 2.8), (True, 1, 1.0), (True, 1, 9.0)]
+)
+@pytest.mark.parametrize("is_quantized", [False, True])
+def test_detection_post_processing(run, regular, classes, least, is_quantized):
+    options = {"max_detections": 10, "max_classes_per_detection": classes, "num_classes": 3}
+    options |= {"nms_score_threshold": least, "nms_iou_threshold": 0.4, "use_regular_nms": regular}
+    options |= {"detections_per_class": 4, "y_scale": 10.0, "x_scale": 8.0, "h_scale": 5.0, "w_scale": 4.0}
+    operands = x(1, 40, 4), x(1, 40, 4), real(40, 4, low=1) / 6
+    if is_quantized:
+        scores = Fed(random.permutation(160).astype(np.uint8).reshape(1, 40, 4), {"scale": 0.02})
+        anchors = Stored(random.integers(40, 120, (40, 4), np.uint8), {"scale": 0.004})
+        operands = q(1, 40, 4, dtype=np.uint8, scale=0.02), scores, anchors
+    custom = flexbuffers.Dumps(options)
+    writer, arrays = one_operator("TFLite_Detection_PostProcess", operands, [{}] * 4, custom=custom)
+    *ours, count = run(import_tflite(writer.bytes()), arrays)
+    *theirs, expected_count = run_litert(writer.bytes(), arrays, "builtin")
+    assert count.tolist() == expected_count.tolist()
+    filled = int(count[0]) * classes  # LiteRT may leave the rest unwritten.
+    for result, expected in zip(ours, theirs, strict=True):
+        assert result.shape == expected.shape and not result[0, filled:].any()
+        np.testing.assert_allclose(result[0, :filled], expected[0, :filled], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "moments"), [("RANDOM_UNIFORM", (0.5, 12**-0.5)), ("RANDOM_STANDARD_NORMAL", (0, 1))]
+)
+def test_random_numbers_have_their_distribution(run, kind, moments):
+    writer, arrays = one_operator(kind, [Fed(ints([100, 100]))], [{}], RandomOptions={"seed": 3})
+    (numbers,) = run(import_tflite(writer.bytes()), arrays)
+    assert numbers.shape == (100, 100)
+    assert (numbers.mean(), numbers.std()) == pytest.approx(moments, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("details", "grid"),
+    [
+        (schema.BlockwiseQuantizationT(1, -1, 0, [1, 4]), (4, 2)),
+        (schema.BlockwiseQuantizationT(1, -1, 0, [2, 4]), (2, 2)),
+        (schema.BlockwiseQuantizationT(1, -1, 0, [2, 1]), (2, 8)),
+        (schema.MultiAxisQuantizationT(1, -1, 0, [0]), (4, 1)),
+    ],
+)
+def test_blocks_of_any_shape(run, details, grid):
+    levels, scales = random.integers(-8, 8, (4, 8), np.int8), real(*grid, low=1)
+    writer = ModelWriter()
+    stored, _ = writer.constant(levels), writer.constant(scales)
+    kind = getattr(schema.QuantizationDetails, type(details).__name__.removesuffix("T"))
+    writer.graph.tensors[stored].quantization = schema.QuantizationParametersT(
+        detailsType=kind, details=details
+    )
+    writer.operator("DEQUANTIZE", [stored], [writer.output((4, 8))])
+    expected = levels * np.kron(scales, np.ones((4 // grid[0], 8 // grid[1])))
+    np.testing.assert_allclose(run(import_tflite(writer.bytes()), [])[0], expected, rtol=1e-6)

@@ -2,7 +2,10 @@
 
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter
 
+import ynnviz as yv
 from tests.formats.tflite.writer import ModelWriter
 from ynncore.errors import Error, FormatError, UnsupportedError
 from ynncore.graph.operator import Unknown
@@ -45,10 +48,10 @@ def test_shape_arithmetic_folds_into_symbols(run):
 
 
 def test_unknown_operators_load_and_are_all_listed(run):
-    graph = import_tflite(chain("MyOwn", "RELU", "SEGMENT_SUM", "TANH").bytes())
+    graph = import_tflite(chain("MyOwn", "RELU", "SKIP_GRAM", "TANH").bytes())
     assert [isinstance(node.operator, Unknown) for node in graph.nodes] == [True, False, True, False]
     assert str(graph.outputs["t4"]) == "f32[N,4]"
-    with pytest.raises(UnsupportedError, match=r"(?s)2 node.*custom operator MyOwn.*SEGMENT_SUM"):
+    with pytest.raises(UnsupportedError, match=r"(?s)2 node.*custom operator MyOwn.*SKIP_GRAM"):
         run(graph, [np.zeros((1, 4))])
 
 
@@ -58,10 +61,75 @@ def test_a_custom_operator_is_not_taken_for_the_builtin_of_its_name():
     assert isinstance(import_tflite(writer.bytes()).nodes[0].operator, Unknown)
 
 
-def test_a_shape_from_the_data_is_unsupported():
+def test_an_npu_operator_s_scratch_tensor_is_no_damage():
     writer = ModelWriter()
-    writer.operator("RESHAPE", [writer.input((6,)), writer.input((2,), np.int32)], [writer.output((-1, -1))])
-    assert "depends on the data" in import_tflite(writer.bytes()).nodes[0].operator.reason
+    operands = [writer.constant(np.zeros(8, np.uint8)), writer.tensor((64,), np.uint8), writer.input((2,))]
+    writer.operator("ethos-u", operands, [writer.output((2,))], custom=b"")
+    (node,) = import_tflite(writer.bytes()).nodes
+    assert "custom operator ethos-u" in node.operator.reason
+
+
+@pytest.mark.parametrize(
+    ("file", "reason"), [("w.bin", None), ("gone.bin", "missing"), ("../w.bin", "outside")]
+)
+def test_external_buffers(tmp_path, file, reason):
+    writer = ModelWriter()
+    weights = writer.tensor((2,))
+    writer.graph.tensors[weights].externalBuffer = 7
+    writer.model.externalBufferGroups = [schema.ExternalBufferGroupT(name) for name in ("", file)]
+    writer.model.externalBuffers = [schema.ExternalBufferT(7, 1, 4, 8, "unpacked")]
+    writer.operator("ADD", [writer.input((2,), name="x"), weights], [writer.output((2,), name="y")])
+    (tmp_path / "m.tflite").write_bytes(writer.bytes())
+    (tmp_path / "w.bin").write_bytes(np.float32([9, 1, 2]).tobytes())
+    graph = yv.load(tmp_path / "m.tflite")
+    if reason is None:
+        assert graph.evaluate(x=[10, 10])["y"].tolist() == [11, 12]
+        graph, reason = yv.load(writer.bytes()), "Load it by its path"
+    with pytest.raises(UnsupportedError, match=reason):
+        graph.evaluate(x=[10, 10])
+
+
+def test_an_input_of_unknown_rank_loads_and_runs_once_it_has_a_shape():
+    writer = ModelWriter()
+    writer.operator("SUM", [writer.input((), name="x"), writer.constant(np.int32([0]))], [writer.tensor()])
+    writer.operator("TRANSPOSE", [2, writer.constant(np.int32([1, 0]))], [writer.output(name="y")])
+    with pytest.raises(UnsupportedError, match=r"rank of input 'x'\. Pass shapes="):
+        yv.load(writer.bytes()).evaluate(x=1)
+    array = np.arange(24).reshape(2, 3, 4)
+    result = yv.load(writer.bytes(), shapes={"x": ("N", 3, 4)}).evaluate(x=array)["y"]
+    np.testing.assert_array_equal(result, array.sum(0).T)
+
+
+def two_signatures():
+    writer = ModelWriter()
+    for number, (name, kind) in enumerate({"encode": "ADD", "decode": "SUB"}.items()):
+        if number:
+            writer.begin_subgraph()
+        a, b = (writer.input((-1,), name=f"{name}_{port}:0") for port in "ab")
+        y = writer.output((-1,), name=f"PartitionedCall_{number}:0")
+        writer.operator(kind, [a, b], [y])
+        writer.signature(name, {"second": b, "first": a}, {"result": y})
+    return writer.bytes()
+
+
+def test_a_signature_picks_the_subgraph_and_names_its_ports(engine):
+    feeds = {"first": np.float32([5]), "second": np.float32([3])}
+    graph = yv.load(two_signatures(), signature="decode", shapes={"first": (1,), "decode_b:0": (1,)})
+    expected = Interpreter(model_content=two_signatures()).get_signature_runner("decode")(**feeds)
+    run = engine(graph.engine)
+    assert run(feeds) == run({"decode_a:0": [5], "second": [3]}) == expected == {"result": 2}
+    assert np.asarray(graph.inspect(feeds)["PartitionedCall_1:0"]) == 2
+    with pytest.raises(yv.ArgumentError, match="given twice"):
+        run({**feeds, "decode_a:0": [5]})
+
+
+def test_without_a_signature_the_main_one_s_names_work_too(engine):
+    graph = yv.load(two_signatures())
+    assert list(graph.inputs) == ["encode_a:0", "encode_b:0"]
+    assert engine(graph.engine)({"first": [5], "second": [3]}) == {"PartitionedCall_0:0": 8}
+    assert np.asarray(graph.inspect(first=[5], second=[3])["result"]) == 8
+    with pytest.raises(yv.ArgumentError, match=r"no signature 'serve'.*'encode', 'decode'"):
+        yv.load(two_signatures(), signature="serve")
 
 
 def test_repeated_and_empty_names_stay_distinct(run):

@@ -84,6 +84,28 @@ class ModelWriter:
         self.model.operatorCodes.append(code)
         self.graph.operators.append(operator)
 
+    def signature(self, name, inputs, outputs):
+        """For the present subgraph, from names to tensors."""
+        ports = ([schema.TensorMapT(*pair) for pair in each.items()] for each in (inputs, outputs))
+        signature = schema.SignatureDefT(*ports, name, len(self.model.subgraphs) - 1)
+        self.model.signatureDefs = [*(self.model.signatureDefs or ()), signature]
+
+    def handle(self, name, container=""):
+        """A tensor that stands for a variable."""
+        index = self.tensor()
+        self.graph.tensors[index].type = schema.TensorType.RESOURCE
+        self.operator(
+            "VAR_HANDLE", [], [index], VarHandleOptions={"container": container, "sharedName": name}
+        )
+        return index
+
+    def apply(self, kind, *operands, shape=(), dtype=np.float32, **options):
+        """An operator's one result. An operand is a tensor, or an array that becomes a constant."""
+        indices = [each if type(each) is int else self.constant(each) for each in operands]
+        result = self.tensor(shape, dtype)
+        self.operator(kind, indices, [result], **options)
+        return result
+
     def bytes(self):
         return serialize(self.model)
 

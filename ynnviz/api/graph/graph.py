@@ -138,6 +138,7 @@ def load(
     registry: Registry | None = None,
     *,
     shapes: Mapping[str, Any] | None = None,
+    signature: str | None = None,
 ) -> Graph:
     """The graph of an ONNX or TFLite file, or of a PyTorch model.
 
@@ -147,13 +148,15 @@ def load(
 
     A `registry` supplies the operators that ynnviz does not know. `shapes` fixes, frees or separates
     sizes. It has shapes for inputs, such as `{"x": ("N", 3, 224, 224)}`, or sizes for symbols,
-    such as `{"N": 1}`.
+    such as `{"N": 1}`. `signature` picks one of a TFLite file's signatures, and names the inputs and
+    outputs as it does.
     """
     from ynnviz.formats import load as formats
     from ynnviz.formats.origin import Origin
     from ynnviz.views.progress import progress_bar
 
     if is_torch_source(source):
+        formats.refuse_signature(signature)
         with progress_bar("Exporting", "steps", quiet_seconds=0) as progress:
             return Graph.of(formats.load_torch(source, example, registry, shapes, progress))
     if isinstance(example, Registry) and registry is None:  # A file has no example to come between.
@@ -163,6 +166,6 @@ def load(
             f"only a torch.nn.Module takes an example, and the source is a {type(source).__name__}. "
             "Give a file's sizes as shapes=, and operators as registry=."
         )
-    graph = Graph.of(formats.load(source, registry, shapes))
+    graph = Graph.of(formats.load(source, registry, shapes, signature))
     graph._origin = Origin.of(source)
     return graph

@@ -27,7 +27,7 @@ from ynncore.ir.types import INDEX, Data, DType
 from ynncore.ops.dynamic.sizes import DataSizes
 from ynncore.ops.movement.indexing import Copy, Gather
 from ynncore.ops.movement.layout import Concatenate, Reshape, Slice
-from ynncore.ops.movement.shaping import ExpandDims, Squeeze
+from ynncore.ops.movement.shaping import ExpandDims, Squeeze, Stack
 from ynncore.ops.movement.sources import Sizes
 from ynncore.ops.pointwise.elementwise import Convert
 from ynnviz.formats.shapes import InputShapes
@@ -123,7 +123,9 @@ def _only_arranges(node: Node) -> bool:
         return False
     if isinstance(node.operator, Convert):
         return node.inputs[0].dtype.is_integer and node.operator.dtype is DType.I64
-    return isinstance(node.operator, Concatenate | Reshape | Slice | Gather | ExpandDims | Squeeze | Copy)
+    return isinstance(
+        node.operator, Concatenate | Stack | Reshape | Slice | Gather | ExpandDims | Squeeze | Copy
+    )
 
 
 def _evaluated(node: Node, inputs: Sequence[Data]) -> list[Data] | None:

@@ -9,9 +9,10 @@ import numpy as np
 from onnx import SparseTensorProto, TensorProto, TypeProto, helper, numpy_helper
 
 from ynncore.errors import DTypeError, FormatError, UnsupportedError
-from ynncore.graph.limits import MAX_FILE_BYTES, MAX_SPARSE_ELEMENTS, check_shape
+from ynncore.graph.limits import MAX_SPARSE_ELEMENTS, check_shape
 from ynncore.graph.node import TensorType
 from ynncore.ir.types import Data, DType
+from ynnviz.formats.files import read_beside
 from ynnviz.formats.onnx.versions import upgrade_for_type
 
 
@@ -72,26 +73,6 @@ def _read_external(tensor: TensorProto, length: int, model_path: Path | None) ->
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location, offset = entries.get("location", ""), entries.get("offset", "0")
     subject = f"the external weights of '{tensor.name}' are in '{location}'"
-    if model_path is None:
-        raise FormatError(f"{subject}, and a model in memory has no folder to look in. Load it by its path.")
-    if length > MAX_FILE_BYTES:
-        raise FormatError(f"{subject}. They take {length} bytes, and the limit is {MAX_FILE_BYTES}.")
-    if not offset.isdecimal() or "\0" in location or entries.get("length", str(length)) != str(length):
+    if not offset.isdecimal() or entries.get("length", str(length)) != str(length):
         raise FormatError(f"{subject}, but {entries} does not describe the {length} bytes that they take.")
-    try:
-        file: Path = (model_path.parent / location).resolve()
-        # Download caches link both the model and its weights into one store, which counts as its folder.
-        if not any(map(file.is_relative_to, (model_path.parent.resolve(), model_path.resolve().parent))):
-            raise FormatError(f"{subject}, which is outside the model's folder. Move the file beside it.")
-        if not file.is_file():
-            raise FormatError(f"{subject}, which is missing. Put that file in '{model_path.parent}'.")
-        if (size := file.stat().st_size) < int(offset) + length:
-            raise FormatError(
-                f"{subject}, which is truncated or a Git LFS pointer: it has {size} bytes, "
-                f"and they end at byte {int(offset) + length}. Download it again."
-            )
-        with file.open("rb") as stream:
-            stream.seek(int(offset))
-            return stream.read(length)
-    except (OSError, RuntimeError) as error:
-        raise FormatError(f"{subject}, which cannot be read: {error}.") from None
+    return read_beside(model_path, location, int(offset), length, subject)

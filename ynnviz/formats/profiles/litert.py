@@ -8,6 +8,7 @@ A spreadsheet may have saved the CSV again, with other delimiters, quotes and fo
 from __future__ import annotations
 
 import csv
+import io
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -19,24 +20,26 @@ from ynnviz.formats.profiles.recording import ForeignKernel, Recording
 
 _HEADING = "Operator-wise Profiling Info for Regular Benchmark Runs"
 _NUMBER = r"\d{1,15}(?:\.\d+)?(?:[eE][-+]?\d\d?)?"
-_FIGURE = re.compile(rf"-?(?:{_NUMBER}|nan)\s?%?")
+_FIGURE = re.compile(rf"-?(?:{_NUMBER}|nan) ?%?")
 _FIGURES = 5
+_COLUMNS = "avg ms, %, cdf%, mem KB, times called and name"
 _QUARTILE = 0.6745
 """Standard deviations from the mean to a quartile, if times are normally distributed."""
 
 
 def read_litert(text: str) -> Recording:
     report = text.rpartition(_HEADING)[2] if _HEADING in text else ""
-    lines = report.splitlines()[1:]
-    tables = (_first_table(lines, split) for split in _SPLITTERS)
+    tables = (_first_table(read(report.partition("\n")[2])) for read in _READERS)
     kernels, fault = max(tables, key=lambda table: (len(table[0]), sum(bool(k.tensors) for k in table[0])))
+    if not kernels and report:
+        raise FormatError(f"it has no rows under '{_HEADING}' with {_COLUMNS}.")
     if not kernels:
         raise FormatError(
             "it is neither an ONNX Runtime profile nor, in UTF-8, the output of benchmark_model with "
             f"--enable_op_profiling=true, which lists the operators under '{_HEADING}'."
         )
     if fault:
-        raise FormatError(f"the row {fault!r} lacks one of avg ms, %, cdf%, mem KB, times called and name.")
+        raise FormatError(f"the row {fault!r} lacks one of {_COLUMNS}.")
     repeated = _delegates_with_rows(kernels)
     kernels = [kernel for kernel in kernels if kernel.kind not in repeated or _is_delegated(kernel)]
     summary = report.partition("Timings (microseconds):")[2].partition("\n")[0]
@@ -47,16 +50,20 @@ def read_litert(text: str) -> Recording:
     return Recording("LiteRT", "mean", int(figures.get("count", 1)), total, tuple(kernels))
 
 
-def _cells(delimiter: str, line: str) -> list[str]:
+def _rows(delimiter: str, text: str) -> list[list[str]]:
     try:
-        return next(csv.reader([line], delimiter=delimiter), [])
-    except csv.Error as error:
-        raise FormatError(f"it has a line that is no row of a table ({error}).") from None
+        return list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter))
+    except csv.Error:
+        return []  # It has another form.
 
 
-def _in_one_column(line: str) -> list[str]:
+def _in_one_column(text: str) -> list[list[str]]:
     """A spreadsheet that expects semicolons reads a row whole, or splits it only within a name."""
-    return ";".join(_cells(";", line)).rstrip(";").split(",")
+    return [";".join(cells).rstrip(";").split(",") for cells in _rows(";", text)]
+
+
+def _log_rows(text: str) -> list[list[str]]:
+    return list(map(_log_cells, text.splitlines()))
 
 
 def _log_cells(line: str) -> list[str]:
@@ -65,25 +72,29 @@ def _log_cells(line: str) -> list[str]:
     return line.split() if figures is None else [*line[: figures.end()].split(), line[figures.end() :]]
 
 
-_SPLITTERS: Sequence[Callable[[str], list[str]]] = (
-    *(partial(_cells, delimiter) for delimiter in ",;\t"),
+_READERS: Sequence[Callable[[str], list[list[str]]]] = (
+    *(partial(_rows, delimiter) for delimiter in ",;\t"),
     _in_one_column,
-    _log_cells,
+    _log_rows,
 )
 
 
-def _first_table(lines: Sequence[str], split: Callable[[str], list[str]]) -> tuple[list[ForeignKernel], str]:
-    """The rows of "Run Order", up to the next title or heading, and a damaged row that ends it early."""
+def _first_table(rows: Sequence[Sequence[str]]) -> tuple[list[ForeignKernel], str]:
+    """The rows of "Run Order", up to the next title or heading, and the first of them that is damaged."""
     kernels: dict[str, ForeignKernel] = {}
+    headings: list[str] = []
     damaged = ""
-    for line in lines:
-        cells = [cell.strip() for cell in split(line) if cell.strip()]
-        if (kernel := _kernel(cells)) is not None:
+    for row in rows:
+        row = [cell.replace("\xa0", " ").strip() for cell in row]
+        cells = [cell for cell in row if cell]
+        if (kernel := _by_headings(headings, row) or _by_places(cells)) is not None:
             kernels.setdefault(kernel.name, kernel)
         elif sum(map(_is_figure, cells)) >= _FIGURES - 2:
-            damaged = damaged or line.strip()[:120]
+            damaged = damaged or ", ".join(cells)[:120]
         elif cells and kernels:
             break
+        elif cells:
+            headings = [re.sub("[^a-z]", "", cell.lower()) for cell in row]
     return list(kernels.values()), damaged
 
 
@@ -98,19 +109,29 @@ def _with_decimal_point(cell: str) -> str:
     return cell.replace(",", ".")
 
 
-def _kernel(cells: Sequence[str]) -> ForeignKernel | None:
+def _by_headings(headings: Sequence[str], row: Sequence[str]) -> ForeignKernel | None:
+    """A kind with commas in it shifts the columns, and then a figure lies where the name should."""
+    cells = dict(zip(headings, row, strict=False))
+    kind, mean, calls, name = (cells.get(key, "") for key in ("nodetype", "avgms", "timescalled", "name"))
+    is_whole = _is_figure(mean) and _is_figure(calls) and name and not _is_figure(name)
+    return _kernel(kind, mean, calls, name) if is_whole else None
+
+
+def _by_places(cells: Sequence[str]) -> ForeignKernel | None:
     """The figures follow the kind, which may have been split. One or two come before avg ms."""
     start = next((place for place, cell in enumerate(cells) if _is_figure(cell)), len(cells))
     stop = next((place for place in range(start, len(cells)) if not _is_figure(cells[place])), None)
     if stop is None or stop - start <= _FIGURES:
         return None
-    mean, *_, calls = (
-        float(_with_decimal_point(cell).rstrip("% \xa0")) for cell in cells[stop - _FIGURES : stop]
-    )
+    return _kernel(" ".join(cells[:start]), cells[stop - _FIGURES], cells[stop - 1], cells[stop])
+
+
+def _kernel(kind: str, mean_cell: str, calls_cell: str, name: str) -> ForeignKernel | None:
+    mean, calls = (float(_with_decimal_point(cell).rstrip("% ")) for cell in (mean_cell, calls_cell))
     if not (mean >= 0 and calls.is_integer()):
         return None
-    ns, kind = mean * 1e6 * max(calls, 1), " ".join(cells[:start])
-    kernel = ForeignKernel(cells[stop].replace("\t", ","), kind, Spread(ns, ns, ns))  # CSV swaps , for tab.
+    ns = mean * 1e6 * max(calls, 1)
+    kernel = ForeignKernel(name.replace("\t", ","), kind, Spread(ns, ns, ns))  # CSV swaps , for tab.
     if outputs := re.fullmatch(r"\[(.*)\](?::\d+)?", kernel.name):
         names = (outputs[1], *outputs[1].split(", "))
         # Flex runs only TensorFlow's own operators, so their neighbours are not its work.

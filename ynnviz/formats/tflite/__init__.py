@@ -1,4 +1,7 @@
-"""TFLite import: `records` reads a file, `model` walks it, and converters turn its operators into ours."""
+"""TFLite import. Start at `model`.
+
+`records` reads the file, `subgraphs` walks its operators, and `converters` turn each into ours.
+"""
 
 from ynnviz.formats.tflite.model import import_tflite
 

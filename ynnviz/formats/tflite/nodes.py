@@ -2,28 +2,65 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from ynncore.errors import FormatError, UnsupportedError
-from ynncore.graph.node import Node, Value
+from ynncore.graph.node import Node, TensorType, Value, constant
+from ynncore.ir.types import DType
 from ynncore.ops.composing.bundle import as_one_node
 from ynncore.ops.pointwise.elementwise import Clamp
 from ynncore.ops.products.convolution import Conv
 from ynncore.ops.products.linear import Matmul
+from ynncore.ops.quantized.rounding import relabel
 from ynncore.ops.quantized.wrapper import Quantized
 from ynnviz.formats.onnx.folding import Folder
-from ynnviz.formats.tflite.call import Converter, OperatorArguments
+from ynnviz.formats.tflite.call import CLAMPS, Converter, OperatorArguments
 
-_ACTIVATIONS = {0: Clamp(), 1: Clamp(0.0, math.inf), 2: Clamp(-1.0, 1.0), 3: Clamp(0.0, 6.0)}
+_HYBRID = {"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "EMBEDDING_LOOKUP", "LSTM", "RNN"}
+_HYBRID |= {"UNIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_LSTM", "UNIDIRECTIONAL_SEQUENCE_RNN"}
+_KEEPING_INTEGERS = {"RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "TILE"}
+_KEEPING_INTEGERS |= {"BROADCAST_TO", "REVERSE_V2", "GATHER", "GATHER_ND", "SPLIT", "SPLIT_V", "UNPACK"}
+_KEEPING_INTEGERS |= {"PAD", "MIRROR_PAD", "DEPTH_TO_SPACE", "SPACE_TO_DEPTH", "SELECT", "SELECT_V2"}
+_KEEPING_INTEGERS |= {"MAX_POOL_2D", "AVERAGE_POOL_2D", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"}
+_KEEPING_INTEGERS |= {
+    "MAXIMUM",
+    "MINIMUM",
+    "TOPK_V2",
+    "SCATTER_ND",
+    "DYNAMIC_UPDATE_SLICE",
+    "EMBEDDING_LOOKUP",
+}
+
+
+def as_litert_reads(kind: str, stored: Sequence[Value | None], result: TensorType) -> list[Value | None]:
+    """The operands with the meaning that LiteRT's kernels give them, where a file declares another."""
+
+    def read(value: Value) -> Value:
+        scales = value.type.quantization
+        if scales is None:
+            return value
+        if kind in _HYBRID and result.dtype.is_float and value.dtype is DType.U8 and value.data is not None:
+            # Old converters wrote signed, symmetric weights under the only 8-bit type that they had.
+            return constant(value.data.view(np.int8), value.name, replace(scales, zero_point=np.zeros(())))
+        target = result.quantization
+        has_one_scale = scales.axis is None and target is not None and target.axis is None
+        if kind in _KEEPING_INTEGERS and has_one_scale and value.dtype is result.dtype:
+            # These never look at the scales, so the same integers come to stand for other numbers.
+            return relabel(value, target)
+        return value
+
+    return [value and read(value) for value in stored]
 
 
 def make_node(
     converter: Converter, call: OperatorArguments, names: Sequence[str], folder: Folder
 ) -> Sequence[Value]:
     """The values that stand for the operator's outputs, which are called `names`."""
-    clamp = _ACTIVATIONS.get(code := call.option("FusedActivationFunction"))
+    code = 0 if converter.states else call.option("FusedActivationFunction")  # a cell uses it inside
+    clamp = CLAMPS.get(code)
     if clamp is None:
         raise UnsupportedError(f"fused activation {code} is not supported; only the clamps are.")
     made = converter.convert(call)
@@ -51,7 +88,8 @@ def make_node(
 
 def _quantized(node: Node, inputs: Sequence[Value], call: OperatorArguments, clamp: Clamp) -> Quantized:
     first = call.declared[0]
-    if any(other.quantization != first.quantization for other in call.declared):
+    real = (declared for declared, y in zip(call.declared, node.outputs, strict=True) if y.dtype.is_float)
+    if any(other.quantization != first.quantization for other in real):
         raise UnsupportedError("its outputs have different scales.")
     output, dtype = first.quantization, first.dtype
     if output is None:  # an integer result without parameters keeps those of its input

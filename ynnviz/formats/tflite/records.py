@@ -5,23 +5,26 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
-from typing import Any, TypeVar
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import tflite
+from flatbuffers.number_types import Int32Flags
 from flatbuffers.table import Table
 
-from ynncore.errors import FormatError
+from ynncore.errors import FormatError, UnsupportedError
 from ynncore.ir.types import Data
+from ynnviz.formats.files import read_beside
 
 T = TypeVar("T")
 MAX_ELEMENTS = 2**31 - 1
 """The most elements in one tensor, as in LiteRT."""
 MAX_SIZE = 500_000
 """The most operators and tensors together."""
-_BLOCKWISE = 2
+_CUSTOM, _BLOCKWISE, _MULTI_AXIS = 1, 2, 3
 
 
 @dataclass(frozen=True)
@@ -42,11 +45,17 @@ class SparseEncoding:
 
 @dataclass(frozen=True)
 class Blocks:
-    """Blockwise quantization. The scales and the zero points (-1 for none) are other tensors."""
+    """Blockwise quantization. The scales and the zero points (-1 for none) are other tensors.
+
+    A block is `size` cells along the last axis, unless `shape` gives its size on every axis. With `axes`, the
+    scales vary only along those.
+    """
 
     scales: int
     zero_points: int
     size: int
+    shape: tuple[int, ...] = ()
+    axes: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +73,16 @@ class TensorRecord:
     zero_point: Data
     quantized_axis: int
     blocks: Blocks | None
+    has_custom_quantization: bool
+    has_rank: bool
+    external: Callable[[], Data] | None
+    """Reads the content from another file."""
+
+    @property
+    def has_content(self) -> bool:
+        return bool(
+            self.content.size or self.sparsity or self.external or self.is_variable or 0 in self.shape
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,15 +105,37 @@ class Subgraph:
     outputs: tuple[int, ...]
 
 
-def read_subgraphs(data: bytes) -> tuple[Subgraph, ...]:
-    """Every subgraph, the main one first. Constants are views of `data`."""
+@dataclass(frozen=True)
+class SignatureRecord:
+    """An entry point: a subgraph, and names for its input and output tensors."""
+
+    subgraph: int
+    inputs: dict[str, int]
+    outputs: dict[str, int]
+
+
+@dataclass(frozen=True)
+class ModelRecord:
+    """The main subgraph comes first."""
+
+    subgraphs: tuple[Subgraph, ...]
+    signatures: dict[str, SignatureRecord]
+
+
+Externals: TypeAlias = Mapping[int, Callable[[], Data]]
+
+
+def read_records(data: bytes, path: Path | None) -> ModelRecord:
+    """Constants are views of `data`. External ones are looked for beside `path`, once they are needed."""
     try:
         model = tflite.Model.GetRootAs(data)
         buffers = [_buffer(buffer, data) for buffer in _each(model.Buffers, model.BuffersLength())]
         kinds = [_kind(code) for code in _each(model.OperatorCodes, model.OperatorCodesLength())]
         tables = _each(model.Subgraphs, model.SubgraphsLength())
         check_size(sum(table.TensorsLength() + table.OperatorsLength() for table in tables))
-        subgraphs = tuple(_subgraph(table, buffers, kinds) for table in tables)
+        externals = _externals(model._tab, path)
+        subgraphs = tuple(_subgraph(table, buffers, externals, kinds) for table in tables)
+        signatures = dict(map(_signature, _each(model.SignatureDefs, model.SignatureDefsLength())))
     except FormatError:
         raise
     except (struct.error, ValueError, TypeError, IndexError, OverflowError):
@@ -104,7 +145,7 @@ def read_subgraphs(data: bytes) -> tuple[Subgraph, ...]:
         ) from None
     if not subgraphs:
         raise corrupt("it holds no graph")
-    return subgraphs
+    return ModelRecord(subgraphs, signatures)
 
 
 def check_size(size: int) -> None:
@@ -162,19 +203,77 @@ def _buffer(buffer: Any, data: bytes) -> Data:
 def _kind(code: Any) -> tuple[str, bool]:
     # Old files fill in only the one-byte field, and some new ones only the wide one, which the
     # package's reader hides for small codes.
-    number = max(code.DeprecatedBuiltinCode(), _int32_field(code._tab, 3))
+    number = max(code.DeprecatedBuiltinCode(), _number_field(code._tab, 3))
     if number == tflite.BuiltinOperator.CUSTOM:
         return _text(code.CustomCode()) or "CUSTOM", True
     return names_in(tflite.BuiltinOperator).get(number, f"BUILTIN_{number}"), False
 
 
-def _int32_field(table: Table, position: int) -> int:
+def _signature(table: Any) -> tuple[str, SignatureRecord]:
+    inputs, outputs = (
+        {_text(port.Name()): port.TensorIndex() for port in ports}
+        for ports in (_each(table.Inputs, table.InputsLength()), _each(table.Outputs, table.OutputsLength()))
+    )
+    return _text(table.SignatureKey()), SignatureRecord(table.SubgraphIndex(), inputs, outputs)
+
+
+def _externals(model: Table, path: Path | None) -> Externals:
+    """By its number, a reader of each buffer that lies in another file."""
+    files = [_text_field(group, 0) for group in _tables_field(model, 8)]
+    return {
+        _number_field(buffer, 0, "<I"): partial(
+            _read_external,
+            path,
+            pick(files, _number_field(buffer, 1, "<I"), "external file"),
+            _number_field(buffer, 2, "<Q"),
+            _number_field(buffer, 3, "<Q"),
+            _text_field(buffer, 4),
+        )
+        for buffer in _tables_field(model, 9)
+    }
+
+
+def _read_external(path: Path | None, file: str, offset: int, length: int, packing: str) -> Data:
+    """The model is sound without its weights, so it still loads and draws."""
+    subject = f"its external weights are in '{file}'"
+    if packing not in ("", "unpacked"):
+        raise UnsupportedError(f"{subject}, packed as '{packing}', which is not supported.")
+    try:
+        return np.frombuffer(read_beside(path, file, offset, length, subject), np.uint8)
+    except FormatError as error:
+        raise UnsupportedError(str(error)) from None
+
+
+# These read a field by its position in the schema, where the generated readers lack it or hide it.
+
+
+def _number_field(table: Table, position: int, layout: str = "<i") -> int:
     offset = table.Offset(4 + 2 * position)
-    return int(offset and struct.unpack_from("<i", table.Bytes, table.Pos + offset)[0])
+    return int(offset and struct.unpack_from(layout, table.Bytes, table.Pos + offset)[0])
 
 
-def _subgraph(table: Any, buffers: Sequence[Data], kinds: Sequence[tuple[str, bool]]) -> Subgraph:
-    tensors = tuple(_tensor(tensor, buffers) for tensor in _each(table.Tensors, table.TensorsLength()))
+def _text_field(table: Table, position: int) -> str:
+    offset = table.Offset(4 + 2 * position)
+    return _text(table.String(table.Pos + offset) if offset else None)
+
+
+def _integers_field(table: Table, position: int) -> tuple[int, ...]:
+    offset = table.Offset(4 + 2 * position)
+    return _integers(offset and table.GetVectorAsNumpy(Int32Flags, offset))
+
+
+def _tables_field(table: Table, position: int) -> list[Any]:
+    offset = table.Offset(4 + 2 * position)
+    count = table.VectorLen(offset) if offset else 0
+    return _each(lambda index: Table(table.Bytes, table.Indirect(table.Vector(offset) + 4 * index)), count)
+
+
+def _subgraph(
+    table: Any, buffers: Sequence[Data], externals: Externals, kinds: Sequence[tuple[str, bool]]
+) -> Subgraph:
+    tensors = tuple(
+        _tensor(tensor, buffers, externals) for tensor in _each(table.Tensors, table.TensorsLength())
+    )
     operators = tuple(_operator(step, kinds) for step in _each(table.Operators, table.OperatorsLength()))
     subgraph = Subgraph(
         tensors, operators, _integers(table.InputsAsNumpy()), _integers(table.OutputsAsNumpy())
@@ -185,7 +284,7 @@ def _subgraph(table: Any, buffers: Sequence[Data], kinds: Sequence[tuple[str, bo
     return subgraph
 
 
-def _tensor(table: Any, buffers: Sequence[Data]) -> TensorRecord:
+def _tensor(table: Any, buffers: Sequence[Data], externals: Externals) -> TensorRecord:
     name, shape = _text(table.Name()), _integers(table.ShapeAsNumpy())
     signature = _integers(table.ShapeSignatureAsNumpy())
     if len(shape) > 16 or min(shape, default=0) < -1:
@@ -198,8 +297,13 @@ def _tensor(table: Any, buffers: Sequence[Data]) -> TensorRecord:
                 "The file is probably corrupt."
             )
     parameters, blocks = table.Quantization(), None
-    if parameters and parameters.DetailsType() == _BLOCKWISE and (details := parameters.Details()):
-        blocks = Blocks(*(_int32_field(details, position) for position in range(3)))
+    technique = parameters.DetailsType() if parameters else 0
+    if technique in (_BLOCKWISE, _MULTI_AXIS) and (details := parameters.Details()):
+        blocks = Blocks(_number_field(details, 0), _number_field(details, 1), _number_field(details, 2))
+        listed = _integers_field(details, 3)
+        blocks = replace(blocks, shape=listed) if technique == _BLOCKWISE else replace(blocks, axes=listed)
+    if (external := _number_field(table._tab, 10, "<I")) and external not in externals:
+        raise corrupt(f"tensor '{name}' refers to external buffer {external}, which it does not describe")
     return TensorRecord(
         name,
         table.Type(),
@@ -212,6 +316,9 @@ def _tensor(table: Any, buffers: Sequence[Data]) -> TensorRecord:
         _vector(parameters and parameters.ZeroPointAsNumpy()),
         parameters.QuantizedDimension() if parameters else 0,
         blocks,
+        technique == _CUSTOM or technique > _MULTI_AXIS,
+        bool(table.HasRank()),
+        externals.get(external) if external else None,
     )
 
 

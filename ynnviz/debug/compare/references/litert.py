@@ -42,7 +42,9 @@ class LiteRtRecording(Recording):
         counts = Counter(detail["name"] for detail in details)
         self._indices = {one["name"]: one["index"] for one in details if counts[one["name"]] == 1}
         static, names = static_values(graph), graph.lookup.file_names
-        if len(inputs) != len(graph.inputs):
+        own_names = {*graph.inputs, *(alias for alias, _ in graph.aliases)}
+        is_another_signature = graph.aliases and any(one["name"] not in own_names for one in inputs)
+        if len(inputs) != len(graph.inputs) or is_another_signature:
             raise UnsupportedError(
                 f"compare: the graph reads {quoted(graph.inputs)}, and LiteRT's first subgraph "
                 f"{quoted(one['name'] for one in inputs)}. Dump the tensors of a model with variables or "

@@ -1,5 +1,14 @@
 """Converters by family. Importing one registers it."""
 
-from ynnviz.formats.tflite.converters import elementwise, layers, movement, reductions, shapes
+from ynnviz.formats.tflite.converters import (
+    detection,
+    elementwise,
+    layers,
+    movement,
+    recurrent,
+    reductions,
+    selection,
+    shapes,
+)
 
-__all__ = ["elementwise", "layers", "movement", "reductions", "shapes"]
+__all__ = ["detection", "elementwise", "layers", "movement", "recurrent", "reductions", "selection", "shapes"]

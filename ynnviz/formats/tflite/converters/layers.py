@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 import struct
-from dataclasses import replace
 
 import numpy as np
 
 from ynncore.errors import FormatError, UnsupportedError
-from ynncore.graph.node import Value, constant
+from ynncore.evaluate.graphs import evaluate
+from ynncore.graph.graph import Graph
+from ynncore.graph.node import Value, constant, scalar
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Op
 from ynncore.ir.types import DType
+from ynncore.ops.composing.precision import converted
 from ynncore.ops.composing.windows import Padding
+from ynncore.ops.movement.indexing import Gather
 from ynncore.ops.movement.layout import Reshape, Transpose
+from ynncore.ops.movement.sources import Iota, size_as
 from ynncore.ops.pointwise.activations import Square
 from ynncore.ops.pointwise.elementwise import Math
 from ynncore.ops.products.convolution import Conv
 from ynncore.ops.products.deconvolution import Deconv
 from ynncore.ops.products.linear import Dense, Matmul
+from ynncore.ops.quantized.parameters import transposed_constant
 from ynncore.ops.quantized.wrapper import counts_in
 from ynncore.ops.spatial.pooling import AveragePool, MaxPool
-from ynncore.ops.spatial.resize import Coordinates, Resize, Rounding
+from ynncore.ops.spatial.resize import Coordinates, Resize
+from ynnviz.formats.onnx.folding import MAX_COMPUTED
 from ynnviz.formats.tflite.call import OperatorArguments, converts
 
 
@@ -35,12 +41,9 @@ def _geometry(call: OperatorArguments) -> tuple[tuple[int, ...], tuple[int, ...]
 def _transposed(call: OperatorArguments, axes: tuple[int, ...]) -> Value:
     """The filter in our layout. A constant one is turned here, so that no node is spent on it."""
     weights = call.raw(1)
-    quantization = weights.type.quantization
-    if weights.data is None or (quantization and quantization.block):
+    if weights.data is None:
         return call.real(Transpose(axes)(weights, name=f"{call.name}/filter"))
-    if quantization is not None and quantization.axis is not None:
-        quantization = replace(quantization, axis=axes.index(quantization.axis % weights.rank))
-    return call.real(constant(weights.data.transpose(axes), weights.name, quantization))
+    return call.real(transposed_constant(weights, axes))
 
 
 def _bias(call: OperatorArguments, position: int = 2, source: int = 0) -> list[Value]:
@@ -82,7 +85,7 @@ def deconvolution(call: OperatorArguments) -> Value:
     amounts = []
     for i, size in enumerate(call.sizes(0)[1:-1]):
         span = (weights.shape[1 + i] - 1) * dilations[i] + 1
-        before = build.maximum(span - 1 - (size - 1) % strides[i], 0) // 2 * int(padding == "same")
+        before = build.maximum(span - 1 - (size - 1) % strides[i], 0) // 2 if padding == "same" else 0
         after = (x.shape[1 + i] - 1) * strides[i] + span - before - size
         amounts.append((build.dim(before), build.dim(after)))
     return Deconv(strides, dilations, tuple(amounts))(x, weights, *_bias(call, 3, source=2))
@@ -129,9 +132,39 @@ def resize_bilinear(call: OperatorArguments) -> Value:
 
 @converts("RESIZE_NEAREST_NEIGHBOR")
 def resize_nearest(call: OperatorArguments) -> Value:
-    coordinates = _coordinates(call, "tf_half_pixel_for_nn")
-    rounding: Rounding = "round_prefer_ceil" if coordinates == "align_corners" else "floor"
-    return Resize((1, 2), call.sizes(1), mode="nearest", coordinates=coordinates, rounding=rounding)(call[0])
+    """LiteRT rounds the samples' places, which decides the ties, where `Resize` is exact."""
+    x, sizes, coordinates = call[0], call.sizes(1), _coordinates(call, "tf_half_pixel_for_nn")
+    pairs = list(zip(x.shape[1:3], sizes, strict=True))
+    if coordinates != "align_corners" and all(any(new == old * 2**k for k in range(6)) for old, new in pairs):
+        return Resize((1, 2), sizes, mode="nearest", coordinates=coordinates, rounding="floor")(x)
+    for axis, (old, new) in enumerate(pairs, 1):
+        if coordinates == "asymmetric" and call.raw(0).dtype in (DType.I8, DType.U8):
+            cells = _nearest_cells_of_bytes(old, new)
+        else:
+            cells = _nearest_cells(old, new, coordinates)
+        if isinstance(old, int) and isinstance(new, int) and new <= MAX_COMPUTED:
+            cells = constant(evaluate(Graph({"cells": cells}), {})["cells"])
+        x = Gather(axis)(x, cells)
+    return x
+
+
+def _nearest_cells_of_bytes(old: Dim, new: Dim) -> Value:
+    """LiteRT's kernel for bytes steps in fixed point, with 16 bits of fraction."""
+    places = Iota((new,), DType.I64, 0, (old * 2**16 // build.maximum(new, 1) + 1,))()
+    return Math(Op.MIN)(Math(Op.FLOORDIV)(places, scalar(2**16, DType.I64)), size_as(old - 1, DType.I64))
+
+
+def _nearest_cells(old: Dim, new: Dim, coordinates: Coordinates) -> Value:
+    if coordinates == "align_corners":
+        scale = Math(Op.DIV)(size_as(old - 1, DType.F32), size_as(build.maximum(new - 1, 1), DType.F32))
+    else:
+        scale = Math(Op.DIV)(size_as(old, DType.F32), size_as(new, DType.F32))
+    places = Math(Op.MUL)(
+        Iota((new,), DType.F32, 0.5 if coordinates == "tf_half_pixel_for_nn" else 0)(), scale
+    )
+    if coordinates == "align_corners":
+        places = Math(Op.ADD)(converted(places, DType.F64), scalar(0.5, DType.F64))
+    return Math(Op.MIN)(converted(places, DType.I32), size_as(old - 1, DType.I32))
 
 
 def _coordinates(call: OperatorArguments, centred: Coordinates) -> Coordinates:

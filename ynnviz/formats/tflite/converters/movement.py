@@ -12,6 +12,7 @@ from ynncore.ops.common.axes import normalize_axes, normalize_axis
 from ynncore.ops.common.slicing import from_end, span
 from ynncore.ops.movement.indexing import BorderPad, Gather, Tile
 from ynncore.ops.movement.layout import Broadcast, Concatenate, Pad, Reshape, Slice, Transpose
+from ynncore.ops.movement.scatter import DynamicSlice
 from ynncore.ops.movement.selection import GatherNd
 from ynncore.ops.movement.shaping import (
     DepthToSpace,
@@ -29,10 +30,19 @@ from ynnviz.formats.tflite.call import OperatorArguments, converts
 @converts("RESHAPE")
 def reshape(call: OperatorArguments) -> Value:
     if call.from_(1) and call[1].rank == 1:
-        shape = call.sizes(1)
+        shape = _inferred(call) if call.is_from_data(1) else call.sizes(1)
     elif (shape := call.option("NewShape", ())) == (0,):  # old files write a scalar's shape as [0]
         shape = ()
     return Reshape(call.input_shapes.reshape_target(call.raw(0), shape))(call[0])
+
+
+def _inferred(call: OperatorArguments) -> tuple[Dim, ...]:
+    """A shape from data, any one of whose sizes may turn out to be -1."""
+    given = call.formulas(1)
+    if -1 in given:
+        return call.data_sizes.bind("size", given)
+    rest = build.product(call[0].shape) // build.maximum(build.product(map(abs, map(build.const, given))), 1)
+    return call.data_sizes.bind("size", (build.select(build.const(size) < 0, rest, size) for size in given))
 
 
 @converts("SQUEEZE")
@@ -149,17 +159,19 @@ def reverse(call: OperatorArguments) -> Value:
 
 @converts("SLICE")
 def slice_by_size(call: OperatorArguments) -> Value:
-    x, starts = call[0], call.sizes(1)
-    spans = zip(starts, call.sizes(2), x.shape, strict=True)
-    sizes = tuple(build.dim(extent - start) if size == -1 else size for start, size, extent in spans)
-    return Slice(starts, sizes, (1,) * x.rank)(x)
+    x, starts = call[0], call.formulas(1)
+    spans = zip(starts, call.formulas(2), x.shape, strict=True)
+    sizes = call.data_sizes.bind(
+        "size", (build.select(build.const(size) < 0, extent - start, size) for start, size, extent in spans)
+    )
+    return DynamicSlice(sizes)(x, call[1]) if call.is_from_data(1) else Slice(starts, sizes, (1,) * x.rank)(x)
 
 
 @converts("STRIDED_SLICE")
 def strided_slice(call: OperatorArguments) -> Value:
     """Python's indexing, with one bit per entry in each mask: `...`, None, an index or an open end."""
     x = call[0]
-    entries = list(zip(call.sizes(1), call.sizes(2), call.integers(3), strict=True))
+    entries = list(zip(call.offsets(1), call.offsets(2), call.integers(3), strict=True))
 
     def is_set(mask: str, entry: int) -> bool:
         return bool(call.option(f"{mask}Mask") >> entry & 1)

@@ -49,7 +49,7 @@ def arange(call: OperatorArguments) -> Value:
         return Iota(
             (max(math.ceil(np.float32(stop - start) / np.float32(step)), 0),), dtype, start, (step,)
         )()
-    (first,), (limit,) = call.sizes(0), call.sizes(1)
+    (first,), (limit,) = call.offsets(0), call.offsets(1)
     count = build.ceil_div(limit - first if step > 0 else first - limit, abs(step))
     return Iota((build.dim(build.maximum(count, 0)),), dtype, first, (step,))()
 
