@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from ynncore.ir import printer
@@ -18,6 +18,8 @@ from ynncore.ir.types import INDEX
 
 Terms = dict[Monomial, int]
 """Coefficients by monomial; the empty monomial holds the constant."""
+_MOST_ATTEMPTS = 32
+"""In one proof. Each minimum in a sum offers two ways on, so the ways double with each."""
 _LONG = 120
 """The length past which an expression is neither printed to order it nor searched for proofs."""
 
@@ -166,9 +168,13 @@ def _divide(dividend: Expr, divisor: Expr) -> tuple[Expr, Expr]:
 
 def is_nonnegative(expr: Expr) -> bool:
     """Whether the value provably is 0 or more, given that each variable is below its extent."""
+    return _proves_nonnegative(expr, iter(range(_MOST_ATTEMPTS)))
+
+
+def _proves_nonnegative(expr: Expr, attempts: Iterator[int]) -> bool:
     if expr.limits[0] >= 0:
         return True
-    if expr.limits[1] < 0 or expr.length > _LONG:
+    if expr.limits[1] < 0 or expr.length > _LONG or next(attempts, None) is None:
         return False
     for factors, coefficient in terms_of(expr).items():
         for position, factor in enumerate(factors):
@@ -177,7 +183,7 @@ def is_nonnegative(expr: Expr) -> bool:
                 continue
             for ceiling in _ceilings(factor):
                 swap = polynomial([((*others, ceiling), coefficient), (factors, -coefficient)])
-                if is_nonnegative(add(expr, swap)):
+                if _proves_nonnegative(add(expr, swap), attempts):
                     return True
             if _ceilings(factor):
                 return False
