@@ -119,7 +119,8 @@ def _drop_identity(op: Op, left: Expr, right: Expr) -> Expr | None:
         return other
     if known.value == 0 and known.dtype.is_integer and (op is Op.ADD or (op is Op.SUB and known is right)):
         return other
-    if op in (Op.MAX, Op.MIN) and known.value == known.dtype.limits[op is Op.MIN]:
+    least, most = known.dtype.limits
+    if (op is Op.MAX and known.value == least) or (op is Op.MIN and known.value == most):
         return other
     return None
 

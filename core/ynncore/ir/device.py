@@ -183,7 +183,7 @@ def flat_position(buffer: Buffer, shape: Sequence[Size], index: Sequence[Size]) 
     padding = buffer.padding if isinstance(buffer, DeviceBuffer) else 0
     position: Any = 0
     for axis, (part, extent) in enumerate(zip(index, shape, strict=True), 1):
-        position = position * (extent + padding * (axis == len(shape))) + part
+        position = position * (extent + padding if axis == len(shape) else extent) + part
     return cast("Size", position)
 
 

@@ -115,9 +115,9 @@ def heading(statement: AnyStatement, stages: Sequence[str], names: Mapping[Any, 
             line = f"assert {text(condition)}, {message!r}"
         case device.ExternCall(result, name, arguments, once):
             line = f"{name}({', '.join(_argument(argument, names) for argument in arguments)})"
-            line = (
-                line if result is None else f"let {text(result)} = {line}"
-            ) + f"  # once per {once}" * bool(once)
+            line = (line if result is None else f"let {text(result)} = {line}") + (
+                f"  # once per {once}" if once else ""
+            )
         case device.Log(label, values):
             line = f"trace({label!r}, {text(*values)})"
         case device.Free(buffer):

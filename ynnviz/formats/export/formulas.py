@@ -64,11 +64,8 @@ class Formula:
             case ir.NamedSize(definition):
                 return _named_sizes.get(expr) or _named_sizes.setdefault(expr, self.known[definition])
             case ir.Sum(terms, offset):
-                factors = [[*map(self.wire, term), *[constant(c)] * (c != 1)] for term, c in terms]
-                parts = [reduce(lambda a, b: elementwise("Mul", a, b), term) for term in factors]
-                return reduce(
-                    lambda a, b: elementwise("Add", a, b), parts + [constant(offset)] * bool(offset)
-                )
+                parts = [_combined("Mul", list(map(self.wire, term)), scale, 1) for term, scale in terms]
+                return _combined("Add", parts, offset, 0)
             case Apply(op, operands):
                 return _operator(op, *map(self.wire, operands))
             case Cast(value, dtype):
@@ -80,6 +77,11 @@ class Formula:
         raise UnsupportedError(f"ONNX has no counterpart to `{expr}`. Write the operator without it.")
 
 
+def _combined(kind: str, wires: list[Wire], number: int, identity: int) -> Wire:
+    operands = wires if number == identity else [*wires, constant(number)]
+    return reduce(lambda a, b: elementwise(kind, a, b), operands)
+
+
 def size(extent: Dim) -> Wire:
     """A size as an int64 scalar."""
     return Formula({}).wire(build.const(extent))
@@ -89,7 +91,8 @@ def _operator(op: Op, *operands: Wire) -> Wire:
     if op in _COMPARISONS:
         return elementwise(_COMPARISONS[op], *operands, dtype=DType.BOOL)
     if op in _LOGIC:
-        return elementwise("Bitwise" * (operands[0].dtype is not DType.BOOL) + op.name.title(), *operands)
+        prefix = "" if operands[0].dtype is DType.BOOL else "Bitwise"
+        return elementwise(prefix + op.name.title(), *operands)
     if op in (Op.SHL, Op.SHR):
         return elementwise("BitShift", *operands, direction="LEFT" if op is Op.SHL else "RIGHT")
     if op is Op.REM:

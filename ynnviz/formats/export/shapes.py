@@ -85,7 +85,8 @@ def reduce(op: Op, x: Wire, axes: Sequence[int], keepdims: bool = False) -> Wire
     if may_be_empty and op in (Op.MIN, Op.MAX) and x.dtype.is_integer and x.dtype is not DType.I64:
         # No elements give the limit of x's own type, not that of the type which stands in for it.
         extreme = reduce(op, cast(cast(x, x.dtype.arithmetic), DType.I64), axes, keepdims)
-        limit = constant(x.dtype.arithmetic.limits[op is Op.MIN])
+        least, most = x.dtype.arithmetic.limits
+        limit = constant(most if op is Op.MIN else least)
         return cast(cast(elementwise(op.name.title(), extreme, limit), x.dtype.arithmetic), x.dtype)
     shape = [1 if a in axes else extent for a, extent in enumerate(x.shape) if keepdims or a not in axes]
     return apply(_REDUCTIONS[op], x, constant(list(axes)), shape=shape, keepdims=int(keepdims))

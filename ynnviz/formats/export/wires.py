@@ -92,7 +92,7 @@ def apply(
     kind: str, *inputs: Wire | None, shape: Sequence[Dim], dtype: DType | None = None, **attributes: Any
 ) -> Wire:
     """One operator, between casts if it lacks the type. The result has its data's type by default."""
-    data = inputs[kind == "Where"]
+    data = inputs[1] if kind == "Where" else inputs[0]
     assert data is not None
     carrier = data.dtype if data.dtype is DType.F16 else data.dtype.arithmetic
     carrier = _CARRIERS.get(kind, {}).get(carrier, carrier)

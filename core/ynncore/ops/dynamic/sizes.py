@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Container, Hashable, Iterable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -141,5 +140,6 @@ def _ignoring_more(node: Node, inputs: Sequence[Value]) -> Operator:
     operands = placeholders(value.type for value in inputs)
     own = operands[: len(node.inputs)]
     if isinstance(operator, Bundle):
-        return replace(operator, body=Body.of(operands, expand(operator.body, own)))
+        # A plain bundle, since the optimizer would open any other, and its parts would not wait for the size.
+        return Bundle(operator.kind, Body.of(operands, expand(operator.body, own)))
     return Bundle(operator.label, Body.of(operands, Node(operator, own).outputs))

@@ -69,7 +69,8 @@ def _operands(call: NodeArguments) -> list[Value]:
 
 @converts(*_PRIMITIVES)
 def primitive(call: NodeArguments) -> Value:
-    return Math(_PRIMITIVES[call.kind])(*_operands(call)[:: -1 if "Greater" in call.kind else 1])
+    operands = _operands(call)
+    return Math(_PRIMITIVES[call.kind])(*(reversed(operands) if "Greater" in call.kind else operands))
 
 
 @converts(*_FORMULAS)

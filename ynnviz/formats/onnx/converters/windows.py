@@ -82,7 +82,8 @@ def conv_transpose(call: NodeArguments) -> Value:
         uncut = replace(operator, padding="valid")(x, weights).shape[2:]
         amounts = []
         for size, whole in zip(wanted, uncut, strict=True):
-            before = (build.maximum(whole - size, 0) + int(operator.padding != "same")) // 2
+            cut = build.maximum(whole - size, 0)
+            before = cut // 2 if operator.padding == "same" else build.ceil_div(cut, 2)
             amounts.append((build.dim(before), build.dim(whole - size - before)))
         operator = replace(operator, padding=tuple(amounts))
     return operator(*call.inputs)
