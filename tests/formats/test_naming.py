@@ -93,6 +93,18 @@ def test_modules_and_lines_survive_rewrites(exported):
         assert (conv.source.module, conv.source.line.number) == ("block.0.conv", 6)
 
 
+def test_a_saved_file_keeps_modules_lines_and_the_first_files_names(exported, tmp_path):
+    exported.quantize([{"x": X}]).save(tmp_path / "int8.onnx")
+    graph = yv.load(tmp_path / "int8.onnx")
+    conv = graph.engine.lookup.node("node_conv2d", "test")
+    assert (conv.name, conv.source.module, str(conv.source.line)) == (
+        "block.0.conv",
+        "block.0.conv",
+        "net.py:6",
+    )
+    assert graph.inspect(x=X)["add"].name == "block.0.add"
+
+
 def test_nothing_saved_holds_an_absolute_path(exported, tmp_path):
     built = yv.Graph(y=yv.input("x", (2, 4)).dense(4).relu())
     for graph, line, path in ((exported, "net.py:6", "/home/ada"), (built, "test_naming.py:", __file__)):

@@ -26,6 +26,7 @@ from ynnviz.formats.export.wires import (
     constant,
     type_code,
 )
+from ynnviz.formats.naming.saved import write_sites
 from ynnviz.formats.onnx.metadata import write_metadata
 from ynnviz.formats.onnx.versions import TWO_BIT_OPSET
 
@@ -88,6 +89,7 @@ def assemble(graph: Graph) -> tuple[ModelProto, dict[str, Data]]:
             model.graph.node.append(
                 helper.make_node(wire.kind, inputs, outputs[wire], nodes[wire], **wire.attributes)
             )
+    write_sites(graph, model)
     return model, weights
 
 
