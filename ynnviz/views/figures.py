@@ -135,10 +135,10 @@ def scene_figure(scene: Scene) -> Figure:
         for shape in (shape for group in scene.groups for shape in group.shapes):
             artist: Any
             match shape:
-                case Rectangle(x, y, width, height, fill, stroke, radius, dashed):
+                case Rectangle(x, y, width, height, fill, stroke, radius, dashed, weight):
                     corners = f"round,pad=0,rounding_size={radius}" if radius else "square,pad=0"
                     artist = patches.FancyBboxPatch(
-                        (x, y), width, height, corners, fc=fill, ec=stroke, lw=0.75
+                        (x, y), width, height, corners, fc=fill, ec=stroke, lw=0.75 * weight
                     )
                     artist.set_linestyle("--" if dashed else "-")
                 case Text(x, y, words, size, colour, bold, anchor, monospace):

@@ -23,6 +23,7 @@ class Rectangle:
     stroke: str = "none"
     radius: float = 0
     dashed: bool = False
+    weight: float = 1
 
 
 @dataclass(frozen=True)
@@ -60,12 +61,16 @@ Shape: TypeAlias = Rectangle | Text | Curve | Polygon
 
 @dataclass(frozen=True)
 class Group:
-    """Shapes that are hovered and selected together, with the ids of the nodes that they stand for."""
+    """Shapes that are hovered and selected together, with the ids of the nodes that they stand for.
+
+    A script finds the group by its `key`.
+    """
 
     shapes: Sequence[Shape]
     nodes: Sequence[int] = ()
     tooltip: str = ""
     role: str = "shape"
+    key: str = ""
 
 
 @dataclass(frozen=True)
@@ -114,7 +119,8 @@ def text_width(text: str, size: float, bold: bool = False) -> float:
 def group_svg(group: Group) -> str:
     title = f"<title>{escape(group.tooltip)}</title>" if group.tooltip else ""
     shapes = "".join(map(_shape, group.shapes))
-    return f'<g class="yv-{group.role}"{node_attribute(group.nodes)}>{title}{shapes}</g>\n'
+    key = f' data-key="{escape(group.key)}"' if group.key else ""
+    return f'<g class="yv-{group.role}"{node_attribute(group.nodes)}{key}>{title}{shapes}</g>\n'
 
 
 def _paint(colour: str) -> str:
@@ -127,17 +133,20 @@ def _points(points: Sequence[Point]) -> str:
 
 def _shape(shape: Shape) -> str:
     match shape:
-        case Rectangle(x, y, width, height, fill, stroke, radius, dashed):
-            dashes = ' stroke-dasharray="5 3"' * dashed
+        case Rectangle(x, y, width, height, fill, stroke, radius, dashed, weight):
+            options = ' stroke-dasharray="5 3"' if dashed else ""
+            options += f' stroke-width="{weight:g}"' if weight != 1 else ""
+            options += ' class="yv-paper"' if fill == style.CARD else ""
             return (
                 f'<rect x="{x:.1f}" y="{y:.1f}" width="{width:.1f}" height="{height:.1f}" rx="{radius:g}" '
-                f'fill="{fill}" stroke="{_paint(stroke)}"{dashes}/>'
+                f'fill="{fill}" stroke="{_paint(stroke)}"{options}/>'
             )
         case Text(x, y, text, size, colour, bold, anchor, monospace, key):
-            options = ' font-weight="bold"' * bold + f' text-anchor="{anchor}"' * (anchor != "start")
-            options += f' font-family="{",".join(style.MONOSPACE)},monospace"' * monospace
-            options += ' style="white-space:pre"' * (text.startswith(" ") or "  " in text)
-            options += f' data-key="{escape(key)}"' * bool(key)
+            options = ' font-weight="bold"' if bold else ""
+            options += f' text-anchor="{anchor}"' if anchor != "start" else ""
+            options += f' font-family="{",".join(style.MONOSPACE)},monospace"' if monospace else ""
+            options += ' style="white-space:pre"' if text.startswith(" ") or "  " in text else ""
+            options += f' data-key="{escape(key)}"' if key else ""
             return (
                 f'<text x="{x:.1f}" y="{y:.1f}" font-size="{size:g}" fill="{_paint(colour)}"{options}>'
                 f"{escape(text)}</text>"

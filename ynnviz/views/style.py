@@ -22,10 +22,13 @@ VERMILION = "#d55e00"
 PURPLE = "#cc79a7"
 GREY = "#9aa3ad"
 SERIES = (BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILION, YELLOW, GREY)
+THREADS = (*SERIES[:6], "#7a5195", "#8c6d31")
 
 INK = "#1f2933"
 MUTED = "#737d8a"
 PAPER = "#ffffff"
+CARD = "#fefeff"
+"""A fill that hides what lies behind it, and follows the theme as `INK` does."""
 NEUTRAL = "#f1f3f5"
 FONTS = ("Helvetica", "Arial", "Liberation Sans")
 MONOSPACE = ("Menlo", "Consolas", "Liberation Mono", "DejaVu Sans Mono")
@@ -49,6 +52,11 @@ def mix(first: str, second: str, share: float) -> str:
 def tint(colour: str, strength: float = 0.2) -> str:
     """A pale version of a colour, to put text on."""
     return mix(PAPER, colour, strength)
+
+
+def wash(colour: str, opacity: float) -> str:
+    """A colour that lets the background through, so that `INK` reads on it in either theme."""
+    return f"{colour}{max(round(255 * opacity), 1):02x}"
 
 
 def heat(fraction: float) -> str:

@@ -92,7 +92,7 @@ def _kernel_frames(kernel: Kernel, number: int, known: Spans, threads: int, grai
 
     def steps(thread: int) -> Iterator[ThreadFrame]:
         walk = _Walk(kernel, number, thread, grain)
-        for box in _boxes(tiles * thread // threads, tiles * (thread + 1) // threads, extents):
+        for box in grid_boxes(tiles * thread // threads, tiles * (thread + 1) // threads, extents):
             own = {variable: (part[0], part[-1]) for variable, part in zip(variables, box, strict=True)}
             yield from walk.steps(kernel.body, {**known, **own}, ())
 
@@ -100,7 +100,7 @@ def _kernel_frames(kernel: Kernel, number: int, known: Spans, threads: int, grai
         yield tuple(step for step in frame if step is not None)
 
 
-def _boxes(start: int, stop: int, extents: Sequence[int]) -> Iterator[Box]:
+def grid_boxes(start: int, stop: int, extents: Sequence[int]) -> Iterator[Box]:
     """Positions `start` to `stop` of a row-major grid, as boxes in order."""
     if not extents:
         yield ()
@@ -114,7 +114,7 @@ def _boxes(start: int, stop: int, extents: Sequence[int]) -> Iterator[Box]:
         else:
             end = min(stop, (row + 1) * size)
             yield from (
-                (range(row, row + 1), *rest) for rest in _boxes(column, end - row * size, extents[1:])
+                (range(row, row + 1), *rest) for rest in grid_boxes(column, end - row * size, extents[1:])
             )
             start = end
 

@@ -41,26 +41,32 @@ class Elements:
 
 def count_elements(schedule: Schedule, sizes: Mapping[str, int]) -> dict[str, Elements]:
     """For every stage, stored or inlined. `sizes` gives each symbol, the thread count too."""
+    computed: Counter[str] = Counter()
+    for kernel in schedule.kernels:
+        computed.update({name: own.computed for name, own in count_kernel(schedule, kernel, sizes).items()})
+    arrays = {**schedule.pipeline.inlined.definitions, **{name: s.array for name, s in schedule.stages.items()}}
+    return {name: Elements(_count(array.shape, sizes), computed[name]) for name, array in arrays.items()}
 
-    def count(extents: tuple[Dim, ...]) -> int:
-        return math.prod(max(resolve(extent, sizes), 0) for extent in extents)
 
+def count_kernel(schedule: Schedule, kernel: Kernel, sizes: Mapping[str, int]) -> dict[str, Elements]:
+    """What one kernel computes of its stages, and of those that are inlined into them."""
     computed: Counter[str] = Counter()
     known: dict[Any, Data] = {Symbol(name): np.array([size]) for name, size in sizes.items()}
-    for kernel in schedule.kernels:
-        computed.update({stage.name: count(stage.array.shape) for stage in kernel.stages if kernel.call})
-        for name, stores in _stores(kernel, _storing(kernel, kernel.body), known, np.ones(1)):
-            computed[name] += round(stores)
-    inlined = schedule.pipeline.inlined
-    for name, host in inlined.stages.items():
-        whole = max(count(host.array.shape), 1)
-        for guest, within in _evaluations(host):
-            times = count(
-                (*host.interior.values(), *(a.size for a in within if is_size(build.const(a.size))))
-            )
-            computed[guest] += computed[name] * times // whole
-    arrays = {**inlined.definitions, **{name: stage.array for name, stage in schedule.stages.items()}}
-    return {name: Elements(count(array.shape), computed[name]) for name, array in arrays.items()}
+    computed.update({stage.name: _count(stage.array.shape, sizes) for stage in kernel.stages if kernel.call})
+    for name, stores in _stores(kernel, storing(kernel, kernel.body), known, np.ones(1)):
+        computed[name] += round(stores)
+    inlined, arrays = schedule.pipeline.inlined, {stage.name: stage.array for stage in kernel.stages}
+    for stage in (inlined.stages[stage.name] for stage in kernel.stages if stage.name in inlined.stages):
+        arrays |= {name: inlined.definitions[name] for name in stage.inlined}
+        whole = max(_count(stage.array.shape, sizes), 1)
+        for name, within in _evaluations(stage):
+            terms = (axis.size for axis in within if is_size(build.const(axis.size)))
+            computed[name] += computed[stage.name] * _count((*stage.interior.values(), *terms), sizes) // whole
+    return {name: Elements(_count(array.shape, sizes), computed[name]) for name, array in arrays.items()}
+
+
+def _count(extents: tuple[Dim, ...], sizes: Mapping[str, int]) -> int:
+    return math.prod(max(resolve(extent, sizes), 0) for extent in extents)
 
 
 def overall_ratio(schedule: Schedule, counts: Mapping[str, Elements], sizes: Mapping[str, int]) -> float:
@@ -72,30 +78,30 @@ def overall_ratio(schedule: Schedule, counts: Mapping[str, Elements], sizes: Map
     return sum(counts[name].ratio * weight for name, weight in weights.items()) / total if total else 1.0
 
 
-def _evaluations(host: Stored) -> Iterator[tuple[str, tuple[Var, ...]]]:
-    """Each element of an inlined stage that one of the host's needs, with the reductions around it."""
-    if not isinstance(host.array, Stage) or not host.inlined:
+def _evaluations(consumer: Stored) -> Iterator[tuple[str, tuple[Var, ...]]]:
+    """Each element of an inlined stage that one of the consumer's needs, with the reductions around it."""
+    if not isinstance(consumer.array, Stage) or not consumer.inlined:
         return
     seen: set[tuple[Read, tuple[Var, ...]]] = set()
-    pending = list(accesses_in(host.array.body))
+    pending = list(accesses_in(consumer.array.body))
     while pending:
         access = pending.pop()
-        read, guest = access.read, access.read.source
-        if isinstance(guest, Stage) and guest.name in host.inlined and (read, access.within) not in seen:
+        read, producer = access.read, access.read.source
+        if isinstance(producer, Stage) and producer.name in consumer.inlined and (read, access.within) not in seen:
             seen.add((read, access.within))
-            yield guest.name, access.within
-            body = substitute(guest.body, dict(zip(guest.axes, read.indices, strict=True)))
+            yield producer.name, access.within
+            body = substitute(producer.body, dict(zip(producer.axes, read.indices, strict=True)))
             pending += accesses_in(body, access.within)
 
 
-def _storing(kernel: Kernel, block: Block) -> Block:
+def storing(kernel: Kernel, block: Block) -> Block:
     """Only what leads to the stores of stages. A second try, which depends on data, is left out."""
     kept: list[Statement] = []
     for statement in block:
         if isinstance(statement, For | Produce) or (
             isinstance(statement, If) and not statement.condition.reads
         ):
-            if body := _storing(kernel, statement.body):
+            if body := storing(kernel, statement.body):
                 kept.append(replace(statement, body=body))
         elif isinstance(statement, Let) or (
             isinstance(statement, Store) and statement.element in kernel.elements

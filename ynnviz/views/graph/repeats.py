@@ -41,7 +41,7 @@ def collapsed_runs(nodes: Sequence[Node], keep: Collection[Node]) -> list[NodeRu
     ]
 
 
-def repeats_in(labels: Sequence[str], allowed: np.typing.NDArray[np.bool_]) -> list[NodeRun]:
+def repeats_in(labels: Sequence[str], allowed: np.typing.NDArray[np.bool_], shortest: int = _SHORTEST_RUN) -> list[NodeRun]:
     """The longest stretches that repeat what comes just before them. No two overlap."""
     free = allowed.copy()
     _, kinds = np.unique(labels, return_inverse=True)
@@ -49,7 +49,7 @@ def repeats_in(labels: Sequence[str], allowed: np.typing.NDArray[np.bool_]) -> l
     for period in range(1, min(len(labels) // 2, _LONGEST_BLOCK) + 1):
         for start, stop in _stretches((kinds[period:] == kinds[:-period]) & free[period:], period):
             length = (stop - start) // period * period
-            if length >= _SHORTEST_RUN:
+            if length >= shortest:
                 candidates.append(NodeRun(start + period, start + period + length, period))
     runs = []
     for run in sorted(candidates, key=lambda run: (run.start - run.stop, run.period)):

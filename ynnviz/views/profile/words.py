@@ -1,7 +1,8 @@
-"""A measurement's settings in words."""
+"""A measurement in words."""
 
 from __future__ import annotations
 
+from ynncore.performance.limits import LimitShare
 from ynncore.performance.measurement import Measurement
 from ynnviz.views import style
 
@@ -16,3 +17,12 @@ def settings_text(measurement: Measurement) -> str:
     if schedule and not schedule.history.fuse:
         words.append("unfused")
     return style.printable(", ".join(words))
+
+
+def limit_text(reached: LimitShare) -> str:
+    """Such as "62% of peak" or "80% of bandwidth"."""
+    if not reached.arithmetic_ns and not reached.memory_ns:
+        return "no arithmetic"
+    if reached.limit == "memory" and reached.share > 1:
+        return "faster than memory"
+    return f"{reached.share:.0%} of {'bandwidth' if reached.limit == 'memory' else 'peak'}"

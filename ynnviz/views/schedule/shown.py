@@ -1,0 +1,148 @@
+"""A schedule at given sizes and threads, with all that its pictures say of it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+
+from ynncore.performance.limits import LimitShare, share_of_limit
+from ynncore.performance.measurement import Measurement
+from ynncore.reports.dataflow import dataflow
+from ynncore.reports.kernel_facts import KernelFacts, kernel_facts
+from ynncore.reports.labels import kernel_label, stage_labels
+from ynncore.schedule.schedule import Schedule
+from ynncore.stages.families import MOVEMENT
+from ynnviz.views import style
+from ynnviz.views.markup import NodeIds
+
+_STAGES_IN_A_ROW = 3
+
+
+class ShownSchedule:
+    """Kernels go by their places in `schedule.groups`. Each is lowered only when its facts are asked for.
+
+    A `measurement` of the schedule gives the times. When it `is_editable`, every loop has its own frame.
+    """
+
+    def __init__(
+        self,
+        schedule: Schedule,
+        sizes: Mapping[str, int] | None = None,
+        threads: int | None = None,
+        measurement: Measurement | None = None,
+        is_editable: bool = False,
+    ) -> None:
+        self.schedule, self.measurement, self.is_editable = schedule, measurement, is_editable
+        profile = measurement.profile if measurement else None
+        self.sizes = {**schedule.program.sizes, **(profile.sizes if profile else sizes or {})}
+        self.threads = profile.threads if profile else threads or schedule.target.cores
+        self.labels = stage_labels(schedule.pipeline)
+        self.flow = dataflow(schedule, self.sizes, self.threads)
+        self.kernel_of = {m.name: index for index, members in enumerate(schedule.groups) for m in members}
+        self.marked: set[str] = set()
+        """The keys of the parts to highlight."""
+        self._ids, self._facts = NodeIds(schedule.graph), dict[int, KernelFacts]()
+        self._timed = {kernel.name: kernel for kernel in profile.kernels} if profile else {}
+
+    def facts(self, kernel: int) -> KernelFacts:
+        if kernel not in self._facts:
+            self._facts[kernel] = kernel_facts(self.schedule, kernel, self.sizes, self.threads)
+        return self._facts[kernel]
+
+    def stages_in(self, kernel: int) -> list[str]:
+        return [member.name for member in self.schedule.groups[kernel]]
+
+    def text(self, name: str) -> str:
+        """A stage's label, or an input's name."""
+        return self.labels[name].text if name in self.labels else name
+
+    def title(self, kernel: int) -> str:
+        return kernel_label(self.labels[name] for name in self.stages_in(kernel))
+
+    def relabelled(self, sentence: str) -> str:
+        """A sentence of the engine's, with labels for the stages that it quotes."""
+        return re.sub(r"'([^']+)'(?!\w)", lambda match: f"'{self.text(match[1])}'", sentence)
+
+    def ids(self, stages: Iterable[str]) -> tuple[int, ...]:
+        """Those of the operators whose work the stages do."""
+        nodes = (node for name in stages if name in self.labels for node in self.labels[name].nodes)
+        return self._ids(dict.fromkeys(nodes))
+
+    def scope(self, stages: Iterable[str]) -> str:
+        """What the names of the stages' main operators all start with, up to a dot or a slash."""
+        names = self.schedule.graph.node_names
+        mains = (self.labels[name].nodes[:1] for name in stages if name in self.labels)
+        return common_scope([names.get(node, "") for main in mains for node in main])
+
+    @property
+    def caption(self) -> str:
+        operators, kernels = len(self.schedule.graph.nodes), len(self.schedule.groups)
+        parts = [f"{style.plural(operators, 'operator')} in {style.plural(kernels, 'kernel')}"]
+        if self.sizes:
+            parts.append(", ".join(f"{style.printable(name)} = {size}" for name, size in self.sizes.items()))
+        parts.append(style.plural(self.threads, "thread"))
+        if self.measurement:
+            parts.append(f"{style.duration(self.measurement.profile.total.median_ns)} measured")
+        return " · ".join(parts)
+
+    @cached_property
+    def times_ns(self) -> list[float]:
+        """Each kernel's measured time, or else the scheduler's estimate."""
+        if self.measurement is None:
+            return [self.schedule.estimates[members[-1].name] for members in self.schedule.groups]
+        found = (self._timed.get(members[-1].name) for members in self.schedule.groups)
+        return [kernel.time.median_ns if kernel else 0 for kernel in found]
+
+    def reached(self, kernel: int, stage: str | None = None) -> LimitShare | None:
+        """The measured time of a kernel or of one of its stages, beside its limit."""
+        timed = self._timed.get(self.stages_in(kernel)[-1])
+        if self.measurement is None or timed is None:
+            return None
+        return share_of_limit(self.measurement, timed, next((s for s in timed.stages if s.name == stage), None))
+
+    @cached_property
+    def homes(self) -> dict[int, int]:
+        """For each operator's id, the kernel that does most of its work."""
+        best: dict[int, tuple[tuple[bool, float], int]] = {}
+        for name, stage in self.schedule.stages.items():
+            own = self.ids([name]) if self.labels[name].family != MOVEMENT else ()
+            for node in self._ids(stage.nodes):
+                claim = (node in own, self.schedule.costs_ns[name]), self.kernel_of[name]
+                best[node] = max(best.get(node, claim), claim)
+        return {node: kernel for node, (_, kernel) in best.items()}
+
+    @property
+    def is_small(self) -> bool:
+        """Whether all of its kernels are opened together."""
+        return len(self.schedule.stages) <= _STAGES_IN_A_ROW
+
+    @property
+    def highlight(self) -> int:
+        """The kernel to open first: the slowest or, with no times, the costliest of those that fuse most."""
+        kernels = range(len(self.schedule.groups))
+        if self.measurement:
+            return max(kernels, key=self.times_ns.__getitem__)
+        return max(kernels, key=lambda k: self.times_ns[k] * min(len(self.stages_in(k)), _STAGES_IN_A_ROW) ** 2)
+
+    def opened_with(self, kernel: int) -> Sequence[int]:
+        return range(len(self.schedule.groups)) if self.is_small else [kernel]
+
+
+def common_scope(names: Sequence[str]) -> str:
+    """
+    >>> common_scope(["block1/expand", "block1/project"]), common_scope(["layer.1.fc", "layer.10.fc"])
+    ('block1/', '')
+    >>> common_scope(["features.3.0"])
+    ''
+    """
+    start = os.path.commonprefix(list(names))
+    ends = [match.end() for match in re.finditer("[./]", start)]
+    named = (end for end in reversed(ends) if all(re.match(r"[^\W\d]", name[end:]) for name in names))
+    return start[: next(named, 0)]
+
+
+def outside(text: str, scope: str) -> str:
+    """A label without the scope that its surroundings already give."""
+    return re.sub(f"(?:^|(?<= )){re.escape(scope)}", "", text) if scope else text
