@@ -37,7 +37,9 @@ class _Printer:
         match expr:
             case ir.Const(value, dtype):
                 return str(np.float32(value) if dtype is DType.F32 else value), _ATOM
-            case ir.Var(name) | ir.Symbol(name):
+            case ir.Var(name):
+                return name.replace("*", "_"), _ATOM  # A fused loop, "y*x", is no product.
+            case ir.Symbol(name):
                 return name, _ATOM
             case ir.NamedSize():
                 return expr.name, _ATOM

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from ynncore.analysis.loop_ranges import Spans, span_of, spans_of_sizes
 from ynncore.ir.stage import Array
 from ynncore.reports.frames import shape_at
+from ynncore.reports.labels import Label
 from ynncore.reports.storage import whole_bytes
 from ynncore.schedule.schedule import Schedule
 from ynncore.stages.plan import THREADS
@@ -40,7 +41,9 @@ class Dataflow:
         return [buffer for buffer in self.buffers.values() if buffer.writer == kernel]
 
 
-def dataflow(schedule: Schedule, sizes: Mapping[str, int], threads: int) -> Dataflow:
+def dataflow(
+    schedule: Schedule, labels: Mapping[str, Label], sizes: Mapping[str, int], threads: int
+) -> Dataflow:
     """It comes from the plans alone, so nothing is lowered."""
     known = spans_of_sizes({**sizes, THREADS.name: threads})
     writers: dict[Array, int | None] = dict.fromkeys(schedule.program.inputs.values())
@@ -62,16 +65,23 @@ def dataflow(schedule: Schedule, sizes: Mapping[str, int], threads: int) -> Data
         )
         for array, writer in writers.items()
     }
-    patterns = (tuple(_pattern(schedule, member, known) for member in members) for members in schedule.groups)
+    patterns = (
+        tuple(_pattern(schedule, member, labels[member.name], known) for member in members)
+        for members in schedule.groups
+    )
     return Dataflow(buffers, tuple(patterns))
 
 
-def _pattern(schedule: Schedule, stage: Stored, known: Spans) -> Hashable:
+def _pattern(schedule: Schedule, stage: Stored, label: Label, known: Spans) -> Hashable:
     plan = schedule.plans[stage.name]
-    places = (level and schedule.plans[level.stage].position(level.loop) for level in (plan.compute_at, plan.store_at))
+    places = (
+        level and schedule.plans[level.stage].position(level.loop)
+        for level in (plan.compute_at, plan.store_at)
+    )
     return (
         shape_at(stage.array, known),
         stage.array.dtype,
+        label.part,
         tuple(span_of(axis.size, known) for axis in stage.reduction_axes),
         tuple(node.operator.label for node in stage.nodes),
         tuple((span_of(loop.step, known), loop.kind) for loop in plan.loops),

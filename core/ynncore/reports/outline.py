@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ynncore.analysis.loop_ranges import spans_of_sizes
 from ynncore.graph.node import Node
 from ynncore.ir import build
-from ynncore.ir.expr import Apply, Const, Dim, Expr, Guard, Op, Read
+from ynncore.ir.expr import Apply, Const, Expr, Guard, Read
 from ynncore.ir.loop_printer import heading
 from ynncore.ir.loops import (
     Allocate,
@@ -26,7 +27,10 @@ from ynncore.ir.symbolic_bounds import is_size
 from ynncore.ir.traverse import resolve, walk
 from ynncore.lower.kernel import Kernel
 from ynncore.ordering import topological
-from ynncore.reports.recomputation import count_elements
+from ynncore.reports.labels import Label, kernel_label, stage_labels
+from ynncore.reports.recomputation import count_kernel
+from ynncore.reports.short_names import code_names
+from ynncore.reports.storage import storage_of
 from ynncore.schedule.schedule import Schedule
 from ynncore.stages.plan import THREADS
 from ynncore.stages.records import Line, LineKind
@@ -58,8 +62,18 @@ def abridged(roots: list[Expr], most: int, named: Mapping[Any, str] | None = Non
 
 def outline(schedule: Schedule) -> list[Line]:
     """Figures are for typical sizes and the target's cores."""
-    writer = _Writer(schedule, {**schedule.program.sizes, THREADS.name: schedule.target.cores})
-    return [line for kernel in schedule.kernels for line in writer.kernel(kernel)]
+    sizes, labels = (
+        {**schedule.program.sizes, THREADS.name: schedule.target.cores},
+        stage_labels(schedule.pipeline),
+    )
+    return [line for kernel in schedule.kernels for line in kernel_outline(schedule, kernel, sizes, labels)]
+
+
+def kernel_outline(
+    schedule: Schedule, kernel: Kernel, sizes: Mapping[str, int], labels: Mapping[str, Label]
+) -> list[Line]:
+    """One kernel's full code. Its stages and buffers go by short names made from their labels."""
+    return list(_Writer(schedule, kernel, sizes, labels).kernel(kernel))
 
 
 def _formulas(block: Block) -> list[Expr]:
@@ -84,10 +98,15 @@ def _expressions(statement: Statement) -> list[Expr]:
 
 
 class _Writer:
-    def __init__(self, schedule: Schedule, sizes: Mapping[str, int]) -> None:
+    def __init__(
+        self, schedule: Schedule, kernel: Kernel, sizes: Mapping[str, int], labels: Mapping[str, Label]
+    ) -> None:
         self.schedule, self.sizes = schedule, sizes
-        self.counts = count_elements(schedule, sizes)
-        self.lifted: dict[Any, str] = {}
+        self.title = kernel_label(labels[stage.name] for stage in reversed(kernel.stages))
+        self.counts = count_kernel(schedule, kernel, sizes)
+        self.names: dict[Any, str] = dict(code_names(schedule.graph, kernel, labels))
+        """For buffers, and for the formulas that are lifted out."""
+        self.stage_names = [self.names[stage.array] for stage in kernel.stages]
 
     def kernel(self, kernel: Kernel) -> Iterator[Line]:
         nodes = tuple(dict.fromkeys(node for stage in kernel.stages[::-1] for node in stage.nodes))
@@ -96,14 +115,14 @@ class _Writer:
         used = (size for buffer in kernel.arguments for size in buffer.shape if isinstance(size, Expr))
         symbols = sorted({symbol.name for size in (*formulas, *used) for symbol in size.free})
         notes = [f"writes {byte_size(resolve(result.size_bytes, self.sizes))}"]
-        notes += [f"{tiles:,} tiles for the threads" if tiles > 1 else "on one thread"]
-        notes += ["at " + ", ".join(f"{name} = {self.sizes[name]}" for name in symbols)] * bool(symbols)
-        yield Line(0, "kernel", f"kernel {kernel.name}", " · ".join(notes), nodes)
-        for formula in formulas:
-            others = {expr: name for expr, name in self.lifted.items() if expr is not formula}
-            name = self.lifted.setdefault(formula, f"size_{len(self.lifted)}")
+        notes.append(f"{tiles:,} tiles for the threads" if tiles > 1 else "on one thread")
+        if symbols:
+            notes.append("at " + ", ".join(f"{name} = {self.sizes[name]}" for name in symbols))
+        yield Line(0, "kernel", f"kernel {self.title}", " · ".join(notes), nodes)
+        for number, formula in enumerate(formulas):
             note = f"{resolve(formula, self.sizes):,} here, computed once at reshape"
-            yield Line(1, "other", f"{name} = {show(formula, others)}", note, nodes)
+            yield Line(1, "other", f"size_{number} = {show(formula, self.names)}", note, nodes)
+            self.names[formula] = f"size_{number}"
         if kernel.call is not None:
             yield Line(1, "other", "call a Python function", "", nodes)
         yield from self._block(kernel, kernel.body, kernel.stages[0], 1)
@@ -113,15 +132,17 @@ class _Writer:
         for statement in block:
             if _fills_border(kernel, statement, stage):
                 if not has_border:
-                    yield Line(depth, "store", f"fill the border of {stage.name}", "", stage.nodes)
+                    yield Line(
+                        depth, "store", f"fill the border of {self.names[stage.array]}", "", stage.nodes
+                    )
                 has_border = True
                 continue
             if isinstance(statement, If) and statement.summary:
                 yield Line(depth, "branch", statement.summary, "", stage.nodes)
                 continue
             own = kernel.stages[statement.stage] if isinstance(statement, Produce) else stage
-            names = abridged(_expressions(statement), _MOST_TERMS, self.lifted)
-            kind, text = heading(statement, [each.name for each in kernel.stages], names)
+            names = abridged(_expressions(statement), _MOST_TERMS, self.names)
+            kind, text = heading(statement, self.stage_names, names)
             nodes = self._nodes(kernel, statement, own)
             yield Line(depth, _KINDS.get(kind, "other"), text, self._note(kernel, statement, own), nodes)
             if isinstance(statement, For | If | Produce):
@@ -136,33 +157,26 @@ class _Writer:
     def _note(self, kernel: Kernel, statement: Statement, stage: Stored) -> str:
         if isinstance(statement, Produce):
             counts = self.counts[stage.name]
-            notes = [
-                f"{counts.computed:,} elements" + f", {counts.ratio:.3g}× its size" * (counts.ratio != 1)
-            ]
+            repeats = "" if counts.ratio == 1 else f", {counts.ratio:.3g}× its size"
+            notes = [f"{counts.computed:,} elements{repeats}"]
             definitions = self.schedule.pipeline.inlined.definitions
             notes += (
-                f"{guest} inlined, {self.counts[guest].ratio:.3g}× its size"
-                for guest in stage.inlined
-                if self.counts[guest].ratio > 1.01 and not isinstance(definitions[guest].body, Read)
+                f"{name} inlined, {self.counts[name].ratio:.3g}× its size"
+                for name in stage.inlined
+                if self.counts[name].ratio > 1.01 and not isinstance(definitions[name].body, Read)
             )
             return " · ".join(notes)
         if isinstance(statement, Allocate) and statement.buffer.scope == "scratch":
             size = byte_size(resolve(statement.buffer.size_bytes, self.sizes))
             if (found := _element_in(kernel, statement.buffer)) is None:
                 return size
-            element, meant = found
-            whole = resolve(build.product((*meant.source.shape, meant.dtype.bytes)), self.sizes)
-            rings = [
-                f", in a ring of {extent}"
-                for index, extent in zip(element.indices, statement.buffer.shape, strict=True)
-                if index not in meant.indices and _wraps(index, extent)
-            ]
-            return f"{size} in place of {byte_size(whole)}{''.join(rings[:1])}"
+            array = found[1].source
+            stored, plan = self.schedule.stages[array.name], self.schedule.plans[array.name]
+            storage = storage_of(kernel, stored, plan, spans_of_sizes(self.sizes))
+            whole = resolve(build.product((*array.shape, array.dtype.bytes)), self.sizes)
+            ring = "" if storage.ring is None else f", in a ring of {storage.extents[storage.ring]}"
+            return f"{size} in place of {byte_size(whole)}{ring}"
         return ""
-
-
-def _wraps(index: Expr, extent: Dim) -> bool:
-    return isinstance(index, Apply) and index.op is Op.MOD and index.operands[1] is build.const(extent)
 
 
 def _element_in(kernel: Kernel, buffer: Buffer) -> tuple[Read, Read] | None:

@@ -24,12 +24,14 @@ from ynnviz.views.profile.findings import Finding, find
 from ynnviz.views.profile.functions import FunctionTimes
 from ynnviz.views.profile.words import settings_text
 from ynnviz.views.report import Report
+from ynnviz.views.schedule.picture import draw_schedule
+from ynnviz.views.schedule.shown import ShownSchedule
 
 if TYPE_CHECKING:
     from ynncore.runtime.runtime import Runtime
     from ynnviz.widgets.explorer import Explorer
 
-Chart = Literal["ranking", "timeline", "graph", "types", "spread", "roofline"]
+Chart = Literal["ranking", "timeline", "graph", "types", "spread", "roofline", "schedule"]
 
 
 class Findings(list[Finding]):
@@ -140,6 +142,7 @@ class Profile(Report):
             "types": lambda: charts.draw_types(measurement),
             "spread": lambda: charts.draw_spread([(settings_text(measurement), data)]),
             "roofline": lambda: charts.draw_roofline(data, measurement.limits),
+            "schedule": self._draw_schedule,
         }
         if not isinstance(name, str) or name not in makers:
             raise ArgumentError(f"there is no chart {name!r}. They are: {', '.join(map(repr, makers))}.")
@@ -161,6 +164,13 @@ class Profile(Report):
         """The live explorer. Any `baselines` are listed as earlier runs, to compare with."""
         runs = [*map(_measurement, baselines), self.measurement]
         return open_explorer(self.engine.graph, self.measurement.feeds, self.engine.sizes, runs)
+
+    def _draw_schedule(self) -> Picture:
+        if (schedule := self.measurement.schedule) is None:
+            raise UnsupportedError(
+                f"{self.measurement.device} wrote this profile, so it has no schedule here."
+            )
+        return draw_schedule(ShownSchedule(schedule, measurement=self.measurement))
 
     def _timed(self) -> Measurement:
         if self.measurement.device and not self.timeline:

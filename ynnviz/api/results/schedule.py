@@ -9,10 +9,13 @@ from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
-from ynncore.errors import ArgumentError
-from ynncore.graph.feeds import as_inputs
+from ynncore.errors import ArgumentError, ShapeError
+from ynncore.graph.feeds import as_inputs, failed_checks
+from ynncore.graph.graph import listing
 from ynncore.graph.sizes import checked_sizes
+from ynncore.performance.measurement import Measurement
 from ynncore.reports.outline import outline
+from ynncore.runtime.runtime import thread_count
 from ynncore.schedule.directives.names import stored_named
 from ynncore.schedule.script import python_of
 from ynncore.stages.plan import THREADS, plain_loops
@@ -21,11 +24,14 @@ from ynnviz.api.common.answer import Answer
 from ynnviz.api.common.feeding import feeds_and_option
 from ynnviz.api.results.directives import Directives
 from ynnviz.api.results.lowering import Lowering
+from ynnviz.api.results.profile import Profile
 from ynnviz.views import markup, style
 from ynnviz.views.picture import Picture
 from ynnviz.views.report import Report
-from ynnviz.views.schedule.loops import draw_schedule
+from ynnviz.views.schedule.difference import draw_difference
 from ynnviz.views.schedule.lowering import MACHINE_STEPS
+from ynnviz.views.schedule.picture import draw_schedule
+from ynnviz.views.schedule.shown import ShownSchedule
 
 if TYPE_CHECKING:
     from ynncore.reports.recomputation import Elements
@@ -78,7 +84,7 @@ class Schedule(Directives, Report):
         return self.engine.decisions
 
     def outline(self) -> list[Line]:
-        """The loop view as data: lines with their `depth`, `kind`, `text` and `note`."""
+        """The full code as data: lines with their `depth`, `kind`, `text` and `note`."""
         return outline(self.engine)
 
     def python(self, graph: str = "g", result: str = "s") -> Answer:
@@ -96,7 +102,6 @@ class Schedule(Directives, Report):
         `threads` is 2 by default.
         """
         from ynncore.reports.tracing import trace_schedule
-        from ynncore.runtime.runtime import thread_count
 
         given, threads = feeds_and_option(self.engine.graph.inputs, feeds, named, "threads", threads)
         return trace_schedule(self.engine, given, thread_count(2 if threads is None else threads))
@@ -115,7 +120,6 @@ class Schedule(Directives, Report):
         `sizes` gives the symbolic sizes, which are otherwise typical ones.
         """
         from ynncore.reports.recomputation import count_elements
-        from ynncore.runtime.runtime import thread_count
 
         known = self.engine.program.sizes | checked_sizes(self.engine.graph, {} if sizes is None else sizes)
         return count_elements(self.engine, {**known, THREADS.name: thread_count(threads)})
@@ -153,7 +157,6 @@ class Schedule(Directives, Report):
         It takes about `seconds`, by default 10, or less if it runs out of changes. The result's `trials` is
         their chart.
         """
-        from ynncore.runtime.runtime import thread_count
         from ynncore.tuning.search import tune
         from ynnviz.views.progress import progress_bar
 
@@ -178,13 +181,67 @@ class Schedule(Directives, Report):
             raise ArgumentError("this schedule did not come from tune(), so it has no trials.")
         return draw_search(self.search)
 
-    def draw(self) -> Picture:
-        """The loop view."""
-        return self._picture
+    def draw(
+        self,
+        open: str | None = None,
+        profile: Profile | None = None,
+        sizes: Mapping[str, int] | None = None,
+        threads: int | None = None,
+    ) -> Picture:
+        """The map of the kernels, above the one that computes the operator or stage named by `open`.
+
+        A `profile` of this schedule puts its times on the picture, and gives the sizes and threads.
+
+        >>> yv.Graph(y=yv.input("x", ("N", 8)).dense(4).relu()).schedule().draw(sizes={"N": 2}, threads=1)
+        <Schedule: 2 operators in 1 kernel · N = 2 · 1 thread>
+        """
+        if all(option is None for option in (open, profile, sizes, threads)):
+            return self._picture
+        if profile is not None and (sizes is not None or threads is not None):
+            raise ArgumentError(
+                "draw: a profile has its own sizes and threads. Give it alone, or give those."
+            )
+        shown = self._shown(sizes, threads, None if profile is None else self._measurement(profile))
+        return draw_schedule(shown, None if open is None else shown.kernel_named(open))
+
+    def difference(
+        self, baseline: Schedule, sizes: Mapping[str, int] | None = None, threads: int | None = None
+    ) -> Picture:
+        """This schedule beside another of the same graph, with what differs marked and listed."""
+        if not isinstance(baseline, Schedule):
+            raise ArgumentError(f"difference takes another Schedule, not {type(baseline).__name__}.")
+        if baseline.engine.graph.outputs != self.engine.graph.outputs:
+            raise ArgumentError(
+                "difference: the baseline belongs to another graph. Schedule one graph twice."
+            )
+        shown = self._shown(sizes, threads)
+        return draw_difference(shown, ShownSchedule(baseline.engine, shown.sizes, shown.threads))
+
+    def _shown(
+        self, sizes: Mapping[str, int] | None, threads: int | None, measurement: Measurement | None = None
+    ) -> ShownSchedule:
+        graph = self.engine.graph
+        known = self.engine.program.sizes | checked_sizes(graph, {} if sizes is None else sizes)
+        if sizes and (problems := failed_checks(graph, known)):
+            raise ShapeError(listing("give sizes= that fit the graph:", problems))
+        return ShownSchedule(
+            self.engine, known, None if threads is None else thread_count(threads), measurement
+        )
+
+    def _measurement(self, profile: object) -> Measurement:
+        if not isinstance(profile, Profile):
+            raise ArgumentError(f"draw: profile must be a Profile, not {type(profile).__name__}.")
+        ran, own = profile.measurement.schedule, self.engine
+        if ran is None or ran.graph.outputs != own.graph.outputs or ran.plans != own.plans:
+            raise ArgumentError(
+                "draw: the profile is of another schedule. Profile g.compile(schedule=...) of this one, "
+                "or draw the profile's own with its chart('schedule')."
+            )
+        return profile.measurement
 
     @cached_property
     def _picture(self) -> Picture:
-        return draw_schedule(self.engine)
+        return draw_schedule(ShownSchedule(self.engine))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Schedule, (self.engine,)

@@ -24,8 +24,8 @@ from ynnviz.views.graph.drawing import summary
 from ynnviz.views.markup import NodeIds
 from ynnviz.views.profile.charts import draw_roofline, draw_spread
 from ynnviz.views.profile.findings import find
-from ynnviz.views.schedule.loops import draw_schedule
 from ynnviz.views.schedule.memory import draw_memory
+from ynnviz.views.schedule.picture import draw_schedule
 
 if TYPE_CHECKING:
     from ynncore.schedule.schedule import Schedule

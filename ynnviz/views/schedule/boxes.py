@@ -7,14 +7,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ynncore.reports.labels import kernel_label
+from ynncore.reports.short_names import outside
 from ynncore.stages.families import MOVEMENT, heaviest
 from ynnviz.views import style
 from ynnviz.views.graph.describe import FAMILY_COLOURS
 from ynnviz.views.profile.words import limit_text
 from ynnviz.views.scene import Rectangle, Shape, Text, text_width
 from ynnviz.views.schedule.kernel.words import shape_text
-from ynnviz.views.schedule.pieces import RULE, SMALL, Drawing, Piece, fitted, highlight, key_of, wrapped
-from ynnviz.views.schedule.shown import ShownSchedule, outside
+from ynnviz.views.schedule.pieces import RULE, SMALL, TIME, Drawing, Piece, fitted, highlight, key_of, wrapped
+from ynnviz.views.schedule.shown import ShownSchedule
 from ynnviz.views.schedule.stops import Stop
 
 FLOW_LEVEL = 25
@@ -40,7 +41,9 @@ class _Chip:
 
     @property
     def width(self) -> float:
-        return max(text_width(self.remark, SMALL), *(text_width(line, _CHIP_SIZE) for line in self.lines)) + 10
+        return (
+            max(text_width(self.remark, SMALL), *(text_width(line, _CHIP_SIZE) for line in self.lines)) + 10
+        )
 
 
 def kernel_box(shown: ShownSchedule, stop: Stop, block_scope: str, longest_ns: float, is_open: bool) -> Piece:
@@ -66,13 +69,15 @@ def kernel_box(shown: ShownSchedule, stop: Stop, block_scope: str, longest_ns: f
         details: list[Shape] = []
         for chip in chips:
             details.append(Rectangle(left, top, inner, chip.height, style.wash(chip.colour, 0.2), radius=4))
-            rows = [(line, _CHIP_SIZE, style.INK) for line in chip.lines] + [(chip.remark, SMALL, style.MUTED)]
+            rows = [(line, _CHIP_SIZE, style.INK) for line in chip.lines] + [
+                (chip.remark, SMALL, style.MUTED)
+            ]
             for line, (text, size, colour) in enumerate(rows, 1):
                 details += [Text(left + 5, top + line * _CHIP_LINE, text, size, colour)] if text else []
             top += chip.height + 2
         length = inner - text_width(time, 9.5) - 5
         details.append(Rectangle(left, top + 4, length, 4, style.wash(style.MUTED, 0.2)))
-        details.append(Rectangle(left, top + 4, length * total_ns / longest_ns, 4, style.ORANGE))
+        details.append(Rectangle(left, top + 4, length * total_ns / longest_ns, 4, TIME))
         details.append(Text(left + inner, top + 9.5, time, 9.5, anchor="end"))
         details += [Text(left + inner, top + 21, limit, 9.5, style.MUTED, anchor="end")] if limit else []
         drawing.add(shapes, "kernel", shown.ids(every), box_tooltip(shown, stop), key)
@@ -98,7 +103,9 @@ def _time_texts(shown: ShownSchedule, stop: Stop, total_ns: float) -> tuple[str,
 
 def _chips(shown: ShownSchedule, stages: Sequence[str], scope: str) -> list[_Chip]:
     """One for each main operator. Borders and copies get none where they run with other work."""
-    working = [name for name in stages if not (shown.labels[name].family == MOVEMENT and shown.labels[name].part)]
+    working = [
+        name for name in stages if not (shown.labels[name].family == MOVEMENT and shown.labels[name].part)
+    ]
     by_operator: dict[object, list[str]] = {}
     for name in working or stages:
         by_operator.setdefault(shown.labels[name].nodes[:1], []).append(name)
@@ -122,7 +129,9 @@ def _tail(scope: str, width: float) -> str:
     """The innermost scopes that fit."""
     starts = [0, *(match.end() for match in re.finditer("[./]", scope))]
     tails = (f"…{scope[start:]}" if start else scope for start in starts)
-    return fitted(next((tail for tail in tails if text_width(tail, 9.5) <= width), scope[starts[-1] :]), width, 9.5)
+    return fitted(
+        next((tail for tail in tails if text_width(tail, 9.5) <= width), scope[starts[-1] :]), width, 9.5
+    )
 
 
 def terminal_pill(stop: Stop) -> Piece:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ynncore.reports.kernel_facts import Item, KernelFacts, LoopFacts, OuterLoop, StageFacts
 from ynncore.reports.outline import kernel_outline
+from ynncore.reports.short_names import outside
 from ynncore.stages.plan import THREADS, Level
 from ynncore.stages.records import Decision, Line
 from ynnviz.views import style
@@ -14,7 +15,7 @@ from ynnviz.views.schedule.kernel import words
 from ynnviz.views.schedule.kernel.axes import stage_roles
 from ynnviz.views.schedule.kernel.card import LOOP_COLOURS
 from ynnviz.views.schedule.kernel.reasons import decisions_about
-from ynnviz.views.schedule.shown import ShownSchedule, outside
+from ynnviz.views.schedule.shown import ShownSchedule
 
 _COLOURS = {**LOOP_COLOURS, "allocate": style.YELLOW, "stage": style.BLUE, "store": style.SKY}
 _LOOP_WORDS = {"serial": "for", "parallel": "parallel", "vector": "vectorized", "unrolled": "unrolled"}
@@ -30,7 +31,9 @@ def levels_html(shown: ShownSchedule, kernels: Sequence[int], has_code: bool = T
         "Loop nest": _listing(nest),
         "Full code": _listing(_code(shown, kernels)) if has_code else _how_to_open(shown, kernels[0]),
     }
-    folded = (f"<details><summary>{title}</summary>{body}</details>" for title, body in sections.items() if body)
+    folded = (
+        f"<details><summary>{title}</summary>{body}</details>" for title, body in sections.items() if body
+    )
     return f'<div class="yv-levels">{"".join(folded)}</div>'
 
 
@@ -42,7 +45,7 @@ def _code(shown: ShownSchedule, kernels: Sequence[int]) -> Iterator[Line]:
 
 def _how_to_open(shown: ShownSchedule, kernel: int) -> str:
     call = f".draw(open={shown.stages_in(kernel)[-1]!r})"
-    return f'<p class="yv-note">A schedule\'s <code>{escape(call)}</code> has this kernel\'s code.</p>'
+    return f"<p class=\"yv-note\">A schedule's <code>{escape(call)}</code> has this kernel's code.</p>"
 
 
 def loop_nest(shown: ShownSchedule, kernel: int) -> list[Line]:
@@ -80,7 +83,8 @@ class _NestWriter:
         for name, stage in self.facts.stages.items():
             plan = self.shown.schedule.plans[name]
             if (plan.store_at or plan.compute_at) == level:
-                note = f"{words.storage_title(stage, stage_roles(stage))}, {style.byte_size(stage.storage.bytes)}"
+                title = words.storage_title(stage, stage_roles(stage))
+                note = f"{title}, {style.byte_size(stage.storage.bytes)}"
                 yield Line(depth, "allocate", f"store {self._text(name)}", note, ())
 
     def _loop(self, loop: LoopFacts, depth: int) -> Line:
@@ -98,7 +102,9 @@ def _listing(lines: Iterable[Line]) -> str:
     for line in lines:
         colour = f";--yv-kind:{_COLOURS[line.kind]}" if line.kind in _COLOURS else ""
         note = f"<i>{escape(line.note)}</i>" if line.note else ""
-        rows.append(f'<div style="--yv-depth:{line.depth}{colour}"><code>{escape(line.text)}</code>{note}</div>')
+        rows.append(
+            f'<div style="--yv-depth:{line.depth}{colour}"><code>{escape(line.text)}</code>{note}</div>'
+        )
     return f'<div class="yv-lines">{"".join(rows)}</div>'
 
 

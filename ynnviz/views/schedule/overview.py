@@ -19,7 +19,7 @@ from ynnviz.views.schedule.stops import Link, Stop, links_of, stops_of
 
 MOST_STOPS = 150
 """A longer map shows this many, round the kernel that is open."""
-_GAP, _NARROW_GAP, _EDGE = 44, 14, 14
+_GAP, _NARROW_GAP, _EDGE = 48, 14, 14
 _THICKEST = 11
 _MOST_LANES = 6
 _BLOCK_HEAD = 18
@@ -43,19 +43,30 @@ class Overview:
     The map is of the kernels round `focus`, and those in `outlined` are drawn as open.
     """
 
-    def __init__(self, shown: ShownSchedule, width: float, focus: int, outlined: Collection[int] = ()) -> None:
+    def __init__(
+        self,
+        shown: ShownSchedule,
+        width: float,
+        focus: int,
+        outlined: Collection[int] = (),
+        most_stops: int = MOST_STOPS,
+    ) -> None:
         self.shown, every = shown, stops_of(shown.flow)
         middle = next(place for place, stop in enumerate(every) if focus in stop.kernels)
-        first = max(min(middle - MOST_STOPS // 2, len(every) - MOST_STOPS), 0)
-        self.stops = stops = every[first : first + MOST_STOPS]
+        first = max(min(middle - most_stops // 2, len(every) - most_stops), 0)
+        self.stops = stops = every[first : first + most_stops]
         self._left_out = sum(len(s.kernels) for s in every) - sum(len(s.kernels) for s in stops)
         self._links = links_of(shown.flow, stops)
         self._direct = {link.source: link for link in self._links if link.targets[0] == link.source + 1}
         self._largest = max((link.buffer.bytes for link in self._links), default=0) or 1
-        self._scopes = {block: self._scope(list(members)) for block, members in groupby(stops, lambda s: s.block)}
+        self._scopes = {
+            block: self._scope(list(members)) for block, members in groupby(stops, lambda s: s.block)
+        }
         longest = max(sum(shown.times_ns[kernel] for kernel in stop.kernels) for stop in stops) or 1
         self._boxes = [
-            kernel_box(shown, stop, self._scopes[stop.block], longest, not set(outlined).isdisjoint(stop.kernels))
+            kernel_box(
+                shown, stop, self._scopes[stop.block], longest, not set(outlined).isdisjoint(stop.kernels)
+            )
             if stop.kernels
             else terminal_pill(stop)
             for stop in stops
@@ -72,7 +83,9 @@ class Overview:
     def _scope(self, stops: Sequence[Stop]) -> str:
         if stops[0].block is None:
             return ""
-        return self.shown.scope(name for stop in stops for k in stop.kernels[:1] for name in self.shown.stages_in(k))
+        return self.shown.scope(
+            name for stop in stops for k in stop.kernels[:1] for name in self.shown.stages_in(k)
+        )
 
     def _thickness(self, link: Link) -> float:
         return max(_THICKEST * link.buffer.bytes / self._largest, 1)
@@ -91,7 +104,9 @@ class Overview:
         for row in rows:
             has_block = any(self.stops[place].block is not None for place in row.places)
             row.top = bottom + (_BLOCK_HEAD if has_block else 0)
-            self.areas += (Rectangle(lefts[p], row.top, self._boxes[p].width, self._boxes[p].height) for p in row.places)
+            self.areas += (
+                Rectangle(lefts[p], row.top, self._boxes[p].width, self._boxes[p].height) for p in row.places
+            )
             self._lay_lanes(row)
             bottom = row.top + row.height + 10
         return rows
@@ -102,16 +117,24 @@ class Overview:
     def _lay_lanes(self, row: _Row) -> None:
         """Shorter links lie nearer the boxes, and share a lane where they do not meet."""
         first, last = row.places[0], row.places[-1]
-        passing = [k for k in self._links if self._far_targets(k) and k.source <= last and k.targets[-1] >= first]
+        passing = [
+            k for k in self._links if self._far_targets(k) and k.source <= last and k.targets[-1] >= first
+        ]
         lanes: list[list[Link]] = []
         for link in sorted(passing, key=lambda link: link.targets[-1] - link.source):
-            free = (n for n in lanes if all(k.targets[-1] <= link.source or link.targets[-1] <= k.source for k in n))
+            free = (
+                n
+                for n in lanes
+                if all(k.targets[-1] <= link.source or link.targets[-1] <= k.source for k in n)
+            )
             if (lane := next(free, None)) is None:
                 lanes.append(lane := [])
             lane.append(link)
         row.height = max(self._boxes[place].height for place in row.places) + 4
         for lane in lanes[:_MOST_LANES]:
-            has_label = any(link.source >= first and self._direct.get(link.source) is not link for link in lane)
+            has_label = any(
+                link.source >= first and self._direct.get(link.source) is not link for link in lane
+            )
             thickness = max(map(self._thickness, lane))
             row.height += (10 if has_label else 5) + thickness
             row.lanes |= dict.fromkeys(lane, row.height - thickness / 2)
@@ -120,25 +143,35 @@ class Overview:
         for row in self._rows:
             drawing.add(self._blocks(row, x, y), "repeat")
             for link, level in row.lanes.items():
-                drawing.add(self._lane(row, link, x, y, y + row.top + level), "link", tooltip=self._tooltip(link))
+                drawing.add(
+                    self._lane(row, link, x, y, y + row.top + level), "link", tooltip=self._tooltip(link)
+                )
         for place, (box, area) in enumerate(zip(self._boxes, self.areas, strict=True)):
             if link := self._direct.get(place):
                 drawing.add(self._straight(link, x, y), "link", tooltip=self._tooltip(link))
             box.paint(drawing, x + area.x, y + area.y, box.height)
         if self._left_out:
-            text = f"{style.plural(self._left_out, 'more kernel')} not drawn. Open one by name to see those round it."
+            text = f"{style.plural(self._left_out, 'more kernel')} not drawn"
             drawing.add([Text(x, y + height - 3, text, 11, style.MUTED)])
 
     def _tooltip(self, link: Link) -> str:
-        return f"{self.shown.text(link.buffer.array.name)}\n{style.byte_size(link.buffer.bytes)}, stored whole"
+        return (
+            f"{self.shown.text(link.buffer.array.name)}\n{style.byte_size(link.buffer.bytes)}, stored whole"
+        )
 
     def _straight(self, link: Link, x: float, y: float) -> list[Shape]:
         """At the end of a row it runs off the edge, and comes back at the start of the next."""
-        source, target, thickness = self.areas[link.source], self.areas[link.source + 1], self._thickness(link)
+        source, target, thickness = (
+            self.areas[link.source],
+            self.areas[link.source + 1],
+            self._thickness(link),
+        )
         start, level = x + source.x + source.width, y + source.y + FLOW_LEVEL
         size = style.byte_size(link.buffer.bytes)
         if source.y == target.y:
-            label = Text((start + x + target.x) / 2, level - 4 - max(thickness / 2, 3), size, _SIZE, anchor="middle")
+            label = Text(
+                (start + x + target.x) / 2, level - 4 - max(thickness / 2, 3), size, _SIZE, anchor="middle"
+            )
             return [*arrow(start, x + target.x, level, thickness), label]
         leaving = Rectangle(start, level - thickness / 2, _GAP - 4, thickness, ARROW)
         label = Text(start + 3, level - 4 - max(thickness / 2, 3), size, _SIZE)
@@ -153,9 +186,14 @@ class Overview:
             left, bottom = x + area.x + area.width * 0.7, y + area.y + area.height
             yield Rectangle(left, bottom, stem, level - thickness / 2 - bottom, _LANE)
             if self._direct.get(link.source) is not link:
-                yield Text(left + stem + 3, level - thickness / 2 - 2, style.byte_size(link.buffer.bytes), _SIZE)
+                yield Text(
+                    left + stem + 3, level - thickness / 2 - 2, style.byte_size(link.buffer.bytes), _SIZE
+                )
         for target in (place for place in self._far_targets(link) if place in row.places):
-            area, rank = self.areas[target], [k for k in row.lanes if target in self._far_targets(k)].index(link)
+            area, rank = (
+                self.areas[target],
+                [k for k in row.lanes if target in self._far_targets(k)].index(link),
+            )
             middle, bottom = x + area.x + min(10 + 10 * rank, area.width * 0.6), y + area.y + area.height
             yield Rectangle(middle - stem / 2, bottom + 5, stem, level - thickness / 2 - bottom - 5, _LANE)
             yield Polygon([(middle - 4, bottom + 6), (middle, bottom), (middle + 4, bottom + 6)], ARROW)

@@ -29,18 +29,13 @@ def draw_schedule(shown: ShownSchedule, kernel: int | None = None) -> Picture:
     opened = opened_kernels(shown, shown.opened_with(kernel))
     body = _together(shown, opened) if shown.is_small else _to_choose_from(shown, kernel, opened)
     scene = on_a_slide(shown, kernel, opened).scene()
-    return Picture.of_scene(scene, "Schedule", caption=map_caption(shown), body=scoped(body))
-
-
-def map_caption(shown: ShownSchedule) -> str:
-    bars = "" if shown.measurement else " · bars are estimated shares of the time"
-    return f"{shown.caption}{bars}"
+    return Picture.of_scene(scene, "Schedule", caption=shown.caption, body=scoped(body))
 
 
 def on_a_slide(shown: ShownSchedule, kernel: int, opened: Piece) -> Piece:
     """The title, the map and the opened kernel as one drawing."""
     overview = Overview(shown, WIDTH, kernel, () if shown.is_small else [kernel])
-    return with_margin(column([heading("Schedule", map_caption(shown), WIDTH, 16), overview.piece, opened], 12))
+    return with_margin(column([heading("Schedule", shown.caption, WIDTH, 16), overview.piece, opened], 12))
 
 
 def with_margin(piece: Piece) -> Piece:
@@ -74,7 +69,9 @@ def _together(shown: ShownSchedule, opened: Piece) -> str:
 
 def _to_choose_from(shown: ShownSchedule, kernel: int, opened: Piece) -> str:
     overview = Overview(shown, WIDTH, kernel)
-    offered = [kernel if kernel in stop.kernels else stop.kernels[0] for stop in overview.stops if stop.kernels]
+    offered = [
+        kernel if kernel in stop.kernels else stop.kernels[0] for stop in overview.stops if stop.kernels
+    ]
     ranked = sorted(offered, key=lambda each: (each != kernel, -shown.times_ns[each]))
     panels = {
         each: kernel_html(shown, each, rank < _MOST_WITH_CODE, opened if each == kernel else None)
@@ -94,7 +91,9 @@ def map_form(overview: Overview, kernel: int | None, panels: Sequence[str] = ())
     scene, shown = overview.piece.scene(), overview.shown
     unit = f"min(1px,100cqw/{WIDTH + 4})"
     boxes = [(stop, area) for stop, area in zip(overview.stops, overview.areas, strict=True) if stop.kernels]
-    parts = [f'<div class="yv-drawing" style="width:calc({scene.width:.0f}*var(--yv-unit))">{scene.svg()}</div>']
+    parts = [
+        f'<div class="yv-drawing" style="width:calc({scene.width:.0f}*var(--yv-unit))">{scene.svg()}</div>'
+    ]
     for number, (stop, area) in enumerate(boxes):
         place = {"x": area.x + 2, "y": area.y + 2, "w": area.width, "h": area.height}
         nodes = node_attribute(shown.ids(shown.stages_in(stop.kernels[0])))

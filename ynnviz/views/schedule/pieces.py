@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from ynnviz.views import style
@@ -17,6 +17,7 @@ LINE = 14
 SMALL = 10.5
 RULE = style.wash(style.MUTED, 0.55)
 ARROW = style.wash(style.MUTED, 0.85)
+TIME = "#8d6bb8"
 MARK = style.wash("#f5c400", 0.75)
 """The highlight round what differs between two schedules."""
 
@@ -33,7 +34,12 @@ class Drawing:
     slots: dict[str, Painter] = field(default_factory=dict)
 
     def add(
-        self, shapes: Iterable[Shape], role: str = "shape", nodes: Sequence[int] = (), tooltip: str = "", key: str = ""
+        self,
+        shapes: Iterable[Shape],
+        role: str = "shape",
+        nodes: Sequence[int] = (),
+        tooltip: str = "",
+        key: str = "",
     ) -> None:
         self.groups.append(Group(list(shapes), nodes, tooltip, role, key))
 
@@ -117,7 +123,10 @@ def heading(title: str, remark: str, width: float, size: float = 13) -> Piece:
     remark = fitted(remark, width - start, 11.5)
 
     def paint(drawing: Drawing, x: float, y: float, _: float) -> None:
-        words = Text(x, y + size, title, size, bold=True), Text(x + start, y + size, remark, 11.5, style.MUTED)
+        words = (
+            Text(x, y + size, title, size, bold=True),
+            Text(x + start, y + size, remark, 11.5, style.MUTED),
+        )
         drawing.add(words, "title")
 
     return Piece(start + text_width(remark, 11.5), size + 6, paint)
@@ -166,3 +175,9 @@ def arrow(left: float, right: float, y: float, thickness: float = 1.5) -> list[S
 
 def highlight(x: float, y: float, width: float, height: float) -> Rectangle:
     return Rectangle(x, y, width, height, stroke=MARK, radius=6, weight=4)
+
+
+def frame(area: Rectangle, colour: str, radius: float, dashed: bool = False) -> list[Shape]:
+    """Tinted by its own colour alone, whatever frames lie behind it."""
+    outline = replace(area, fill=style.CARD, stroke=colour, radius=radius, dashed=dashed)
+    return [outline, replace(area, fill=style.wash(colour, 0.11), radius=radius)]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -12,6 +11,8 @@ from ynncore.performance.measurement import Measurement
 from ynncore.reports.dataflow import dataflow
 from ynncore.reports.kernel_facts import KernelFacts, kernel_facts
 from ynncore.reports.labels import kernel_label, stage_labels
+from ynncore.reports.short_names import scope_of
+from ynncore.schedule.directives.names import stage_named
 from ynncore.schedule.schedule import Schedule
 from ynncore.stages.families import MOVEMENT
 from ynnviz.views import style
@@ -39,7 +40,7 @@ class ShownSchedule:
         self.sizes = {**schedule.program.sizes, **(profile.sizes if profile else sizes or {})}
         self.threads = profile.threads if profile else threads or schedule.target.cores
         self.labels = stage_labels(schedule.pipeline)
-        self.flow = dataflow(schedule, self.sizes, self.threads)
+        self.flow = dataflow(schedule, self.labels, self.sizes, self.threads)
         self.kernel_of = {m.name: index for index, members in enumerate(schedule.groups) for m in members}
         self.marked: set[str] = set()
         """The keys of the parts to highlight."""
@@ -72,9 +73,7 @@ class ShownSchedule:
 
     def scope(self, stages: Iterable[str]) -> str:
         """What the names of the stages' main operators all start with, up to a dot or a slash."""
-        names = self.schedule.graph.node_names
-        mains = (self.labels[name].nodes[:1] for name in stages if name in self.labels)
-        return common_scope([names.get(node, "") for main in mains for node in main])
+        return scope_of(self.schedule.graph, [self.labels[name] for name in stages])
 
     @property
     def caption(self) -> str:
@@ -100,7 +99,9 @@ class ShownSchedule:
         timed = self._timed.get(self.stages_in(kernel)[-1])
         if self.measurement is None or timed is None:
             return None
-        return share_of_limit(self.measurement, timed, next((s for s in timed.stages if s.name == stage), None))
+        return share_of_limit(
+            self.measurement, timed, next((s for s in timed.stages if s.name == stage), None)
+        )
 
     @cached_property
     def homes(self) -> dict[int, int]:
@@ -113,6 +114,17 @@ class ShownSchedule:
                 best[node] = max(best.get(node, claim), claim)
         return {node: kernel for node, (_, kernel) in best.items()}
 
+    def kernel_named(self, name: object) -> int:
+        """The kernel that does an operator's work, or that computes a stage. A scope gives its costliest."""
+        lookup, pipeline = self.schedule.graph.lookup, self.schedule.pipeline
+        if isinstance(name, str) and name in lookup.operators:
+            own = lookup.node(name, "draw")
+            nodes = [own] if self.schedule.graph.node_names[own] == name else lookup.nodes(name, "draw")
+            if kernels := [self.homes[node] for node in self._ids(nodes) if node in self.homes]:
+                return max(kernels, key=self.times_ns.__getitem__)
+        stage = stage_named(pipeline, name)
+        return self.kernel_of[stage if stage in self.kernel_of else pipeline.inlined.consumers[stage][0]]
+
     @property
     def is_small(self) -> bool:
         """Whether all of its kernels are opened together."""
@@ -124,25 +136,9 @@ class ShownSchedule:
         kernels = range(len(self.schedule.groups))
         if self.measurement:
             return max(kernels, key=self.times_ns.__getitem__)
-        return max(kernels, key=lambda k: self.times_ns[k] * min(len(self.stages_in(k)), _STAGES_IN_A_ROW) ** 2)
+        return max(
+            kernels, key=lambda k: self.times_ns[k] * min(len(self.stages_in(k)), _STAGES_IN_A_ROW) ** 2
+        )
 
     def opened_with(self, kernel: int) -> Sequence[int]:
         return range(len(self.schedule.groups)) if self.is_small else [kernel]
-
-
-def common_scope(names: Sequence[str]) -> str:
-    """
-    >>> common_scope(["block1/expand", "block1/project"]), common_scope(["layer.1.fc", "layer.10.fc"])
-    ('block1/', '')
-    >>> common_scope(["features.3.0"])
-    ''
-    """
-    start = os.path.commonprefix(list(names))
-    ends = [match.end() for match in re.finditer("[./]", start)]
-    named = (end for end in reversed(ends) if all(re.match(r"[^\W\d]", name[end:]) for name in names))
-    return start[: next(named, 0)]
-
-
-def outside(text: str, scope: str) -> str:
-    """A label without the scope that its surroundings already give."""
-    return re.sub(f"(?:^|(?<= )){re.escape(scope)}", "", text) if scope else text

@@ -11,6 +11,9 @@ import numpy as np
 from ynncore.reports.dataflow import Dataflow, Passed
 from ynnviz.views.graph.repeats import repeats_in
 
+_FEW = 10
+"""So many kernels are all drawn, whether or not they repeat."""
+
 
 @dataclass(frozen=True)
 class Stop:
@@ -40,6 +43,8 @@ class Link:
 def stops_of(flow: Dataflow) -> list[Stop]:
     """In running order, except that one-off work moves ahead of the repeats that it would interrupt."""
     in_order = range(len(flow.patterns))
+    if len(in_order) <= _FEW:
+        return _with_terminals(flow, in_order)
     return min((_collapsed(flow, order) for order in (in_order, _one_offs_first(flow))), key=len)
 
 
@@ -60,7 +65,9 @@ def _collapsed(flow: Dataflow, order: Sequence[int]) -> list[Stop]:
     stops = _with_terminals(flow, order)
     numbers: dict[Hashable, str] = {}
     patterns = (
-        flow.patterns[stop.kernels[0]] if stop.kernels else (stop.arrays[0].shape, stop.arrays[0].writer is None)
+        flow.patterns[stop.kernels[0]]
+        if stop.kernels
+        else (stop.arrays[0].shape, stop.arrays[0].writer is None)
         for stop in stops
     )
     labels = [numbers.setdefault(pattern, str(len(numbers))) for pattern in patterns]

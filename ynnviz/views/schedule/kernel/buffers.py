@@ -8,6 +8,7 @@ from dataclasses import replace
 from ynncore.analysis.loop_ranges import Box, spans_of_sizes
 from ynncore.reports.dataflow import Passed
 from ynncore.reports.kernel_facts import StageFacts
+from ynncore.reports.short_names import outside
 from ynncore.reports.storage import cache_for, whole_bytes
 from ynnviz.views import style
 from ynnviz.views.scene import Curve, Polygon, Rectangle, Shape, Text
@@ -15,7 +16,7 @@ from ynnviz.views.schedule.kernel import words
 from ynnviz.views.schedule.kernel.axes import AxisRoles, roles_of, stage_roles
 from ynnviz.views.schedule.kernel.plane import REPEATED, Plane, cut_axes
 from ynnviz.views.schedule.pieces import LINE, SMALL, Drawing, Piece, arrow, highlight, key_of, wrapped
-from ynnviz.views.schedule.shown import ShownSchedule, outside
+from ynnviz.views.schedule.shown import ShownSchedule
 
 WIDTH = 86
 _GLYPH_WIDTH, _GLYPH_HEIGHT = 52, 44
@@ -44,7 +45,9 @@ def scratch_buffer(shown: ShownSchedule, stage: StageFacts, following: Sequence[
         return _tile(stage, roles, area) if storage.ring is None else _ring(drawing, stage, roles, area)
 
     title = words.storage_title(stage, roles)
-    tooltip = f"{title} for {shown.text(stage.name)}\n{style.plural(storage.elements, 'element')} for each thread"
+    tooltip = (
+        f"{title} for {shown.text(stage.name)}\n{style.plural(storage.elements, 'element')} for each thread"
+    )
     arrows = True, not set(readers).isdisjoint(following)
     return _buffer(shown, stage.name, [(title, style.INK, True)], glyph, below, arrows, tooltip)
 
@@ -62,7 +65,9 @@ def whole_buffer(
         (words.cache_text(cache_for(passed.bytes, shown.schedule.target)), style.INK, False),
     ]
     stages = shown.schedule.stages
-    readers = [each for kernel in passed.readers for each in shown.stages_in(kernel) if array in stages[each].sources]
+    readers = [
+        each for kernel in passed.readers for each in shown.stages_in(kernel) if array in stages[each].sources
+    ]
     is_read = not set(readers).isdisjoint(following)
     if not is_written:
         opened = {k for each in following for k in shown.opened_with(shown.kernel_of[each])}
@@ -78,7 +83,9 @@ def whole_buffer(
     return _buffer(shown, name, above, glyph, below, (is_written, is_read or not is_written), tooltip)
 
 
-def _readers(shown: ShownSchedule, readers: Sequence[str], following: Sequence[str], scope: str) -> list[Caption]:
+def _readers(
+    shown: ShownSchedule, readers: Sequence[str], following: Sequence[str], scope: str
+) -> list[Caption]:
     """Those that no arrow leads to."""
     others = [outside(shown.text(name), scope) for name in readers if name not in following]
     if not others:
@@ -98,7 +105,11 @@ def _buffer(
 ) -> Piece:
     """A glyph between captions, with arrows into it and out of it."""
     upper, lower = (
-        [(line, colour, bold) for text, colour, bold in part for line in wrapped(text, WIDTH - 4, SMALL, bold)[:4]]
+        [
+            (line, colour, bold)
+            for text, colour, bold in part
+            for line in wrapped(text, WIDTH - 4, SMALL, bold)[:4]
+        ]
         for part in (above, below)
     )
     top = len(upper) * (LINE - 1) + 5
@@ -107,12 +118,17 @@ def _buffer(
 
     def paint(drawing: Drawing, x: float, y: float, _: float) -> None:
         area = Rectangle(x + (WIDTH - _GLYPH_WIDTH) / 2, y + top, _GLYPH_WIDTH, _GLYPH_HEIGHT)
-        shapes: list[Shape] = [Rectangle(x + 2, y - 2, WIDTH - 4, height + 2, radius=6), *glyph(drawing, area)]
+        shapes: list[Shape] = [
+            Rectangle(x + 2, y - 2, WIDTH - 4, height + 2, radius=6),
+            *glyph(drawing, area),
+        ]
         shapes += arrow(x, area.x - 1, y + level) if arrows[0] else ()
         shapes += arrow(area.x + area.width + 1, x + WIDTH, y + level) if arrows[1] else ()
         for lines, start in ((upper, y + 10), (lower, area.y + area.height + 13)):
             for number, (line, colour, bold) in enumerate(lines):
-                shapes.append(Text(x + WIDTH / 2, start + number * (LINE - 1), line, SMALL, colour, bold, "middle"))
+                shapes.append(
+                    Text(x + WIDTH / 2, start + number * (LINE - 1), line, SMALL, colour, bold, "middle")
+                )
         drawing.add(shapes, "buffer", tooltip=tooltip, key=key)
         if key in shown.marked:
             drawing.add([highlight(x + 2, y - 2, WIDTH - 4, height + 2)], "difference")
@@ -126,14 +142,18 @@ def _tile(stage: StageFacts, roles: AxisRoles, area: Rectangle) -> list[Shape]:
     box = tuple(range(min(extent, whole)) for extent, whole in zip(extents, stage.shape, strict=True))
     shapes: list[Shape] = [replace(area, stroke=style.MUTED, dashed=True)]
     for part in tensor.rectangles(box, _FRESH, least=14)[:1]:
-        tile = replace(part, x=area.x + (area.width - part.width) / 2, y=area.y + (area.height - part.height) / 2)
+        tile = replace(
+            part, x=area.x + (area.width - part.width) / 2, y=area.y + (area.height - part.height) / 2
+        )
         if stage.storage.sides > 1:
             shapes.append(replace(tile, x=tile.x + 4, y=tile.y - 4, fill=_HELD))
         shapes.append(tile)
         for seam in (seam for seam in stage.seams if seam.overlap):
             share = min(seam.overlap / max(extents[seam.axis], 1), 1)
             is_across = seam.axis == roles.across
-            width, height = (tile.width * share, tile.height) if is_across else (tile.width, tile.height * share)
+            width, height = (
+                (tile.width * share, tile.height) if is_across else (tile.width, tile.height * share)
+            )
             shapes.append(replace(tile, width=max(width, 2), height=max(height, 2), fill=REPEATED[:7]))
     return shapes
 

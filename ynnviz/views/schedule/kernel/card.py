@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ynncore.reports.kernel_facts import KernelFacts, LoopFacts, StageFacts
+from ynncore.reports.short_names import outside
 from ynnviz.views import style
 from ynnviz.views.graph.describe import FAMILY_COLOURS, operator_list
 from ynnviz.views.profile.words import limit_text
@@ -16,17 +17,24 @@ from ynnviz.views.schedule.pieces import (
     LINE,
     RULE,
     SMALL,
+    TIME,
     Drawing,
     Piece,
     column,
     fitted,
+    frame,
     highlight,
     key_of,
     wrapped,
 )
-from ynnviz.views.schedule.shown import ShownSchedule, outside
+from ynnviz.views.schedule.shown import ShownSchedule
 
-LOOP_COLOURS = {"parallel": style.PURPLE, "serial": style.GREY, "unrolled": style.GREEN, "vector": style.GREEN}
+LOOP_COLOURS = {
+    "parallel": style.PURPLE,
+    "serial": style.GREY,
+    "unrolled": style.GREEN,
+    "vector": style.GREEN,
+}
 _PADDING = 7
 _TITLE_SIZE, _TITLE_LINE = 12, 15
 _PLANE_HEIGHT = 76
@@ -34,7 +42,9 @@ _INDENT = 4
 _LINE = LINE - 1
 
 
-def stage_card(shown: ShownSchedule, kernel: KernelFacts, stage: StageFacts, scope: str, width: float) -> Piece:
+def stage_card(
+    shown: ShownSchedule, kernel: KernelFacts, stage: StageFacts, scope: str, width: float
+) -> Piece:
     """Names are given without `scope`. Data enters and leaves at the middle of the tensor."""
     label, inner = shown.labels[stage.name], width - 2 * _PADDING
     roles = stage_roles(stage, plane.cut_axes(stage))
@@ -45,7 +55,9 @@ def stage_card(shown: ShownSchedule, kernel: KernelFacts, stage: StageFacts, sco
         parts.append(_loops(shown, stage, runs, roles, inner))
     parts += (_note(note, inner) for note in techniques(shown, stage, scope))
     if reached := shown.reached(shown.kernel_of[stage.name], stage.name):
-        parts.append(_time(f"{style.duration(reached.time_ns)} · {limit_text(reached)}", reached.share, inner))
+        parts.append(
+            _time(f"{style.duration(reached.time_ns)} · {limit_text(reached)}", reached.share, inner)
+        )
     body, key = column(parts, 4), key_of("stage", stage.name)
     operators = operator_list(shown.schedule.graph, label.nodes, 12)
     tooltip = f"{label.text}\n{operators}\ndirectives call it '{stage.name}'"
@@ -84,7 +96,9 @@ def _tensor(stage: StageFacts, roles: AxisRoles, width: float) -> Piece:
 def _counts(kernel: KernelFacts, stage: StageFacts, roles: AxisRoles) -> list[Technique]:
     if kernel.kernel.call is not None:
         return [Technique("computed by a call, with no loops of its own")]
-    count = Technique(words.count_text(stage), colour=style.VERMILION if stage.elements.ratio > 1 else style.MUTED)
+    count = Technique(
+        words.count_text(stage), colour=style.VERMILION if stage.elements.ratio > 1 else style.MUTED
+    )
     return [Technique(words.band_text(stage, roles)), count] if len(kernel.stages) > 1 else [count]
 
 
@@ -105,7 +119,10 @@ def _time(text: str, share: float, width: float) -> Piece:
     lines = wrapped(text, width, SMALL, True)
 
     def paint(drawing: Drawing, x: float, y: float, _: float) -> None:
-        bar = Rectangle(x, y + 2, width, 4, style.wash(style.MUTED, 0.2)), Rectangle(x, y + 2, width * min(share, 1), 4, style.ORANGE)
+        bar = (
+            Rectangle(x, y + 2, width, 4, style.wash(style.MUTED, 0.2)),
+            Rectangle(x, y + 2, width * min(share, 1), 4, TIME),
+        )
         rows = (Text(x, y + 18 + n * _LINE, line, SMALL, bold=True) for n, line in enumerate(lines))
         drawing.add([*bar, *rows], "detail")
 
@@ -119,23 +136,37 @@ def _runs(shown: ShownSchedule, stage: StageFacts) -> list[list[LoopFacts]]:
 
 
 def _loops(
-    shown: ShownSchedule, stage: StageFacts, runs: Sequence[Sequence[LoopFacts]], roles: AxisRoles, width: float
+    shown: ShownSchedule,
+    stage: StageFacts,
+    runs: Sequence[Sequence[LoopFacts]],
+    roles: AxisRoles,
+    width: float,
 ) -> Piece:
     """A frame for the first run of loops, round those of the rest."""
     run, rest = runs[0], runs[1:]
-    lines = wrapped(words.run_text(run, roles), width - 8, SMALL)
+    text = words.run_text(run, roles)
+    lines = wrapped(text.removesuffix(" at once") if stage.registers else text, width - 8, SMALL)
     head, name = len(lines) * _LINE + 5, words.loop_name(run[0].name)
     has_name = len(run) == 1 and text_width(lines[0], SMALL) + 6 * len(name) + 14 < width
     indent = min(_INDENT, max((width - 120) / len(runs), 0.5))
-    inner = _loops(shown, stage, rest, roles, width - 1.5 * indent) if rest else _registers(shown, stage, width - 8)
+    inner = (
+        _loops(shown, stage, rest, roles, width - 1.5 * indent)
+        if rest
+        else _registers(shown, stage, width - 8)
+    )
     height = head + inner.height + (2 if rest else 0)
-    colour, keys = LOOP_COLOURS[run[-1].kind if run[0].kind != "serial" else "serial"], [key_of("loop", stage.name, loop.name) for loop in run]
+    colour, keys = (
+        LOOP_COLOURS[run[-1].kind if run[0].kind != "serial" else "serial"],
+        [key_of("loop", stage.name, loop.name) for loop in run],
+    )
 
     def paint(drawing: Drawing, x: float, y: float, _: float) -> None:
-        shapes: list[Shape] = [Rectangle(x, y, width, height, style.wash(colour, 0.1), style.wash(colour, 0.8), 4)]
+        shapes = frame(Rectangle(x, y, width, height), colour, 4)
         shapes += (Text(x + 4, y + (n + 1) * _LINE, line, SMALL) for n, line in enumerate(lines))
         if has_name:
-            shapes.append(Text(x + width - 4, y + _LINE, name, 9.5, style.MUTED, anchor="end", monospace=True))
+            shapes.append(
+                Text(x + width - 4, y + _LINE, name, 9.5, style.MUTED, anchor="end", monospace=True)
+            )
         drawing.add(shapes, "loop", tooltip=loop_tooltip(shown, run), key=keys[0])
         if not shown.marked.isdisjoint(keys):
             drawing.add([highlight(x, y, width, height)], "difference")
@@ -153,7 +184,11 @@ def _registers(shown: ShownSchedule, stage: StageFacts, width: float) -> Piece:
     available, used = shown.schedule.target.registers, stage.registers
     if not used or shown.schedule.plans[stage.name].vector is None:
         return Piece(width, 0, lambda *_: None)
-    text = f"in {used} of {available} registers" if used <= available else f"needs {used} registers, of {available}"
+    text = (
+        f"in {used} of {available} registers"
+        if used <= available
+        else f"needs {used} registers, of {available}"
+    )
     pitch, colour = min(width / available, 7), style.GREEN if used <= available else style.VERMILION
 
     def paint(drawing: Drawing, x: float, y: float, _: float) -> None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ynncore.reports.kernel_facts import Item, KernelFacts, LoopFacts, OuterLoop, StageFacts, items_in
 from ynnviz.views import style
 from ynnviz.views.profile.words import limit_text
-from ynnviz.views.scene import Rectangle, Shape, Text, text_width
+from ynnviz.views.scene import Rectangle, Text, text_width
 from ynnviz.views.schedule.kernel import buffers, words
 from ynnviz.views.schedule.kernel.axes import stage_roles
 from ynnviz.views.schedule.kernel.card import LOOP_COLOURS, loop_tooltip, stage_card
@@ -16,10 +16,12 @@ from ynnviz.views.schedule.kernel.plane import REPEATED, SHARE_OPACITY
 from ynnviz.views.schedule.kernel.reasons import main_reason
 from ynnviz.views.schedule.pieces import (
     SMALL,
+    TIME,
     Drawing,
     Piece,
     column,
     flow,
+    frame,
     heading,
     highlight,
     key_of,
@@ -40,8 +42,12 @@ def opened_kernels(shown: ShownSchedule, kernels: Sequence[int], width: float = 
     """Consecutive kernels under a title, with one sentence on why, and a key to the marks."""
     body = kernel_row(shown, kernels, width)
     width = max(body.width, 0.7 * width)
-    parts = [body, paragraph(main_reason(shown, kernels), width, "Why:"), legend(shown, kernels, width)]
-    return column(parts if len(kernels) > 1 else [kernel_heading(shown, kernels[0], width), *parts], 6)
+    parts = [
+        body,
+        paragraph(main_reason(shown, kernels), width, "Why:"),
+        legend([(shown, k) for k in kernels], width),
+    ]
+    return column(parts if shown.is_small else [kernel_heading(shown, kernels[0], width), *parts], 6)
 
 
 def kernel_heading(shown: ShownSchedule, kernel: int, width: float) -> Piece:
@@ -52,7 +58,7 @@ def kernel_heading(shown: ShownSchedule, kernel: int, width: float) -> Piece:
 
 
 def kernel_row(shown: ShownSchedule, kernels: Sequence[int], width: float, has_ends: bool = True) -> Piece:
-    """With `has_ends`, the arrays that come from elsewhere are at the left, and the last result at the right."""
+    """With `has_ends`, what they read from elsewhere is at the left, and their result at the right."""
     stages = [name for kernel in kernels for name in shown.stages_in(kernel)]
     scope, room = shown.scope(stages), width - (2 * buffers.WIDTH if has_ends else 0)
     depth = sum(max(_depth(shown, shown.facts(kernel).body), 1) for kernel in kernels)
@@ -65,14 +71,21 @@ def kernel_row(shown: ShownSchedule, kernels: Sequence[int], width: float, has_e
         following = shown.stages_in(kernel + 1)[:1] if kernel + 1 in kernels else []
         if following or has_ends:
             written = shown.flow.written_by(kernel)[:_MOST_SOURCES]
-            units[-1].append(_stacked([buffers.whole_buffer(shown, each, True, following, scope) for each in written]))
+            units[-1].append(
+                _stacked([buffers.whole_buffer(shown, each, True, following, scope) for each in written])
+            )
     if has_ends and (sources := _sources(shown, kernels, stages[:1], scope)):
         units[0].insert(0, _stacked(sources))
     return flow(units, width)
 
 
 def _sources(shown: ShownSchedule, kernels: Sequence[int], first: Sequence[str], scope: str) -> list[Piece]:
-    read = {each.array: each for kernel in kernels for each in shown.flow.read_by(kernel) if each.writer not in kernels}
+    read = {
+        each.array: each
+        for kernel in kernels
+        for each in shown.flow.read_by(kernel)
+        if each.writer not in kernels
+    }
     own = shown.schedule.stages[first[0]].sources
     ranked = sorted(read.values(), key=lambda each: (each.array not in own, -each.bytes))
     pieces = [buffers.whole_buffer(shown, each, False, first, scope) for each in ranked[:_MOST_SOURCES]]
@@ -91,7 +104,9 @@ def _is_framed(shown: ShownSchedule, loop: LoopFacts) -> bool:
 
 def _depth(shown: ShownSchedule, body: Sequence[Item]) -> int:
     loops = (item for item in body if isinstance(item, OuterLoop))
-    return max((_depth(shown, item.body) + (1 if _is_framed(shown, item.loop) else 0) for item in loops), default=0)
+    return max(
+        (_depth(shown, item.body) + (1 if _is_framed(shown, item.loop) else 0) for item in loops), default=0
+    )
 
 
 class _Frames:
@@ -142,7 +157,7 @@ class _Frames:
         return self._frame(lead, text, loops, self._body(items, width - 2 * _PADDING))
 
     def _frame(self, lead: str, text: str, loops: Sequence[LoopFacts], body: Piece) -> Piece:
-        width, indent = body.width + 2 * _PADDING, text_width(lead, _SIZE, True) + 2
+        width, indent = body.width + 2 * _PADDING, text_width(lead, _SIZE, True) + 4
         lines = wrapped(text, body.width - indent, _SIZE)
         head = max(len(lines), 1) * 15 + 9
         name = ", ".join(words.loop_name(loop.name) for loop in loops)
@@ -152,11 +167,15 @@ class _Frames:
         height = head + body.height + _PADDING
 
         def paint(drawing: Drawing, x: float, y: float, _: float) -> None:
-            shapes: list[Shape] = [Rectangle(x, y, width, height, style.wash(colour, 0.09), colour, 8, not loops)]
+            shapes = frame(Rectangle(x, y, width, height), colour, 8, dashed=not loops)
             shapes.append(Text(x + _PADDING, y + 16, lead, _SIZE, bold=True))
-            shapes += (Text(x + _PADDING + indent, y + 16 + 15 * n, line, _SIZE) for n, line in enumerate(lines))
+            shapes += (
+                Text(x + _PADDING + indent, y + 16 + 15 * n, line, _SIZE) for n, line in enumerate(lines)
+            )
             if has_name:
-                shapes.append(Text(x + width - _PADDING, y + 16, name, 10, style.MUTED, anchor="end", monospace=True))
+                shapes.append(
+                    Text(x + width - _PADDING, y + 16, name, 10, style.MUTED, anchor="end", monospace=True)
+                )
             drawing.add(shapes, "loop", tooltip=loop_tooltip(self.shown, loops), key=keys[0] if keys else "")
             if not self.shown.marked.isdisjoint(keys):
                 drawing.add([highlight(x, y, width, height)], "difference")
@@ -169,20 +188,27 @@ def _stages(item: Item) -> list[StageFacts]:
     return [each for each in items_in([item]) if isinstance(each, StageFacts)]
 
 
-def legend(shown: ShownSchedule, kernels: Sequence[int], width: float) -> Piece:
-    stages = [stage for kernel in kernels for stage in shown.facts(kernel).stages.values()]
+def legend(kernels: Sequence[tuple[ShownSchedule, int]], width: float, mark: str | None = None) -> Piece:
+    """A key to what those kernels' pictures use. `mark` is the colour of differences, if any are marked."""
+    stages = [stage for shown, kernel in kernels for stage in shown.facts(kernel).stages.values()]
     entries = [
         ("a thread's share", style.wash(style.BLUE, SHARE_OPACITY), "none"),
         ("what it is computing now", style.BLUE, "none"),
         ("what one step computes", "none", style.INK),
     ]
+    is_measured = any(shown.measurement for shown, _ in kernels)
+    entries.append(("time" if is_measured else "estimated share of the time", TIME, "none"))
     if any(stage.elements.ratio > 1 for stage in stages):
         entries.append(("computed more than once", REPEATED, "none"))
+    if mark:
+        entries.append(("differs", mark, "none"))
     return flow([[_swatch(*entry), space(16)] for entry in entries], width, 2)
 
 
 def _swatch(text: str, fill: str, stroke: str) -> Piece:
     def paint(drawing: Drawing, x: float, y: float, _: float) -> None:
-        drawing.add([Rectangle(x, y + 3, 14, 8, fill, stroke), Text(x + 19, y + 11, text, SMALL, style.MUTED)], "key")
+        drawing.add(
+            [Rectangle(x, y + 3, 14, 8, fill, stroke), Text(x + 19, y + 11, text, SMALL, style.MUTED)], "key"
+        )
 
     return Piece(19 + text_width(text, SMALL), 14, paint)

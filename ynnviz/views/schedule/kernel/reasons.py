@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 from ynncore.analysis.loop_ranges import spans_of_sizes
 from ynncore.reports.labels import whole_of
+from ynncore.reports.short_names import outside
 from ynncore.reports.storage import whole_bytes
 from ynncore.stages.records import Decision
 from ynnviz.views import style
 from ynnviz.views.schedule.kernel.words import extra_text
-from ynnviz.views.schedule.shown import ShownSchedule, outside
+from ynnviz.views.schedule.shown import ShownSchedule
 
 
 def decisions_about(shown: ShownSchedule, kernels: Sequence[int]) -> list[Decision]:
@@ -24,27 +25,29 @@ def main_reason(shown: ShownSchedule, kernels: Sequence[int]) -> str:
     """About what is fused if anything is, else about what is stored, else about the loops."""
     stages = [name for kernel in kernels for name in shown.stages_in(kernel)]
     reason = _fusing(shown, kernels) or _inlining(shown, kernels) or _standing_alone(shown, kernels)
-    return outside(reason.replace(f"'{shown.scope(stages)}", "'"), shown.scope(stages))
+    return outside(reason, shown.scope(stages))
 
 
 def _fusing(shown: ShownSchedule, kernels: Sequence[int]) -> str | None:
-    inner = [s for kernel in kernels for s in shown.facts(kernel).stages.values() if s.storage.kind != "whole"]
+    inner = [
+        s for kernel in kernels for s in shown.facts(kernel).stages.values() if s.storage.kind != "whole"
+    ]
     if not inner:
         return None
     sizes, chosen = spans_of_sizes(shown.sizes), shown.schedule.chosen
     kept, whole = sum(s.storage.bytes for s in inner), sum(whole_bytes(s.stored.array, sizes) for s in inner)
-    text = f"fused, these stages pass on {style.byte_size(kept)} at a time"
+    if any("compute_at" in chosen.get(stage.name, ()) for stage in inner):
+        text = "your directives fuse these stages"
+    elif shown.schedule.pipeline.options.preset == "ynnpack":
+        text = "YNNPACK's rule fuses these stages"
+    else:
+        text = "fusing is estimated to be faster"
+    text += f": they pass on {style.byte_size(kept)} at a time"
     text += f" and never store {style.byte_size(whole)}" if kept < whole else ""
     worst = max(inner, key=lambda stage: stage.elements.ratio)
     if worst.elements.ratio > 1:
-        text += f", but '{shown.text(worst.name)}' computes {extra_text(worst.elements.ratio)}"
-    else:
-        text += ", with nothing computed twice"
-    if any("compute_at" in chosen.get(stage.name, ()) for stage in inner):
-        return f"{text}, as your directives ask."
-    if shown.schedule.pipeline.options.preset == "ynnpack":
-        return f"{text}, by YNNPACK's rule."
-    return f"{text}, which the scheduler estimates to be faster than separate kernels."
+        return f"{text}, but '{shown.text(worst.name)}' computes {extra_text(worst.elements.ratio)}."
+    return f"{text}, with nothing computed twice."
 
 
 def _inlining(shown: ShownSchedule, kernels: Sequence[int]) -> str | None:
@@ -53,18 +56,17 @@ def _inlining(shown: ShownSchedule, kernels: Sequence[int]) -> str | None:
         for name, count in stage.inlined.items():
             if asked.get(name):
                 cost = f"but it computes {extra_text(count.ratio)}" if count.ratio > 1 else "at no extra work"
-                return f"inlined, '{name}' needs no buffer, {cost}, as your directives ask."
+                return f"your directives inline '{name}': it needs no buffer, {cost}."
     return None
 
 
 def _standing_alone(shown: ShownSchedule, kernels: Sequence[int]) -> str:
     schedule, roots = shown.schedule, [shown.stages_in(kernel)[-1] for kernel in kernels]
     decisions = [decision for decision in decisions_about(shown, kernels) if decision.stage in roots]
-    if apart := [decision for decision in decisions if decision.fused is False]:
-        if schedule.pipeline.options.preset != "plain" or apart[-1].stage in schedule.chosen:
-            return f"{shown.relabelled(apart[-1].text)}."
     if schedule.pipeline.options.preset == "plain" and schedule.chosen.keys().isdisjoint(roots):
         return "the plain preset finishes each stage, and stores all of it, before it starts the next."
+    if apart := [decision for decision in decisions if decision.fused is False]:
+        return f"{shown.relabelled(apart[-1].text)}."
     if own := [decision for decision in decisions if decision.fused is None]:
         return f"for '{shown.text(own[-1].stage)}', {shown.relabelled(own[-1].text)}."
     return f"'{shown.text(roots[-1])}' is stored whole, so it is a kernel of its own."

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ynncore.ir.write import Write
 from ynncore.reports.kernel_facts import StageFacts
+from ynncore.reports.short_names import outside
 from ynncore.schedule.algorithms.pack_input import PackInput
 from ynncore.schedule.algorithms.partial_reduce import PartialReduce
 from ynncore.schedule.algorithms.winograd import Winograd
@@ -15,7 +16,7 @@ from ynnviz.views.scene import Curve, Rectangle, Shape
 from ynnviz.views.schedule.kernel.plane import REPEATED
 from ynnviz.views.schedule.kernel.words import extra_text
 from ynnviz.views.schedule.pieces import RULE, arrow
-from ynnviz.views.schedule.shown import ShownSchedule, outside
+from ynnviz.views.schedule.shown import ShownSchedule
 
 GLYPH_WIDTH, GLYPH_HEIGHT = 50, 22
 _PLAIN, _STRONG = style.wash(style.MUTED, 0.55), style.GREEN
@@ -36,7 +37,8 @@ def techniques(shown: ShownSchedule, stage: StageFacts, scope: str) -> Iterator[
     stored, plan = stage.stored, shown.schedule.plans[stage.name]
     repeated = [(name, count) for name, count in stage.inlined.items() if count.ratio > 1.01]
     for name, count in sorted(repeated, key=lambda pair: -pair[1].ratio)[:_MOST_INLINED]:
-        text = f"{outside(name, scope)} is inlined, so never stored. {count.computed:,} computed: {extra_text(count.ratio)}"
+        text = f"{outside(name, scope)} is inlined, so never stored."
+        text += f" {count.computed:,} computed: {extra_text(count.ratio)}"
         yield Technique(text, _copies(round(count.ratio)), style.VERMILION)
     yield from _of_algorithms(stage)
     if stored.word > 1:
@@ -82,7 +84,10 @@ def _grid(x: float, y: float, side: int, fill: str) -> list[Shape]:
     pitch = 3.2
     top = y + (GLYPH_HEIGHT - side * pitch) / 2
     cells = ((row, column) for row in range(side) for column in range(side))
-    return [Rectangle(x + column * pitch, top + row * pitch, pitch - 0.7, pitch - 0.7, fill) for row, column in cells]
+    return [
+        Rectangle(x + column * pitch, top + row * pitch, pitch - 0.7, pitch - 0.7, fill)
+        for row, column in cells
+    ]
 
 
 def _transform(before: tuple[int, str], after: tuple[int, str]) -> Glyph:
