@@ -24,9 +24,9 @@ def test_report_writes_every_view(tmp_path, capsys):
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
     parts = offline_state(page)["overview"]["parts"]
     for kind, words in (("loops", "kernel"), ("memory", "arena"), ("roofline", "GFLOP/s")):
-        assert words in parts[f'["{kind}",0]']["value"]
+        assert words in str(parts[f'["{kind}",0]']["value"])
     assert parts['["timeline",0]']["value"]["slices"]
-    assert "conv2d 'stem'" in capsys.readouterr().out
+    assert "stem + relu" in capsys.readouterr().out
 
 
 def test_report_takes_sizes(capsys):

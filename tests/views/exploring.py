@@ -31,7 +31,7 @@ def check_selection_reaches_every_view(root):
     expect(root.locator(".yv-panel")).to_contain_text("was kept as it is")
     expect(root.locator(".yv-lane .yv-selected").first).to_be_attached()
     expect(root.locator("tr.yv-selected td").first).to_have_text("head")
-    for tab, selected in (("Types", "tr"), ("Loops", "summary"), ("Roofline", "g")):
+    for tab, selected in (("Types", "tr"), ("Loops", ".yv-card"), ("Roofline", "g")):
         open_tab(root, tab)
         expect(root.locator(f".yv-pane {selected}.yv-selected").first).to_be_visible()
     open_tab(root, "Memory")

@@ -1,4 +1,3 @@
-import html
 import re
 import sys
 from types import SimpleNamespace
@@ -11,11 +10,9 @@ import pytest
 from tests.views.drawings import MARKUP_NAMES, chain, groups, made_up_profile, source, texts
 from ynncore.graph.node import constant
 from ynncore.performance.measurement import Measurement
-from ynncore.stages.records import Decision, Line
 from ynnviz.views import progress, style
 from ynnviz.views.graph.tensor import draw_tensor
 from ynnviz.views.profile.pictures import draw_profile, profile_text
-from ynnviz.views.schedule.loops import draw_outline
 
 
 def test_heat_darkens_steadily():
@@ -49,24 +46,6 @@ def test_a_small_constant_shows_its_numbers():
 )
 def test_awkward_constants_draw(data, expected):
     assert expected in texts(draw_tensor(constant(data)).svg)
-
-
-def test_a_schedule_says_which_operators_each_loop_computes():
-    graph = chain(["<b>", "second"])
-    first, second = graph.nodes
-    lines = [
-        Line(0, "kernel", "kernel <b>", "", graph.nodes),
-        Line(1, "parallel", "for y < 4:", "4 tiles", graph.nodes),
-        Line(2, "vector", "for x < 8:", "", (second,)),
-    ]
-    decisions = (Decision((first,), "<b>", "it is <cheap>", True, 1500), Decision((), "all", "no home"))
-    picture = draw_outline(graph, lines, decisions)
-    assert re.findall(r'data-nodes="([^"]*)"', picture.body) == ["0 1", "0 1", "1", "0"]
-    labels = re.findall(r'"yv-operators">([^<]*)', picture.body)
-    assert [html.unescape(label).count("'") for label in labels] == [4, 2]
-    assert "it is &lt;cheap&gt; (estimated 1.5 µs)" in picture.body
-    assert "no home" in picture.body
-    assert "for x < 8:" in texts(picture.svg)
 
 
 def test_a_profile_is_ranked_and_linked_to_its_nodes(tmp_path):

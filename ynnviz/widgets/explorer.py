@@ -25,7 +25,8 @@ from ynnviz.views.explorer.forms import FORMS
 from ynnviz.views.explorer.page import explorer_document, first_state
 from ynnviz.views.markup import NodeIds
 from ynnviz.views.picture import save_as
-from ynnviz.widgets.surface import Stopped, Surface, Worker
+from ynnviz.widgets.surface import Surface
+from ynnviz.widgets.worker import Stopped, Worker
 
 _SAVED = ("sizes", "selected", "form", "colour", "run", "baseline")
 
@@ -69,7 +70,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         wrap: Callable[[Measurement], Any],
     ) -> None:
         self._content, self._bench, self._named, self._wrap = content, bench, named, wrap
-        self._worker, self._recording = Worker(), threading.Lock()
+        self._worker, self._recording = Worker("ynnviz explorer"), threading.Lock()
         content.errors = self._errors
         runtime = next((run.runtime for run in reversed(content.measurements) if run.runtime), None)
         self.surface = Surface(

@@ -1,9 +1,6 @@
-"""The explorer's script as a widget, and the worker that measures while the page stays responsive."""
+"""The explorer's script as a widget."""
 
 from __future__ import annotations
-
-import threading
-from collections.abc import Callable
 
 import anywidget
 import traitlets
@@ -36,42 +33,3 @@ class Surface(anywidget.AnyWidget):
 
     _css = asset("views.css") + asset("explorer/explorer.css")
     _esm = script() + asset("explorer/widget.js")
-
-
-class Stopped(Exception):
-    """The user pressed Stop."""
-
-
-class Worker:
-    """Does one job at a time on a thread that ends when none is left. Only the newest job waits."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._waiting: Callable[[], None] | None = None
-        self._busy = self._stopping = False
-
-    def submit(self, job: Callable[[], None]) -> None:
-        """The job must not raise."""
-        with self._lock:
-            self._waiting = job
-            if not self._busy:
-                self._busy = True
-                threading.Thread(target=self._work, name="ynnviz explorer", daemon=True).start()
-
-    def stop(self) -> None:
-        with self._lock:
-            self._waiting, self._stopping = None, True
-
-    def check(self) -> None:
-        """For the job to call between its steps."""
-        if self._stopping:
-            raise Stopped
-
-    def _work(self) -> None:
-        while True:
-            with self._lock:
-                job, self._waiting, self._stopping = self._waiting, None, False
-                self._busy = job is not None
-            if job is None:
-                return
-            job()

@@ -166,7 +166,10 @@ class _Survey:
         return tuple(range(max(span_of(axis.size, self.sizes)[1], 0)) for axis in stage.axes)
 
     def _cursor(self, stage: Stored, region: Box) -> Cursor:
-        spans = {axis: (0, max(len(part) - 1, 0)) for axis, part in zip(stage.axes, self._whole(stage), strict=True)}
+        spans = {
+            axis: (0, max(len(part) - 1, 0))
+            for axis, part in zip(stage.axes, self._whole(stage), strict=True)
+        }
         ranges = {axis.name: trips(axis, {**self.sizes, **spans}) for axis in stage.reduction_axes}
         ranges |= zip(_axis_names(stage), region, strict=True)
         return Cursor(self.schedule.plans[stage.name], ranges, self.sizes)
@@ -197,11 +200,15 @@ class _Survey:
                 cursor = self._without_border(stage, cursor)
             loops.append(self._loop(stage, loop, cursor))
             cursor = cursor.within(loop)
-        self.stages[stage.name] = self._stage(stage, region, loops[depth:] if self.kernel.call is None else [])
+        self.stages[stage.name] = self._stage(
+            stage, region, loops[depth:] if self.kernel.call is None else []
+        )
         items: tuple[Item, ...] = (self.stages[stage.name],)
         for outer in reversed(loops[:depth]):
             inside = (m for m in self.members if plans[m.name].compute_at == Level(stage.name, outer.name))
-            items = (OuterLoop(outer, (*(item for member in inside for item in self._items(member)), *items)),)
+            items = (
+                OuterLoop(outer, (*(item for member in inside for item in self._items(member)), *items)),
+            )
         return items
 
     def _without_border(self, stage: Stored, cursor: Cursor) -> Cursor:
@@ -217,7 +224,9 @@ class _Survey:
             for axis in reduction.axes:
                 if axis.name == loop.axis:
                     varies = not is_size(build.const(axis.size))
-                    return LoopFacts(stage.name, loop.name, loop.kind, (), cells, step, reduction.reducer.name, varies)
+                    return LoopFacts(
+                        stage.name, loop.name, loop.kind, (), cells, step, reduction.reducer.name, varies
+                    )
         axes = tuple(own.index(part) for part in cursor.plan.parts(loop.axis))
         return LoopFacts(stage.name, loop.name, loop.kind, axes, cells, step)
 
@@ -225,7 +234,8 @@ class _Survey:
         schedule, plan = self.schedule, self.schedule.plans[stage.name]
         whole = whole_of(schedule.pipeline, stage.name)
         definitions = schedule.pipeline.inlined.definitions
-        weights = [source for source in stage.sources if isinstance(source, Constant | Derived | Packed)]
+        read = {access.read.source for access in stage.accesses}
+        weights = [source for source in read if isinstance(source, Constant | Derived | Packed)]
         shares = tuple(tuple(share[stage.name]) for share in self.shares)
         return StageFacts(
             stage,
@@ -238,7 +248,11 @@ class _Survey:
             self._tile(stage, region),
             self._registers(stage, loops),
             self.counts[stage.name],
-            {name: self.counts[name] for name in stage.inlined if not isinstance(definitions[name].body, Read)},
+            {
+                name: self.counts[name]
+                for name in stage.inlined
+                if not isinstance(definitions[name].body, Read)
+            },
             storage_of(self.kernel, stage, plan, self.sizes),
             sum(math.prod(shape_at(source, self.sizes)) * source.dtype.bits // 8 for source in weights),
             any(plan.pack_weights or isinstance(read.source, Derived) for read in packable_reads(stage)),
@@ -253,7 +267,9 @@ class _Survey:
             band = moment.bands.get(stage.name, everything)
             if len(self.members) == 1 and band == everything:
                 cursor = self._cursor(stage, band)
-                loops = (x for x in plan.loops[depth:] if x.kind == "serial" and plan.parts(x.axis)[0] in axes)
+                loops = (
+                    x for x in plan.loops[depth:] if x.kind == "serial" and plan.parts(x.axis)[0] in axes
+                )
                 if loop := next((loop for loop in loops if cursor.trips(loop) > 1), None):
                     middle = cursor.trips(loop) * 2 // 5
                     band = cursor.within(loop, range(middle, middle + 1)).box(axes)

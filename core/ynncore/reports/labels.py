@@ -171,7 +171,9 @@ class _Labeller:
             part = self._part(alike[-1])
             nodes = (main, *(node for node in nodes if node not in owner.authored))
             return Label(f"{self._name(main)} ({part})", nodes, family, part)
-        named = [node for node in nodes if node is main or family_of(node) != MOVEMENT]
+        ending = (stage for stage in own if stage is self.last_work[self.owners[stage]])
+        finished = self._operators([chief, *ending])
+        named = [node for node in finished if node is main or family_of(node) != MOVEMENT]
         if len(named) > _MOST_NAMED:
             return Label(f"{self._name(main)} + {len(named) - 1} more", nodes, family)
         named.sort(key=lambda node: self.places.get(node, 0))

@@ -9,13 +9,16 @@ from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
+from ynncore.editing.attempts import Attempts
 from ynncore.errors import ArgumentError, ShapeError
-from ynncore.graph.feeds import as_inputs, failed_checks
+from ynncore.graph.feeds import as_inputs, bind_sizes, failed_checks
 from ynncore.graph.graph import listing
 from ynncore.graph.sizes import checked_sizes
+from ynncore.performance.feeds import made_up_feeds
 from ynncore.performance.measurement import Measurement
 from ynncore.reports.outline import outline
 from ynncore.runtime.runtime import thread_count
+from ynncore.schedule import schedule as engine
 from ynncore.schedule.directives.names import stored_named
 from ynncore.schedule.script import python_of
 from ynncore.stages.plan import THREADS, plain_loops
@@ -38,6 +41,7 @@ if TYPE_CHECKING:
     from ynncore.reports.tracing import Trace
     from ynncore.tuning.search import Search
     from ynnviz.views.animation.player import Animation
+    from ynnviz.widgets.editor import ScheduleEditor
 
 
 class Schedule(Directives, Report):
@@ -208,14 +212,38 @@ class Schedule(Directives, Report):
         self, baseline: Schedule, sizes: Mapping[str, int] | None = None, threads: int | None = None
     ) -> Picture:
         """This schedule beside another of the same graph, with what differs marked and listed."""
-        if not isinstance(baseline, Schedule):
-            raise ArgumentError(f"difference takes another Schedule, not {type(baseline).__name__}.")
-        if baseline.engine.graph.outputs != self.engine.graph.outputs:
-            raise ArgumentError(
-                "difference: the baseline belongs to another graph. Schedule one graph twice."
-            )
-        shown = self._shown(sizes, threads)
-        return draw_difference(shown, ShownSchedule(baseline.engine, shown.sizes, shown.threads))
+        other, shown = self._related(baseline, "difference"), self._shown(sizes, threads)
+        return draw_difference(shown, ShownSchedule(other, shown.sizes, shown.threads))
+
+    def explore(
+        self, feeds: Mapping[str, Any] | None = None, /, threads: int | None = None, **named: Any
+    ) -> ScheduleEditor:
+        """The editor, which measures each edit on the inputs, or on made-up ones. Its `schedule` is the result.
+
+        >>> editor = yv.Graph(y=yv.input("x", (8, 8)).relu(name="f")).schedule().explore()
+        >>> editor.schedule = editor.schedule.reset("f")
+        >>> editor.wait()
+        >>> editor.schedule.directives, len(editor.attempts)
+        ((reset('f'),), 2)
+        """
+        from ynnviz.widgets.editor import ScheduleEditor
+
+        graph = self.engine.graph
+        given, threads = feeds_and_option(graph.inputs, feeds, named, "threads", threads)
+        inputs = (
+            as_inputs(graph, given) if given else made_up_feeds(graph, self.engine.pipeline.options.sizes)
+        )
+        sizes = bind_sizes(graph, {name: array.shape for name, array in inputs.items()})
+        copies = {name: array.copy() for name, array in inputs.items()}
+        attempts = Attempts(self.engine, copies, thread_count(threads))
+        return ScheduleEditor(attempts, sizes, Schedule, lambda other: self._related(other, "the editor"))
+
+    def _related(self, other: object, caller: str) -> engine.Schedule:
+        if not isinstance(other, Schedule):
+            raise ArgumentError(f"{caller} takes another Schedule, not {type(other).__name__}.")
+        if other.engine.graph.outputs != self.engine.graph.outputs:
+            raise ArgumentError(f"{caller} takes a schedule of the same graph, but this one is of another.")
+        return other.engine
 
     def _shown(
         self, sizes: Mapping[str, int] | None, threads: int | None, measurement: Measurement | None = None

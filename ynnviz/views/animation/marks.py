@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from ynncore.analysis.loop_ranges import Box
@@ -14,9 +14,10 @@ from ynnviz.views import style
 from ynnviz.views.animation.panels import Panel, PanelLayout, ScratchPanel
 from ynnviz.views.scene import Rectangle, Text
 
-THREAD_COLOURS = (*style.SERIES[:6], "#7a5195", "#8c6d31")
 READ = style.YELLOW + "b0"
 HELD = "#14181d"
+READ_THICKNESS, WRITTEN_THICKNESS = 6, 2
+"""In pixels. However thin a few rows are, those that are read show round those that are written."""
 _COMPUTED_OPACITY = 0.3
 
 Owner = TypeVar("Owner")
@@ -56,7 +57,7 @@ class _Marker:
             self._discard(owner)
 
     def step(self, step: ThreadFrame) -> None:
-        colour = THREAD_COLOURS[step.thread]
+        colour = style.THREADS[step.thread]
         for buffer in step.allocated:
             if buffer in self.arrays:
                 self._discard((self.arrays[buffer], step.thread))
@@ -64,17 +65,25 @@ class _Marker:
             self.arrays[touch.buffer] = touch.array
             if (storage := self.layout.storage.get(touch.array)) is not None:
                 self._hold(touch, storage, step.thread)
-        for array, box in _merged((touch.array, touch.box) for touch in step.writes):
+        for array, box in merged((touch.array, touch.box) for touch in step.writes):
             panel = self.layout.panels[array]
-            opacity = 1 - (1 - _COMPUTED_OPACITY) ** panel.depth_share(box)
-            self._add(panel.rectangle(box, f"{colour}{max(round(255 * opacity), 1):02x}"), 0, self.count)
-        for touches, layer, fill in ((step.reads, 1, READ), (step.writes, 2, colour)):
+            self._add(panel.rectangle(box, computed_fill(colour, panel.depth_share(box))), 0, self.count)
+        for touches, layer, fill, least in (
+            (step.reads, 1, READ, READ_THICKNESS),
+            (step.writes, 2, colour, WRITTEN_THICKNESS),
+        ):
             places = [(self.layout.panels[t.array], t.box) for t in touches if t.array in self.layout.panels]
             for touch in touches:
                 if (storage := self.layout.storage.get(touch.array)) and step.thread in storage.panels:
                     places += [(storage.panels[step.thread], storage.view(cells)) for cells in touch.cells]
-            for panel, box in _merged(places):
-                self._add(panel.rectangle(box, fill, colour), layer, self.frame + 1)
+            for panel, box in merged(places):
+                mark = panel.rectangle(box, fill)
+                has_room = min(mark.width, mark.height) >= READ_THICKNESS
+                self._add(
+                    replace(mark, stroke=colour) if has_room else thickened(mark, least),
+                    layer,
+                    self.frame + 1,
+                )
 
     def _add(self, shape: Rectangle | Text, layer: int, stop: int) -> Mark:
         self.marks.append(Mark(shape, layer, self.frame, stop))
@@ -95,13 +104,14 @@ class _Marker:
     def _hold(self, touch: Touch, storage: ScratchPanel, thread: int) -> None:
         owner, panel = (touch.array, thread), storage.panels[thread]
         for cells in touch.cells:
-            filled = panel.rectangle(storage.view(cells), style.tint(THREAD_COLOURS[thread], 0.35))
+            filled = panel.rectangle(storage.view(cells), style.tint(style.THREADS[thread], 0.35))
             self._keep(owner, cells, filled, 0)
         written = hull(self.held.get(owner, touch.box), touch.box)
         held = self.held[owner] = tuple(
             part[-room:] for part, room in zip(written, storage.shape, strict=True)
         )
-        self._keep(owner, "held", self.layout.panels[touch.array].rectangle(held, stroke=HELD), 3)
+        outline = self.layout.panels[touch.array].rectangle(held, stroke=HELD)
+        self._keep(owner, "held", thickened(outline, READ_THICKNESS + 3), 3)
         if storage.ring is not None:
             size = storage.shape[storage.ring]
             for position in touch.box[storage.ring][-size:]:
@@ -109,7 +119,19 @@ class _Marker:
                     self._keep(owner, position % size, label, 3)
 
 
-def _merged(places: Iterable[tuple[Owner, Box]]) -> list[tuple[Owner, Box]]:
+def computed_fill(colour: str, depth_share: float) -> str:
+    """Pale, so that it darkens where work is repeated. Parts of the hidden axes add up to one coat."""
+    return style.wash(colour, 1 - (1 - _COMPUTED_OPACITY) ** depth_share)
+
+
+def thickened(mark: Rectangle, least: float) -> Rectangle:
+    """Grown about its middle until neither side is under `least` pixels."""
+    width, height = max(mark.width, least), max(mark.height, least)
+    x, y = mark.x - (width - mark.width) / 2, mark.y - (height - mark.height) / 2
+    return replace(mark, x=x, y=y, width=width, height=height)
+
+
+def merged(places: Iterable[tuple[Owner, Box]]) -> list[tuple[Owner, Box]]:
     """Boxes of one owner joined wherever their union is a box."""
     joined: list[tuple[Owner, Box]] = []
     for owner, box in dict.fromkeys(places):

@@ -9,10 +9,9 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from ynncore.analysis.loop_ranges import Box, Spans
-from ynncore.ir.expr import Apply, Op
 from ynncore.ir.stage import Array
-from ynncore.lower.group import storage_order
 from ynncore.reports.frames import Frame, shape_at
+from ynncore.reports.storage import storage_of
 from ynnviz.views import style
 from ynnviz.views.scene import Group, Rectangle, Shape, Text, text_width
 
@@ -100,11 +99,9 @@ class PanelLayout:
         self.panels: dict[Array, Panel] = {}
         self.storage: dict[Array, ScratchPanel] = {}
         self.back: list[Group] = []
-        self._buffers: dict[Array, dict[Array, None]] = {}
         self._threads: dict[Array, set[int]] = {}
         for step in (step for frame in frames for step in frame):
             for touch in step.writes:
-                self._buffers.setdefault(touch.array, {})[touch.buffer] = None
                 self._threads.setdefault(touch.array, set()).add(step.thread)
         arrays = self._arrays()
         side = 200 if len(arrays) <= 3 else 150 if len(arrays) <= 12 else 84
@@ -171,35 +168,19 @@ class PanelLayout:
 
     def _storage(self, array: Array, panel: Panel, cell: float, top: float) -> ScratchPanel | None:
         plan = self._schedule.plans[array.name]
-        if plan.compute_at is None or array not in self._buffers:
+        if plan.compute_at is None or array not in self._threads:
             return None
-        shapes = [shape_at(buffer, self._sizes) for buffer in self._buffers[array]]
-        order = storage_order(self._schedule.stages[array.name], plan)
-        axes = tuple(order.index(axis) - array.rank for axis in range(array.rank))
-        shape = tuple(max(each[axis] for each in shapes) for axis in axes)
-        sides = 1 + any(len(each) > array.rank for each in shapes)
-        drawn = tuple(extent * (sides if axis == panel.down else 1) for axis, extent in enumerate(shape))
-        ring, panels = self._ring(array, axes), {}
+        stage = self._schedule.stages[array.name]
+        kernel = next(kernel for kernel in self._schedule.kernels if stage in kernel.stages)
+        storage = storage_of(kernel, stage, plan, self._sizes)
+        axes, shape, ring, panels = storage.places, storage.extents, storage.ring, {}
+        drawn = tuple(
+            extent * (storage.sides if axis == panel.down else 1) for axis, extent in enumerate(shape)
+        )
         for thread in sorted(self._threads[array]):
             part = panels[thread] = _scaled(replace(panel, shape=drawn, y=top + 22), cell)
             top = part.y + part.whole.height + _below(ring, part)
         return ScratchPanel(panels, axes, shape, ring)
-
-    def _ring(self, array: Array, axes: Sequence[int]) -> int | None:
-        for kernel in self._schedule.kernels:
-            for element, meant in (
-                kernel.elements.items() if array in (s.array for s in kernel.stages) else ()
-            ):
-                for axis, index in enumerate(meant.indices if meant.source is array else ()):
-                    place, size = element.indices[axes[axis]], element.source.shape[axes[axis]]
-                    if (
-                        isinstance(place, Apply)
-                        and place.op is Op.MOD
-                        and place is not index
-                        and place is index % size
-                    ):
-                        return axis
-        return None
 
 
 def _below(ring: int | None, panel: Panel) -> float:

@@ -23,7 +23,7 @@ from ynncore.reports.frames import ThreadFrame, frames_of
 from ynncore.reports.upstream import needed_regions
 from ynncore.stages.plan import THREADS
 from ynnviz.views import markup, style
-from ynnviz.views.animation.marks import HELD, READ, THREAD_COLOURS, marks_of
+from ynnviz.views.animation.marks import HELD, READ, marks_of
 from ynnviz.views.animation.panels import MARGIN, WIDTH, PanelLayout
 from ynnviz.views.device.lanes import clipped
 from ynnviz.views.picture import Picture, save_as
@@ -44,7 +44,7 @@ _NEEDED = style.VERMILION
 
 def animate(schedule: Schedule, sizes: Mapping[str, int] | None = None, threads: int = 2) -> Animation:
     """`sizes` gives symbolic dimensions their values. Those left out get the scheduler's typical ones."""
-    threads = whole_number("an animation's threads", threads, 1, len(THREAD_COLOURS))
+    threads = whole_number("an animation's threads", threads, 1, len(style.THREADS))
     chosen = schedule.program.sizes | checked_sizes(schedule.graph, {} if sizes is None else sizes)
     for name, size in chosen.items():
         whole_number(f"an animation's size {name!r}", size, 1, LARGEST_SIZE)
@@ -143,7 +143,7 @@ class Animation:
 
     @property
     def _legend(self) -> tuple[tuple[str, str], ...]:
-        writes = [(f"thread {thread} writes", THREAD_COLOURS[thread]) for thread in range(self._threads)]
+        writes = [(f"thread {thread} writes", style.THREADS[thread]) for thread in range(self._threads)]
         earlier = [("computed", style.tint(style.BLUE, 0.3)), ("twice", style.tint(style.BLUE, 0.51))]
         return (
             *writes,
@@ -185,7 +185,7 @@ class Animation:
                     y + step.thread * _LINE + 11,
                     status,
                     11,
-                    THREAD_COLOURS[step.thread],
+                    style.THREADS[step.thread],
                     True,
                     monospace=True,
                 )
@@ -197,9 +197,9 @@ class Animation:
             top, here = y + row * _LINE, [s.thread for s in steps if first + row - 1 in s.lines]
             if here:
                 shapes.append(
-                    Rectangle(MARGIN, top, WIDTH - 2 * MARGIN, _LINE, THREAD_COLOURS[here[0]] + "28")
+                    Rectangle(MARGIN, top, WIDTH - 2 * MARGIN, _LINE, style.THREADS[here[0]] + "28")
                 )
-            shapes += [Rectangle(MARGIN + 2 * t, top, 2, _LINE, THREAD_COLOURS[t]) for t in here]
+            shapes += [Rectangle(MARGIN + 2 * t, top, 2, _LINE, style.THREADS[t]) for t in here]
             shapes.append(Text(MARGIN + 18, top + 12, clipped(line, _CHARACTERS), monospace=True))
         return Scene(WIDTH, y + shown * _LINE + MARGIN, [*scene.groups, Group(shapes)])
 
@@ -248,7 +248,7 @@ class Animation:
         film = {"marks": marks, "styles": list(styles), "frames": frames, "outputs": outputs}
         return {
             **film,
-            "colours": THREAD_COLOURS,
+            "colours": style.THREADS,
             "needed": _NEEDED,
             "milliseconds": self._frame_milliseconds,
         }

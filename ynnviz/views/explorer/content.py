@@ -5,36 +5,35 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ynncore.errors import ArgumentError, Error
+from ynncore.errors import ArgumentError, Error, UnsupportedError
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
 from ynncore.passes.driver import optimize
 from ynncore.passes.history import History
 from ynncore.performance.measurement import Measurement
+from ynncore.schedule.schedule import make_schedule
 from ynncore.stages.node_work import node_bytes, node_flops
 from ynnviz.views import style
 from ynnviz.views.explorer import colourings, forms
 from ynnviz.views.explorer.details import node_html, rewrites_by_node
 from ynnviz.views.explorer.formulas import FormulaTable
 from ynnviz.views.explorer.levels import Levels
+from ynnviz.views.explorer.loops import loops_tab
 from ynnviz.views.explorer.panes import Panes, note
 from ynnviz.views.graph.drawing import summary
 from ynnviz.views.markup import NodeIds
 from ynnviz.views.profile.charts import draw_roofline, draw_spread
 from ynnviz.views.profile.findings import find
 from ynnviz.views.schedule.memory import draw_memory
-from ynnviz.views.schedule.picture import draw_schedule
-
-if TYPE_CHECKING:
-    from ynncore.schedule.schedule import Schedule
+from ynnviz.views.schedule.picture import kernel_html
 
 Key = Sequence[Any]
 """A part's kind and its arguments, such as ["level", "authored", 3]."""
 
 _STEPS = 32
-_PANES = ("timeline", "findings", "roofline", "unmatched", "loops", "memory", "error")
+_PANES = ("timeline", "findings", "roofline", "unmatched", "memory", "error")
 _BUILT_IN = {
     "operator type": colourings.by_family,
     "element type": colourings.by_element_type,
@@ -61,6 +60,7 @@ class Content:
         self.errors: Callable[[Measurement], colourings.Colouring] | None = None
         self.largest = {name: max(4 * size, 8) for name, size in sizes.items()}
         self._levels: dict[str, Levels] = {}
+        self._schedules: dict[int | None, ShownSchedule] = {}
 
     def overview(self) -> dict[str, Any]:
         """What the script needs before anything else, and which never changes."""
@@ -93,8 +93,14 @@ class Content:
             keys += [("level", name, index) for index in range(len(self._form(name).groups))]
         for run in range(len(self.measurements)):
             keys += [(kind, run) for kind in _PANES]
-        keys += [("spread", len(self.measurements))] if self.measurements else [("loops", None)]
-        return self._parts(keys)
+        keys += [("spread", len(self.measurements))] if self.measurements else []
+        parts = self._parts(keys)
+        scheduled: Sequence[int | None] = range(len(self.measurements)) or [None]
+        for each in scheduled:
+            parts |= self._parts([("loops", each)])
+            kernels = self._schedules[each].schedule.groups if each in self._schedules else ()
+            parts |= self._parts([("kernel", each, kernel) for kernel in range(len(kernels))])
+        return parts
 
     def _parts(self, keys: Sequence[Key]) -> dict[str, Any]:
         return {json.dumps(key, separators=(",", ":")): self.answer(key) for key in keys}
@@ -120,8 +126,11 @@ class Content:
             case ["spread", int(count)]:
                 runs = enumerate(self.measurements[:count], 1)
                 return draw_spread([(f"run {number}", run.profile) for number, run in runs]).html
-            case ["loops", None]:
-                return draw_schedule(self._schedule).html
+            case ["loops", int() | None as run]:
+                tab = loops_tab(self.graph, self._shown_schedule(run))
+                return tab | {"html": self._relinked(run, tab["html"])}
+            case ["kernel", int() | None as run, int(kernel)]:
+                return self._relinked(run, kernel_html(self._shown_schedule(run), kernel))
             case [str(kind), int(run), *sizes] if kind in _PANES:
                 return self._pane(kind, self.measurements[run], sizes[0] if sizes else None)
         raise ArgumentError(f"the explorer has no part {key!r}.")
@@ -139,8 +148,6 @@ class Content:
             return errors(measurement) if errors else colourings.by_number(self.graph, {})
         if runtime is None:
             return note(f"{measurement.device} wrote this profile, and it holds only times.")
-        if kind == "loops":
-            return panes.relinked(draw_schedule(runtime.schedule).html)
         if kind == "memory":
             plan = runtime.memory_for(sizes or profile.sizes)
             return panes.relinked(draw_memory(plan, profile.graph).html)
@@ -202,8 +209,15 @@ class Content:
     def _rewrites(self) -> dict[Node, list[str]]:
         return rewrites_by_node(self._history)
 
-    @cached_property
-    def _schedule(self) -> Schedule:
-        from ynncore.schedule.schedule import make_schedule
+    def _shown_schedule(self, run: int | None) -> ShownSchedule:
+        """That of a run, with its times, or else the automatic one."""
+        if run not in self._schedules:
+            measurement = None if run is None else self.measurements[run]
+            schedule = measurement.schedule if measurement else make_schedule(self.graph)
+            if schedule is None:
+                raise UnsupportedError("another runtime wrote this profile, and it holds only times.")
+            self._schedules[run] = ShownSchedule(schedule, self.sizes, measurement=measurement)
+        return self._schedules[run]
 
-        return make_schedule(self.graph)
+    def _relinked(self, run: int | None, html: str) -> str:
+        return html if run is None else Panes(self.graph, self.measurements[run]).relinked(html)

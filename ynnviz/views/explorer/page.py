@@ -14,7 +14,9 @@ _MODULES = ("words", "sizes", "nesting", "graph", "colours", "search", "details"
 
 def script() -> str:
     """Defines `explorer(element, model)`."""
-    return "".join(markup.asset(f"explorer/{name}.js") for name in (*_MODULES, "tabs", "controls", "main"))
+    return "".join(
+        markup.asset(f"explorer/{name}.js") for name in (*_MODULES, "loops", "tabs", "controls", "main")
+    )
 
 
 def first_state(content: Content) -> dict[str, Any]:

@@ -24,7 +24,7 @@ _HEAD, _PADDING = 16, 4
 _CHIP_SIZE, _CHIP_LINE = 11, 13
 _WIDEST_CHIP = 124
 _NARROWEST = 62
-_MOST_CHIPS = 5
+_MOST_CHIPS = 7
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def _time_texts(shown: ShownSchedule, stop: Stop, total_ns: float) -> tuple[str,
     if reached := shown.reached(stop.kernels[0]):
         return style.duration(total_ns / stop.repeats), limit_text(reached)
     share = total_ns / (sum(shown.times_ns) or 1)
-    return "<1%" if share < 0.005 else f"≈{share:.0%}", ""
+    return "<1%" if share < 0.005 else f"≈{share:.0%}", "estimated" if shown.is_editable else ""
 
 
 def _chips(shown: ShownSchedule, stages: Sequence[str], scope: str) -> list[_Chip]:
@@ -113,8 +113,8 @@ def _chips(shown: ShownSchedule, stages: Sequence[str], scope: str) -> list[_Chi
     for names in by_operator.values():
         labels = [shown.labels[name] for name in names]
         text, remark = outside(kernel_label(labels), scope), ""
-        if len(labels) == 1 and f" ({labels[0].part})" in text:
-            text, remark = text.replace(f" ({labels[0].part})", ""), labels[0].part
+        if part := next((label.part for label in labels if f" ({label.part})" in text), None):
+            text, remark = text.replace(f" ({part})", ""), part
         elif any("Winograd" in label.part for label in labels):
             remark = "Winograd"
         lines = wrapped(text.replace("+ ", "+\u00a0"), _WIDEST_CHIP - 10, _CHIP_SIZE)[:3] or [""]

@@ -27,10 +27,14 @@ Painter = Callable[["Box", str, str], Sequence[Rectangle]]
 
 @dataclass
 class Drawing:
-    """`arrays` says where each array's elements were drawn, and `slots` each ring's, for an animation."""
+    """For an animation, `arrays` says where each array's elements were drawn, and `slots` each ring's.
+
+    `depths` give how much a box covers of an array's axes that are not drawn.
+    """
 
     groups: list[Group] = field(default_factory=list)
     arrays: dict[str, Painter] = field(default_factory=dict)
+    depths: dict[str, Callable[[Box], float]] = field(default_factory=dict)
     slots: dict[str, Painter] = field(default_factory=dict)
 
     def add(

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
+from ynncore.counts import ceil_div
 from ynncore.performance.limits import LimitShare, share_of_limit
 from ynncore.performance.measurement import Measurement
 from ynncore.reports.dataflow import dataflow
 from ynncore.reports.kernel_facts import KernelFacts, kernel_facts
 from ynncore.reports.labels import kernel_label, stage_labels
-from ynncore.reports.short_names import scope_of
+from ynncore.reports.short_names import outside, scope_of
 from ynncore.schedule.directives.names import stage_named
 from ynncore.schedule.schedule import Schedule
-from ynncore.stages.families import MOVEMENT
+from ynncore.stages.families import MOVEMENT, WEIGHTED_SUM
 from ynnviz.views import style
 from ynnviz.views.markup import NodeIds
 
-_STAGES_IN_A_ROW = 3
+STAGES_IN_A_ROW = 3
 
 
 class ShownSchedule:
@@ -59,12 +61,22 @@ class ShownSchedule:
         """A stage's label, or an input's name."""
         return self.labels[name].text if name in self.labels else name
 
+    def brief(self, name: str) -> str:
+        """The same, for a narrow place: without any scopes."""
+        return outside(self.text(name), self.scope([name])) if name in self.labels else name
+
     def title(self, kernel: int) -> str:
-        return kernel_label(self.labels[name] for name in self.stages_in(kernel))
+        stages = self.stages_in(kernel)
+        scope = self.scope(stages)
+        return scope + outside(kernel_label(self.labels[name] for name in stages), scope)
 
     def relabelled(self, sentence: str) -> str:
-        """A sentence of the engine's, with labels for the stages that it quotes."""
-        return re.sub(r"'([^']+)'(?!\w)", lambda match: f"'{self.text(match[1])}'", sentence)
+        """A sentence of the engine's, with labels for the stages that it quotes, except in calls."""
+
+        def label(match: re.Match[str]) -> str:
+            return match[0] if match[1] else f"'{self.text(match[2])}'"
+
+        return re.sub(r"(\(?)(?<!\w)'([^']+)'(?!\w)", label, sentence)
 
     def ids(self, stages: Iterable[str]) -> tuple[int, ...]:
         """Those of the operators whose work the stages do."""
@@ -122,23 +134,33 @@ class ShownSchedule:
             nodes = [own] if self.schedule.graph.node_names[own] == name else lookup.nodes(name, "draw")
             if kernels := [self.homes[node] for node in self._ids(nodes) if node in self.homes]:
                 return max(kernels, key=self.times_ns.__getitem__)
-        stage = stage_named(pipeline, name)
-        return self.kernel_of[stage if stage in self.kernel_of else pipeline.inlined.consumers[stage][0]]
+        return self.kernel_with(stage_named(pipeline, name))
+
+    def kernel_with(self, stage: str) -> int:
+        """That of a stage, of the one that it is inlined into, or of the one that it was a part of."""
+        consumers = self.schedule.pipeline.inlined.consumers
+        while stage and stage not in self.kernel_of:
+            stage = consumers[stage][0] if stage in consumers else stage.rpartition(".")[0]
+        return self.kernel_of[stage] if stage else self.highlight
 
     @property
     def is_small(self) -> bool:
         """Whether all of its kernels are opened together."""
-        return len(self.schedule.stages) <= _STAGES_IN_A_ROW
+        return len(self.schedule.stages) <= STAGES_IN_A_ROW
 
     @property
     def highlight(self) -> int:
-        """The kernel to open first: the slowest or, with no times, the costliest of those that fuse most."""
-        kernels = range(len(self.schedule.groups))
-        if self.measurement:
-            return max(kernels, key=self.times_ns.__getitem__)
-        return max(
-            kernels, key=lambda k: self.times_ns[k] * min(len(self.stages_in(k)), _STAGES_IN_A_ROW) ** 2
-        )
+        """The kernel to open first: the slowest or, with no times, a costly one that shows fusion well."""
+        kernels, repeats = range(len(self.schedule.groups)), Counter(self.flow.patterns)
+
+        def interest(kernel: int) -> float:
+            families = [self.labels[name].family for name in self.stages_in(kernel)]
+            rows = ceil_div(len(families), STAGES_IN_A_ROW)
+            fusion = min(len(families), STAGES_IN_A_ROW) ** 2 / rows
+            cost = self.times_ns[kernel] * repeats[self.flow.patterns[kernel]]
+            return cost * fusion * (2 if WEIGHTED_SUM in families else 1)
+
+        return max(kernels, key=self.times_ns.__getitem__ if self.measurement else interest)
 
     def opened_with(self, kernel: int) -> Sequence[int]:
         return range(len(self.schedule.groups)) if self.is_small else [kernel]

@@ -1,5 +1,7 @@
 // The tabs under the graph. A tab's contents are made when it is shown.
 function scrollToSelected(box) {
+  const kernel = box.querySelector(".yv-opened:has(.yv-selected)");
+  if (kernel) return box.scrollBy(0, kernel.getBoundingClientRect().top - box.getBoundingClientRect().top - 4);
   const first = box.querySelector(".yv-selected");
   if (!first) return;
   first.closest("details")?.setAttribute("open", "");
@@ -20,7 +22,7 @@ function tabsView(ui) {
     Operators: { contents: () => operatorTable(ui, orders.Operators, show) },
     Types: { contents: () => typeTable(ui, orders.Types, show) },
     Findings: { when: ownRun, contents: () => drawn("findings", ui.get("run")) },
-    Loops: { when: () => !ui.run()?.device, contents: () => drawn("loops", ui.get("run")) },
+    Loops: { when: () => !ui.run()?.device, contents: () => loopsTab(ui) },
     Memory: {
       when: ownRun,
       contents: () => (ui.live && ui.solved.problem ? [note("These sizes do not fit the graph.")] : drawn("memory", ui.get("run"), ...(ui.live ? [ui.get("sizes")] : []))),
@@ -70,6 +72,7 @@ function tabsView(ui) {
   ui.on("selection", (source) => {
     if (source instanceof Node && pane.contains(source)) return;
     if (current === "Operators" && ui.selected.size && !pane.querySelector(".yv-selected")) show();
+    else if (current === "Loops" && ui.selected.size) show();
     else scrollToSelected(pane);
   });
   show();

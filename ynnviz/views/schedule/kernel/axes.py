@@ -11,7 +11,8 @@ from ynnviz.views import style
 
 _CUSTOMARY = (("y", "x"), ("ty", "tx"), ("m", "n"), ("row", "column"))
 """Names of the axes of rows and of columns."""
-_OF_ALGORITHMS = {"ty": "tile row", "tx": "tile column", "panel": "panel", "part": "part"}
+_OF_ALGORITHMS = {"tx": "window", "a": "point", "b": "point", "panel": "panel", "part": "part"}
+"""Nouns for the axes that algorithms make."""
 _NEARLY_SQUARE = 2
 
 
@@ -26,10 +27,8 @@ class AxisRoles:
     def noun(self, axes: Sequence[int]) -> str:
         """For one axis, or for several that are walked as one."""
         nouns = [self.nouns[axis] for axis in axes]
-        if len(set(nouns)) == 1 or nouns[-1] == "row":
+        if len(set(nouns)) == 1 or nouns[-1] in ("row", "window"):
             return nouns[-1]
-        if nouns[-1] == "tile column":
-            return "tile"
         return "pixel" if nouns[-1] == "column" and "channel" in self.nouns else "element"
 
     def count(self, number: int, axes: Sequence[int]) -> str:

@@ -8,7 +8,6 @@ from dataclasses import replace
 from ynncore.analysis.loop_ranges import Box, spans_of_sizes
 from ynncore.reports.dataflow import Passed
 from ynncore.reports.kernel_facts import StageFacts
-from ynncore.reports.short_names import outside
 from ynncore.reports.storage import cache_for, whole_bytes
 from ynnviz.views import style
 from ynnviz.views.scene import Curve, Polygon, Rectangle, Shape, Text
@@ -28,7 +27,7 @@ Caption = tuple[str, str, bool]
 """Its text, its colour and whether it is bold."""
 
 
-def scratch_buffer(shown: ShownSchedule, stage: StageFacts, following: Sequence[str], scope: str) -> Piece:
+def scratch_buffer(shown: ShownSchedule, stage: StageFacts, following: Sequence[str]) -> Piece:
     """A tile or a ring. `following` are the stages that are drawn next."""
     storage, roles = stage.storage, stage_roles(stage, cut_axes(stage))
     whole = whole_bytes(stage.stored.array, spans_of_sizes(shown.sizes))
@@ -39,7 +38,7 @@ def scratch_buffer(shown: ShownSchedule, stage: StageFacts, following: Sequence[
     if storage.bytes < whole:
         below.append((f"not {style.byte_size(whole)}", style.MUTED, False))
     readers = shown.schedule.pipeline.readers[stage.name]
-    below += _readers(shown, readers, following, scope)
+    below += _readers(shown, readers, following)
 
     def glyph(drawing: Drawing, area: Rectangle) -> list[Shape]:
         return _tile(stage, roles, area) if storage.ring is None else _ring(drawing, stage, roles, area)
@@ -52,42 +51,41 @@ def scratch_buffer(shown: ShownSchedule, stage: StageFacts, following: Sequence[
     return _buffer(shown, stage.name, [(title, style.INK, True)], glyph, below, arrows, tooltip)
 
 
-def whole_buffer(
-    shown: ShownSchedule, passed: Passed, is_written: bool, following: Sequence[str], scope: str
-) -> Piece:
+def whole_buffer(shown: ShownSchedule, passed: Passed, is_written: bool, following: Sequence[str]) -> Piece:
     """An array that passes between kernels. If it `is_written` by the kernel before it, it needs no name."""
     name, array = passed.array.name, passed.array
     kind = "input" if passed.writer is None else "output" if passed.output else "stored whole"
-    title = passed.output or ("" if is_written else outside(shown.text(name), scope))
+    title = passed.output or ("" if is_written else shown.brief(name))
     above: list[Caption] = [(title, style.INK, True), (kind, style.MUTED if title else style.INK, not title)]
     below: list[Caption] = [
         (style.byte_size(passed.bytes), style.INK, True),
         (words.cache_text(cache_for(passed.bytes, shown.schedule.target)), style.INK, False),
     ]
-    stages = shown.schedule.stages
-    readers = [
-        each for kernel in passed.readers for each in shown.stages_in(kernel) if array in stages[each].sources
-    ]
+    if passed.writer is not None and not is_written:
+        above.append((f"by kernel {passed.writer + 1}", style.MUTED, False))
+    opened = {kernel for each in following for kernel in shown.opened_with(shown.kernel_of[each])}
+    nearby = (each for kernel in sorted(opened) for each in shown.stages_in(kernel))
+    readers = [each for each in nearby if array in shown.schedule.stages[each].sources]
     is_read = not set(readers).isdisjoint(following)
-    if not is_written:
-        opened = {k for each in following for k in shown.opened_with(shown.kernel_of[each])}
-        readers = [each for each in readers if shown.kernel_of[each] in opened]
-    below += _readers(shown, readers, following, scope)
+    below += _readers(shown, readers, following)
+    if is_written and not following and passed.readers:
+        numbers = ", ".join(str(kernel + 1) for kernel in passed.readers)
+        below.append(
+            (f"for {'kernel' if len(passed.readers) == 1 else 'kernels'} {numbers}", style.MUTED, False)
+        )
 
     def glyph(drawing: Drawing, area: Rectangle) -> list[Shape]:
         tensor = Plane(passed.shape, roles_of(passed.shape, range(array.rank)), area)
-        drawing.arrays.setdefault(name, tensor.rectangles)
+        tensor.register(drawing, name)
         return [replace(area, fill=_WHOLE, stroke=style.MUTED)]
 
     tooltip = f"{shown.text(name)}\n{words.shape_text(passed.shape)} · {array.dtype}, stored whole"
     return _buffer(shown, name, above, glyph, below, (is_written, is_read or not is_written), tooltip)
 
 
-def _readers(
-    shown: ShownSchedule, readers: Sequence[str], following: Sequence[str], scope: str
-) -> list[Caption]:
+def _readers(shown: ShownSchedule, readers: Sequence[str], following: Sequence[str]) -> list[Caption]:
     """Those that no arrow leads to."""
-    others = [outside(shown.text(name), scope) for name in readers if name not in following]
+    others = [shown.brief(name) for name in readers if name not in following]
     if not others:
         return []
     names = others[0] if len(others) == 1 else f"{others[0]} and {len(others) - 1} more"

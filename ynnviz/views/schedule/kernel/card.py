@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ynncore.ir.write import Write
 from ynncore.reports.kernel_facts import KernelFacts, LoopFacts, StageFacts
 from ynncore.reports.short_names import outside
 from ynnviz.views import style
@@ -58,6 +59,8 @@ def stage_card(
         parts.append(
             _time(f"{style.duration(reached.time_ns)} · {limit_text(reached)}", reached.share, inner)
         )
+    elif shown.is_editable:
+        parts.append(_time("not measured yet", 0, inner))
     body, key = column(parts, 4), key_of("stage", stage.name)
     operators = operator_list(shown.schedule.graph, label.nodes, 12)
     tooltip = f"{label.text}\n{operators}\ndirectives call it '{stage.name}'"
@@ -87,8 +90,8 @@ def _tensor(stage: StageFacts, roles: AxisRoles, width: float) -> Piece:
         drawing.add(tensor.front(), "detail")
         drawing.add(plane.present(tensor, stage), "present")
         drawing.add(plane.thread_names(tensor, stage), "detail")
-        if len(stage.shape) == stage.stored.array.rank:
-            drawing.arrays[stage.name] = tensor.rectangles
+        if not isinstance(stage.stored.array, Write):  # That one's drawing is of the values written.
+            tensor.register(drawing, stage.name)
 
     return Piece(width, top + _PLANE_HEIGHT + 1, paint, top + _PLANE_HEIGHT / 2)
 
@@ -149,12 +152,8 @@ def _loops(
     head, name = len(lines) * _LINE + 5, words.loop_name(run[0].name)
     has_name = len(run) == 1 and text_width(lines[0], SMALL) + 6 * len(name) + 14 < width
     indent = min(_INDENT, max((width - 120) / len(runs), 0.5))
-    inner = (
-        _loops(shown, stage, rest, roles, width - 1.5 * indent)
-        if rest
-        else _registers(shown, stage, width - 8)
-    )
-    height = head + inner.height + (2 if rest else 0)
+    inner = _loops(shown, stage, rest, roles, width - indent) if rest else _registers(shown, stage, width - 8)
+    height = head + inner.height
     colour, keys = (
         LOOP_COLOURS[run[-1].kind if run[0].kind != "serial" else "serial"],
         [key_of("loop", stage.name, loop.name) for loop in run],

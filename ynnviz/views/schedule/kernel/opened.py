@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from ynncore.counts import ceil_div
 from ynncore.reports.kernel_facts import Item, KernelFacts, LoopFacts, OuterLoop, StageFacts, items_in
 from ynnviz.views import style
 from ynnviz.views.profile.words import limit_text
@@ -29,7 +30,7 @@ from ynnviz.views.schedule.pieces import (
     space,
     wrapped,
 )
-from ynnviz.views.schedule.shown import ShownSchedule
+from ynnviz.views.schedule.shown import STAGES_IN_A_ROW, ShownSchedule
 
 WIDTH = 1000
 _NARROWEST_CARD, _WIDEST_CARD = 172, 250
@@ -62,8 +63,10 @@ def kernel_row(shown: ShownSchedule, kernels: Sequence[int], width: float, has_e
     stages = [name for kernel in kernels for name in shown.stages_in(kernel)]
     scope, room = shown.scope(stages), width - (2 * buffers.WIDTH if has_ends else 0)
     depth = sum(max(_depth(shown, shown.facts(kernel).body), 1) for kernel in kernels)
-    spare = room - 2 * _PADDING * depth - (len(stages) - 1) * buffers.WIDTH
-    card_width = min(max(spare // len(stages), _NARROWEST_CARD), _WIDEST_CARD)
+    rows = ceil_div(len(stages), STAGES_IN_A_ROW)
+    in_a_row = ceil_div(len(stages), rows)
+    spare = room - 2 * _PADDING * depth - (in_a_row if rows > 1 else in_a_row - 1) * buffers.WIDTH
+    card_width = min(max(spare // in_a_row, _NARROWEST_CARD), _WIDEST_CARD)
     units: list[list[Piece]] = []
     for kernel in kernels:
         frames = _Frames(shown, shown.facts(kernel), scope, card_width)
@@ -72,14 +75,14 @@ def kernel_row(shown: ShownSchedule, kernels: Sequence[int], width: float, has_e
         if following or has_ends:
             written = shown.flow.written_by(kernel)[:_MOST_SOURCES]
             units[-1].append(
-                _stacked([buffers.whole_buffer(shown, each, True, following, scope) for each in written])
+                _stacked([buffers.whole_buffer(shown, each, True, following) for each in written])
             )
-    if has_ends and (sources := _sources(shown, kernels, stages[:1], scope)):
+    if has_ends and (sources := _sources(shown, kernels, stages[:1])):
         units[0].insert(0, _stacked(sources))
     return flow(units, width)
 
 
-def _sources(shown: ShownSchedule, kernels: Sequence[int], first: Sequence[str], scope: str) -> list[Piece]:
+def _sources(shown: ShownSchedule, kernels: Sequence[int], first: Sequence[str]) -> list[Piece]:
     read = {
         each.array: each
         for kernel in kernels
@@ -88,7 +91,7 @@ def _sources(shown: ShownSchedule, kernels: Sequence[int], first: Sequence[str],
     }
     own = shown.schedule.stages[first[0]].sources
     ranked = sorted(read.values(), key=lambda each: (each.array not in own, -each.bytes))
-    pieces = [buffers.whole_buffer(shown, each, False, first, scope) for each in ranked[:_MOST_SOURCES]]
+    pieces = [buffers.whole_buffer(shown, each, False, first) for each in ranked[:_MOST_SOURCES]]
     if len(ranked) > _MOST_SOURCES:
         pieces.append(paragraph(f"and {len(ranked) - _MOST_SOURCES} more", buffers.WIDTH, size=SMALL))
     return pieces
@@ -138,7 +141,7 @@ class _Frames:
                 unit = [stage_card(self.shown, self.facts, item, self.scope, self.card_width)]
             if following:
                 names = [stage.name for stage in _stages(following)]
-                unit.append(buffers.scratch_buffer(self.shown, _stages(item)[-1], names, self.scope))
+                unit.append(buffers.scratch_buffer(self.shown, _stages(item)[-1], names))
             units.append(unit)
         return flow(units, width)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations, product
 
 from ynncore.analysis.loop_ranges import Box
@@ -12,7 +13,7 @@ from ynncore.reports.kernel_facts import Seam, StageFacts
 from ynnviz.views import style
 from ynnviz.views.scene import Rectangle, Shape, Text
 from ynnviz.views.schedule.kernel.axes import AxisRoles
-from ynnviz.views.schedule.pieces import RULE
+from ynnviz.views.schedule.pieces import RULE, Drawing
 
 SHARE_OPACITY = 0.22
 REPEATED = style.wash(style.VERMILION, 0.6)
@@ -35,7 +36,10 @@ class Plane:
     def within(shape: Sequence[int], roles: AxisRoles, room: Rectangle) -> Plane:
         """As large as the room, unless it has only a few cells along a side."""
         plane = Plane(tuple(shape), roles, room)
-        width, height = min(room.width, plane.columns * _LARGEST_CELL), min(room.height, plane.rows * _LARGEST_CELL)
+        width, height = (
+            min(room.width, plane.columns * _LARGEST_CELL),
+            min(room.height, plane.rows * _LARGEST_CELL),
+        )
         x, y = room.x + (room.width - width) / 2, room.y + (room.height - height) / 2
         return replace(plane, area=Rectangle(x, y, width, height))
 
@@ -47,7 +51,9 @@ class Plane:
     def columns(self) -> int:
         return 1 if self.roles.across is None else max(self.shape[self.roles.across], 1)
 
-    def rectangles(self, box: Box, fill: str = "none", stroke: str = "none", least: float = 1) -> list[Rectangle]:
+    def rectangles(
+        self, box: Box, fill: str = "none", stroke: str = "none", least: float = 1
+    ) -> list[Rectangle]:
         """A box that spans several planes is a strip in each. None is thinner than `least` pixels."""
         area, columns = self.area, range(1) if self.roles.across is None else box[self.roles.across]
         x, width = _stretch(columns, self.columns, area.x, area.width, least)
@@ -66,6 +72,16 @@ class Plane:
         if math.prod(map(len, outer)) > _MOST_STRIPS:
             return [range(inner.start + sum(p[0] for p in outer), inner.stop + sum(p[-1] for p in outer))]
         return [range(inner.start + sum(starts), inner.stop + sum(starts)) for starts in product(*outer)]
+
+    def depth_share(self, box: Box) -> float:
+        """How much of the axes that are not drawn a box covers."""
+        hidden = (axis for axis in range(len(box)) if axis not in (*self.roles.down, self.roles.across))
+        return math.prod(len(box[axis]) / max(self.shape[axis], 1) for axis in hidden)
+
+    def register(self, drawing: Drawing, name: str) -> None:
+        """Make it the place where an animation marks that array, unless the array has one."""
+        drawing.arrays.setdefault(name, partial(self.rectangles, least=0))
+        drawing.depths.setdefault(name, self.depth_share)
 
     def back(self) -> Iterator[Shape]:
         """The empty tensor, with sheets behind it if it has axes that are not drawn."""
@@ -125,7 +141,9 @@ def shares(plane: Plane, stage: StageFacts) -> Iterator[Shape]:
         yield from plane.seams(seam)
     for first, second in combinations(stage.shares if stage.elements.ratio > 1 else (), 2):
         for one, other in product(first, second):
-            both = tuple(range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(one, other, strict=True))
+            both = tuple(
+                range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(one, other, strict=True)
+            )
             yield from plane.rectangles(both, REPEATED, least=1.5)
 
 

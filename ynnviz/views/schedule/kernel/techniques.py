@@ -35,7 +35,8 @@ class Technique:
 
 def techniques(shown: ShownSchedule, stage: StageFacts, scope: str) -> Iterator[Technique]:
     stored, plan = stage.stored, shown.schedule.plans[stage.name]
-    repeated = [(name, count) for name, count in stage.inlined.items() if count.ratio > 1.01]
+    least = 1.01 * max(stage.elements.ratio, 1)
+    repeated = [(name, count) for name, count in stage.inlined.items() if count.ratio > least]
     for name, count in sorted(repeated, key=lambda pair: -pair[1].ratio)[:_MOST_INLINED]:
         text = f"{outside(name, scope)} is inlined, so never stored."
         text += f" {count.computed:,} computed: {extra_text(count.ratio)}"

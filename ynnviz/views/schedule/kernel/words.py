@@ -29,7 +29,7 @@ def iterations(loop: LoopFacts, roles: AxisRoles) -> str:
     if loop.step == 1:
         return roles.count(loop.cells, loop.axes)
     suffix = loop.name.rpartition(".")[2]
-    is_rows = roles.noun(loop.axes).endswith("row")
+    is_rows = roles.noun(loop.axes) == "row"
     piece = suffix if suffix in _PIECES[:2] else "band" if is_rows else "group"
     return f"{style.plural(loop.trips, piece)} of {roles.count(loop.step, loop.axes)}"
 
@@ -43,7 +43,9 @@ def shared_text(loops: Sequence[LoopFacts], roles: AxisRoles, tiles: int, thread
 
 
 def serial_text(loop: LoopFacts, roles: AxisRoles) -> str:
-    return f"each of {iterations(loop, roles)}" if loop.step == 1 and loop.trips > 1 else iterations(loop, roles)
+    return (
+        f"each of {iterations(loop, roles)}" if loop.step == 1 and loop.trips > 1 else iterations(loop, roles)
+    )
 
 
 def runs_of(loops: Sequence[LoopFacts]) -> list[list[LoopFacts]]:
@@ -82,7 +84,11 @@ def run_text(run: Sequence[LoopFacts], roles: AxisRoles) -> str:
 def _tile_text(run: Sequence[LoopFacts], roles: AxisRoles) -> str:
     if len(run) == 1 and run[0].step > 1:
         loop = run[0]
-        return f"{loop.trips} × {loop.step} terms, unrolled" if loop.reducer else f"{iterations(loop, roles)}, unrolled"
+        return (
+            f"{loop.trips} × {loop.step} terms, unrolled"
+            if loop.reducer
+            else f"{iterations(loop, roles)}, unrolled"
+        )
     outermost = {loop.axes: loop for loop in reversed(run)}
     sides = [
         f"{loop.cells} partial\u00a0results" if loop.reducer else roles.count(loop.cells, loop.axes)
