@@ -173,8 +173,8 @@ class ScheduleEditor(anywidget.AnyWidget):
         return {"title": page.title(key), "entries": entries}
 
     def _still_html(self) -> str:
-        python = f"<pre>{escape(self.view['python'])}</pre>"
-        return f'<section class="yv-view">{self._page.html}<p>{escape(self.view["verdict"])}</p>{python}</section>'
+        texts = f"<p>{escape(self.view['verdict'])}</p><pre>{escape(self.view['python'])}</pre>"
+        return f'<section class="yv-view">{self._page.html}{texts}</section>'
 
     def _ipython_display_(self) -> None:
         with self._lock:

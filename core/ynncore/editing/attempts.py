@@ -10,7 +10,7 @@ from ynncore.performance.measurement import Measurement
 from ynncore.runtime.executable import Executable, Progress
 from ynncore.runtime.runtime import Runtime
 from ynncore.schedule.schedule import Schedule
-from ynncore.tuning.timing import difference, time_in_turns
+from ynncore.tuning.timing import difference, run_times
 
 _TIMING_NS = 40_000_000
 _PROFILING_NS = 20_000_000
@@ -77,8 +77,8 @@ class Attempts:
         self._reference = self._reference or outputs
         runtime.setup(self._feeds)
         assert runtime.binding is not None
-        peak_bytes = runtime.binding.layout.workspace_bytes
-        (time,) = time_in_turns([runtime], _TIMING_NS)
+        peak_bytes = runtime.binding.plan.workspace_bytes
+        (time,) = run_times([runtime], _TIMING_NS)
         runs = min(max(int(_PROFILING_NS / max(time.median_ns, 1)), _FEWEST_RUNS), _MOST_RUNS)
         # Stamping every stage of a fine-grained loop costs time, so the total is that of plain runs.
         profile = replace(runtime.profile(self._feeds, runs), total=time)

@@ -8,7 +8,6 @@ from typing import Any
 
 from ynncore.errors import ScheduleError
 from ynncore.ir.opaque import Opaque
-from ynncore.lower.packing import is_weight, packable_reads
 from ynncore.reports.kernel_facts import KernelFacts, LoopFacts, StageFacts
 from ynncore.reports.labels import Label
 from ynncore.schedule.algorithms.dot4 import byte_products
@@ -18,6 +17,7 @@ from ynncore.schedule.directives import apply
 from ynncore.schedule.schedule import Schedule
 from ynncore.stages.plan import Level, enclosing, plain_loops
 from ynncore.stages.records import Directive
+from ynncore.stages.weights import is_weight, packable_reads
 
 _MOST_ALIKE = 4
 """How many producers, consumers or inlined stages one menu names."""
@@ -243,9 +243,13 @@ class Offers:
             yield _plain(
                 f"Use Winograd's algorithm, {tile}×{tile} at a time", "winograd", name, tile, replans=True
             )
-        for reduction, _, _ in list(byte_products(stored))[:1]:
+        for product in list(byte_products(stored))[:1]:
             yield _plain(
-                "Take its products four at a time", "dot4", name, reduction.axes[-1].name, replans=True
+                "Take its products four at a time",
+                "dot4",
+                name,
+                product.reduction.axes[-1].name,
+                replans=True,
             )
         last, width = stored.axes[-1:], 2 * vector_lanes(stored, self._schedule.target)
         for access in stored.accesses:

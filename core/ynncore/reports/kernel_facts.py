@@ -20,7 +20,6 @@ from ynncore.ir.stage import Constant
 from ynncore.ir.symbolic_bounds import is_size
 from ynncore.lower.group import storage_order
 from ynncore.lower.kernel import Kernel
-from ynncore.lower.packing import Derived, Packed, packable_reads
 from ynncore.reports.frames import shape_at
 from ynncore.reports.labels import whole_of
 from ynncore.reports.recomputation import Elements, count_kernel
@@ -32,6 +31,7 @@ from ynncore.schedule.automatic.workload import vector_lanes
 from ynncore.schedule.schedule import Schedule
 from ynncore.stages.plan import THREADS, Level, Loop
 from ynncore.stages.stored import Stored
+from ynncore.stages.weights import Derived, Packed, packable_reads
 
 MOST_THREADS_SHOWN = 8
 """With more threads than this, only the first ones' shares and bands are worked out."""

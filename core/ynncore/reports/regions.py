@@ -9,8 +9,9 @@ from functools import reduce
 
 from ynncore.analysis.loop_ranges import Box, Spans, entered, span_of, trips, with_spans
 from ynncore.counts import ceil_div
+from ynncore.ir.device import Body, all_statements
 from ynncore.ir.expr import Var
-from ynncore.ir.loops import Block, For, If, Produce, Store, statements_in
+from ynncore.ir.loops import For, If, Produce, Store, statements_in
 from ynncore.lower.kernel import Kernel
 from ynncore.reports.frames import boxes_of, grid_boxes
 from ynncore.reports.recomputation import storing
@@ -119,7 +120,9 @@ class Moments:
         for progress in _PROGRESS:
             tile = min(_pick(tiles, progress), math.prod(extents) - 1)
             point = next(grid_boxes(tile, tile + 1, extents))
-            tried.append(self._at({v: part.start for v, part in zip(variables, point, strict=True)}, progress))
+            tried.append(
+                self._at({v: part.start for v, part in zip(variables, point, strict=True)}, progress)
+            )
             if len(tried[-1].bands) == len(self._kernel.stages):
                 break
         return max(tried, key=lambda moment: len(moment.bands))
@@ -138,18 +141,22 @@ class Moments:
         self._follow(self._body, self._sizes, moment, progress)
         return moment
 
-    def _follow(self, block: Block, known: Spans, moment: Moment, progress: float) -> None:
+    def _follow(self, block: Body, known: Spans, moment: Moment, progress: float) -> None:
         for statement, spans in with_spans(block, known):
-            is_outer = any(isinstance(inner, Produce) for inner in statements_in((statement,)))
+            is_outer = any(isinstance(inner, Produce) for inner in all_statements((statement,)))
             if isinstance(statement, For) and (is_outer or statement.kind == "parallel"):
                 values = trips(statement.variable, spans)
                 value = moment.counters.setdefault(statement.variable, _pick(values, progress))
                 if value in values:
-                    self._follow(statement.body, {**spans, statement.variable: (value, value)}, moment, progress)
+                    self._follow(
+                        statement.body, {**spans, statement.variable: (value, value)}, moment, progress
+                    )
             elif isinstance(statement, Produce):
                 name, whole = self._kernel.stages[statement.stage].name, dict[str, Box]()
                 self._follow(statement.body, spans, moment, progress)
-                if statement.stage and any(isinstance(each, Produce) for each in statements_in(statement.body)):
+                if statement.stage and any(
+                    isinstance(each, Produce) for each in statements_in(statement.body)
+                ):
                     self._bound(statement.body, spans, whole)
                 if box := whole.get(name, moment.bands.get(name)):
                     moment.regions[name] = box
@@ -158,14 +165,16 @@ class Moments:
             else:
                 self._bound((statement,), spans, moment.bands)
 
-    def _bound(self, block: Block, known: Spans, boxes: dict[str, Box]) -> None:
+    def _bound(self, block: Body, known: Spans, boxes: dict[str, Box]) -> None:
         """Widen each stage's box by what the block stores."""
         for statement, spans in with_spans(block, known):
             if isinstance(statement, Store):
                 meant = self._kernel.elements[statement.element]
                 for box in boxes_of(meant, spans):
                     boxes[meant.source.name] = hull(boxes.get(meant.source.name, box), box)
-            elif isinstance(statement, For | If | Produce) and (inner := entered(statement, spans)) is not None:
+            elif (
+                isinstance(statement, For | If | Produce) and (inner := entered(statement, spans)) is not None
+            ):
                 self._bound(statement.body, inner, boxes)
 
 

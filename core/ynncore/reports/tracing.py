@@ -94,7 +94,7 @@ def weights_of(array: Array) -> Data | None:
 
 class _Run:
     def __init__(self, sizes: Mapping[str, int], given: Mapping[Array, Data]) -> None:
-        self.sizes, self.given = sizes, given
+        self.sizes, self.given = dict(sizes), given
         self.machine = Machine()
         self.memory: dict[Array, WatchedMemory] = {}
         self.buffers: dict[Array, dict[Array, None]] = {}

@@ -218,7 +218,7 @@ class Schedule(Directives, Report):
     def explore(
         self, feeds: Mapping[str, Any] | None = None, /, threads: int | None = None, **named: Any
     ) -> ScheduleEditor:
-        """The editor, which measures each edit on the inputs, or on made-up ones. Its `schedule` is the result.
+        """The editor, which measures each edit on the inputs or on made-up ones. `.schedule` is the result.
 
         >>> editor = yv.Graph(y=yv.input("x", (8, 8)).relu(name="f")).schedule().explore()
         >>> editor.schedule = editor.schedule.reset("f")

@@ -20,7 +20,7 @@ from ynnviz.views.schedule.shown import ShownSchedule
 
 
 class EditorPage:
-    """The kernel that computes the stage `focus` is open. Parts go by the keys that the picture gives them."""
+    """The kernel that computes the stage `focus` is open. Parts go by their keys in the picture."""
 
     def __init__(self, shown: ShownSchedule, focus: str | None) -> None:
         self.shown = shown

@@ -54,9 +54,10 @@ def _button(attempt: Attempt, attempts: Attempts) -> str:
         cells = [style.duration(outcome.time_ns), style.byte_size(outcome.peak_bytes)]
     summary = _summary(attempt, attempts) + (" (results differ)" if outcome and not outcome.agrees else "")
     state = ' aria-current="true"' if attempt is attempts.present else ""
+    key, text = escape(key_of("attempt", attempt.number)), escape(summary)
     return (
-        f'<button type="button" data-key="{escape(key_of("attempt", attempt.number))}"{state} title="{escape(summary)}">'
-        f"<b>{attempt.number + 1}</b><code>{escape(summary)}</code><span>{cells[0]}</span><span>{cells[1]}</span></button>"
+        f'<button type="button" data-key="{key}"{state} title="{text}"><b>{attempt.number + 1}</b>'
+        f"<code>{text}</code><span>{cells[0]}</span><span>{cells[1]}</span></button>"
     )
 
 

@@ -28,6 +28,7 @@ from ynnviz.views.profile.charts import draw_roofline, draw_spread
 from ynnviz.views.profile.findings import find
 from ynnviz.views.schedule.memory import draw_memory
 from ynnviz.views.schedule.picture import kernel_html
+from ynnviz.views.schedule.shown import ShownSchedule
 
 Key = Sequence[Any]
 """A part's kind and its arguments, such as ["level", "authored", 3]."""

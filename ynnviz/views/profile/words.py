@@ -22,7 +22,7 @@ def settings_text(measurement: Measurement) -> str:
 def limit_text(reached: LimitShare) -> str:
     """Such as "62% of peak" or "80% of bandwidth"."""
     if not reached.arithmetic_ns and not reached.memory_ns:
-        return "no arithmetic"
+        return "no known limit"
     if reached.limit == "memory" and reached.share > 1:
         return "faster than memory"
     return f"{reached.share:.0%} of {'bandwidth' if reached.limit == 'memory' else 'peak'}"

@@ -80,7 +80,9 @@ def kernel_box(shown: ShownSchedule, stop: Stop, block_scope: str, longest_ns: f
         details.append(Rectangle(left, top + 4, length * total_ns / longest_ns, 4, TIME))
         details.append(Text(left + inner, top + 9.5, time, 9.5, anchor="end"))
         details += [Text(left + inner, top + 21, limit, 9.5, style.MUTED, anchor="end")] if limit else []
-        drawing.add(shapes, "kernel", shown.ids(every), box_tooltip(shown, stop), key)
+        drawing.add(
+            shapes, "kernel", shown.ids(every), box_tooltip(shown, stop), "" if shown.is_body else key
+        )
         drawing.add(details, "detail")
         if any(key_of("kernel", each) in shown.marked for each in stop.kernels):
             drawing.add([highlight(x - 2, y - 2, width + 4, height + 4)], "difference")

@@ -147,8 +147,8 @@ class Overview:
                     self._lane(row, link, x, y, y + row.top + level), "link", tooltip=self._tooltip(link)
                 )
         for place, (box, area) in enumerate(zip(self._boxes, self.areas, strict=True)):
-            if link := self._direct.get(place):
-                drawing.add(self._straight(link, x, y), "link", tooltip=self._tooltip(link))
+            if direct := self._direct.get(place):
+                drawing.add(self._straight(direct, x, y), "link", tooltip=self._tooltip(direct))
             box.paint(drawing, x + area.x, y + area.y, box.height)
         if self._left_out:
             text = f"{style.plural(self._left_out, 'more kernel')} not drawn"

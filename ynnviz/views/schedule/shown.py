@@ -8,12 +8,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from ynncore.counts import ceil_div
+from ynncore.ir.opaque import Opaque
+from ynncore.ops.control.operators import ControlCall
 from ynncore.performance.limits import LimitShare, share_of_limit
 from ynncore.performance.measurement import Measurement
 from ynncore.reports.dataflow import dataflow
 from ynncore.reports.kernel_facts import KernelFacts, kernel_facts
 from ynncore.reports.labels import kernel_label, stage_labels
 from ynncore.reports.short_names import outside, scope_of
+from ynncore.runtime.bodies import body_schedule
+from ynncore.runtime.launch_plan import SERIAL_PLAN_NS, SERIAL_STEP_NS
 from ynncore.schedule.directives.names import stage_named
 from ynncore.schedule.schedule import Schedule
 from ynncore.stages.families import MOVEMENT, WEIGHTED_SUM
@@ -44,6 +48,7 @@ class ShownSchedule:
         self.labels = stage_labels(schedule.pipeline)
         self.flow = dataflow(schedule, self.labels, self.sizes, self.threads)
         self.kernel_of = {m.name: index for index, members in enumerate(schedule.groups) for m in members}
+        self.is_body = False
         self.marked: set[str] = set()
         """The keys of the parts to highlight."""
         self._ids, self._facts = NodeIds(schedule.graph), dict[int, KernelFacts]()
@@ -103,14 +108,37 @@ class ShownSchedule:
         """Each kernel's measured time, or else the scheduler's estimate."""
         if self.measurement is None:
             return [self.schedule.estimates[members[-1].name] for members in self.schedule.groups]
-        found = (self._timed.get(members[-1].name) for members in self.schedule.groups)
-        return [kernel.time.median_ns if kernel else 0 for kernel in found]
+        times, kernel = [0.0] * len(self.schedule.groups), 0
+        for timed in self.measurement.profile.kernels:  # Those of a body follow the kernel that runs it.
+            kernel = self.kernel_of.get(timed.name, kernel)
+            times[kernel] += timed.time.median_ns
+        return times
+
+    def is_too_short(self, kernel: int) -> bool:
+        """Whether the runtime would wake no other thread for it. That is known at the planned sizes."""
+        estimates = self.schedule.estimates
+        is_short = (
+            estimates[self.stages_in(kernel)[-1]] < SERIAL_STEP_NS or sum(estimates.values()) < SERIAL_PLAN_NS
+        )
+        return is_short and self.sizes == self.schedule.program.sizes
+
+    def bodies(self, kernel: int) -> dict[str, ShownSchedule]:
+        """Those of a kernel that is a branch or a loop. They are scheduled on their own."""
+        root, found = self.schedule.groups[kernel][-1], {}
+        if isinstance(root.array, Opaque) and isinstance(call := root.array.call, ControlCall):
+            for name, body in call.control.bodies.items():
+                schedule, _ = body_schedule(self.schedule, body, root.operands[call.control.own_inputs :])
+                found[name] = shown = ShownSchedule(schedule, self.sizes, self.threads)
+                shown.is_body, shown._ids = True, self._ids
+        return found
 
     def reached(self, kernel: int, stage: str | None = None) -> LimitShare | None:
         """The measured time of a kernel or of one of its stages, beside its limit."""
         timed = self._timed.get(self.stages_in(kernel)[-1])
         if self.measurement is None or timed is None:
             return None
+        if isinstance(self.schedule.groups[kernel][-1].array, Opaque):
+            return LimitShare(0, 0, self.times_ns[kernel])
         return share_of_limit(
             self.measurement, timed, next((s for s in timed.stages if s.name == stage), None)
         )

@@ -101,14 +101,15 @@ def links_of(flow: Dataflow, stops: Sequence[Stop]) -> list[Link]:
     """What one repeat passes to the next is left out."""
     places: dict[int | str, tuple[int, int]] = {}
     for place, stop in enumerate(stops):
-        for repeat, member in enumerate(stop.kernels or [each.array.name for each in stop.arrays]):
-            places[member] = place, repeat
+        places |= {kernel: (place, repeat) for repeat, kernel in enumerate(stop.kernels)}
+        places |= {each.array.name: (place, repeat) for repeat, each in enumerate(stop.arrays)}
     links: dict[tuple[int, tuple[int, ...]], Link] = {}
     for name, buffer in flow.buffers.items():
         if (source := places.get(name if buffer.writer is None else buffer.writer)) is None:
             continue
         block, found = stops[source[0]].block, set()
-        for reader in (*buffer.readers, name) if buffer.output else buffer.readers:
+        readers: list[int | str] = [*buffer.readers, name] if buffer.output else [*buffer.readers]
+        for reader in readers:
             place, repeat = places.get(reader, source)
             if place > source[0] and (block is None or stops[place].block != block or repeat == source[1]):
                 found.add(place)

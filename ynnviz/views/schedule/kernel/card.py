@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ynncore.ir.write import Write
+from ynncore.ops.control.operators import ControlCall
 from ynncore.reports.kernel_facts import KernelFacts, LoopFacts, StageFacts
 from ynncore.reports.short_names import outside
 from ynnviz.views import style
@@ -98,7 +99,8 @@ def _tensor(stage: StageFacts, roles: AxisRoles, width: float) -> Piece:
 
 def _counts(kernel: KernelFacts, stage: StageFacts, roles: AxisRoles) -> list[Technique]:
     if kernel.kernel.call is not None:
-        return [Technique("computed by a call, with no loops of its own")]
+        is_control = isinstance(kernel.kernel.call, ControlCall)
+        return [Technique("runs the kernels below" if is_control else "computed by a Python function")]
     count = Technique(
         words.count_text(stage), colour=style.VERMILION if stage.elements.ratio > 1 else style.MUTED
     )

@@ -15,6 +15,7 @@ from ynnviz.views.schedule.kernel.axes import stage_roles
 from ynnviz.views.schedule.kernel.card import LOOP_COLOURS, loop_tooltip, stage_card
 from ynnviz.views.schedule.kernel.plane import REPEATED, SHARE_OPACITY
 from ynnviz.views.schedule.kernel.reasons import main_reason
+from ynnviz.views.schedule.overview import Overview
 from ynnviz.views.schedule.pieces import (
     SMALL,
     TIME,
@@ -43,12 +44,18 @@ def opened_kernels(shown: ShownSchedule, kernels: Sequence[int], width: float = 
     """Consecutive kernels under a title, with one sentence on why, and a key to the marks."""
     body = kernel_row(shown, kernels, width)
     width = max(body.width, 0.7 * width)
-    parts = [
-        body,
-        paragraph(main_reason(shown, kernels), width, "Why:"),
-        legend([(shown, k) for k in kernels], width),
-    ]
+    parts = [body, *(piece for kernel in kernels for piece in _bodies(shown, kernel))]
+    parts.append(paragraph(main_reason(shown, kernels), width, "Why:"))
+    parts.append(legend([(shown, kernel) for kernel in kernels], width))
     return column(parts if shown.is_small else [kernel_heading(shown, kernels[0], width), *parts], 6)
+
+
+def _bodies(shown: ShownSchedule, kernel: int) -> Iterator[Piece]:
+    """The map of each body of a branch or a loop."""
+    for name, body in shown.bodies(kernel).items():
+        yield heading(f"{shown.title(kernel)}: {name}", body.caption, WIDTH, 12)
+        if body.schedule.groups:
+            yield Overview(body, WIDTH, 0).piece
 
 
 def kernel_heading(shown: ShownSchedule, kernel: int, width: float) -> Piece:
@@ -154,6 +161,8 @@ class _Frames:
         roles = stage_roles(self.facts.stages[outer.loop.stage])
         if outer.loop.kind == "parallel":
             lead, text = "In parallel:", words.shared_text(loops, roles, self.facts.tiles, self.facts.threads)
+            if self.facts.threads > 1 and self.shown.is_too_short(self.shown.kernel_of[outer.loop.stage]):
+                text += ", but so short that one runs it all"
         else:
             lead = "Unrolled:" if outer.loop.kind == "unrolled" else "In turn:"
             text = words.serial_text(outer.loop, roles)

@@ -49,7 +49,7 @@ def serial_text(loop: LoopFacts, roles: AxisRoles) -> str:
 
 
 def runs_of(loops: Sequence[LoopFacts]) -> list[list[LoopFacts]]:
-    """A stage's own loops as they are framed: those of one reduction together, and so the innermost tile's."""
+    """A stage's own loops as they are framed: a reduction's go together, as do the innermost tile's."""
     shown = [loop for loop in loops if loop.trips > 1 or loop.kind == "vector"]
     start = max((place + 1 for place, loop in enumerate(shown) if loop.kind == "serial"), default=0)
     by_lanes = bool(shown) and shown[-1].kind == "vector" and shown[-1].reducer is not None
