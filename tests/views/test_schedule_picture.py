@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import astuple
 from itertools import combinations, product
 from xml.etree import ElementTree
 
@@ -14,7 +15,9 @@ from tests.schedule.random_schedules import random_pipeline, random_schedule
 from tests.views.drawings import MARKUP_NAMES, groups, texts
 from ynncore.tuning import machine
 from ynnviz.views import style
+from ynnviz.views.picture import Picture
 from ynnviz.views.scene import text_width
+from ynnviz.views.schedule.kernel.opened import opened_kernels
 from ynnviz.views.schedule.shown import ShownSchedule
 
 
@@ -69,20 +72,17 @@ def test_counts_and_sizes_are_those_of_a_trace(seed):
     traced = schedule.trace(feeds, threads=threads).stages
     shown = ShownSchedule(schedule.engine, sizes, threads)
     for kernel in range(len(schedule.engine.groups)):
-        facts, picture = shown.facts(kernel), None
+        facts, scene = shown.facts(kernel), opened_kernels(shown, [kernel]).scene()
+        picture = Picture.of_scene(scene, "")
+        assert_tidy(picture)
         for name, stage in facts.stages.items():
-            picture = picture or schedule.draw(name, sizes=sizes, threads=threads) if kernel < 2 else None
             found = stage.elements.computed, stage.elements.size, stage.storage.elements, stage.storage.bytes
-            assert found == tuple(vars(traced[name]).values()), name
-            if picture and name in shown.stages_in(shown.kernel_named(next(iter(facts.stages)))):
-                assert style.plural(traced[name].computed, "element") in words(picture)
-                assert stage.storage.kind == "whole" or style.byte_size(traced[name].storage_bytes) in words(
-                    picture
-                )
+            assert found == astuple(traced[name]), name
+            assert style.plural(traced[name].computed, "element") in words(picture)
+            if stage.storage.kind != "whole":
+                assert style.byte_size(traced[name].storage_bytes) in words(picture)
         cells = Counter(cell for share in facts.root.shares for box in share for cell in product(*box))
         assert len(cells) == cells.total() == facts.root.elements.size
-        if picture:
-            assert_tidy(picture)
 
 
 def test_threads_share_the_rows_and_repeat_those_between_them():
@@ -193,7 +193,7 @@ def awkward_graphs():
     yield yv.Graph(y=yv.input("huge", (40_000, 50_000)).exp().softmax())
 
 
-@pytest.mark.parametrize("graph", awkward_graphs())
+@pytest.mark.parametrize("graph", list(awkward_graphs()))
 def test_awkward_graphs_draw(graph):
     picture = graph.schedule().draw()
     assert_tidy(picture)
