@@ -96,8 +96,8 @@ def test_symbolic_sizes_can_be_chosen():
 @pytest.mark.parametrize(
     ("mistake", "words"),
     [
-        (lambda s: s.animate(threads=9), "1 to 8 threads"),
-        (lambda s: s.animate({"N": 2}), "no size named 'N'"),
+        (lambda s: s.animate(threads=9), "from 1 to 8"),
+        (lambda s: s.animate({"N": 2}), "no symbolic size 'N'"),
         (lambda s: s.animate().frame(1000), "frames"),
         (lambda s: s.animate().upstream(np.s_[8]), "not a region"),
         (lambda s: s.animate().upstream(np.s_[::2]), "not a region"),

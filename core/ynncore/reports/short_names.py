@@ -9,6 +9,7 @@ from ynncore.graph.graph import Graph, Names
 from ynncore.ir.stage import Array
 from ynncore.lower.kernel import Kernel
 from ynncore.reports.labels import Label
+from ynncore.stages.families import family_of
 
 _LONGEST = 24
 
@@ -47,9 +48,17 @@ def code_names(graph: Graph, kernel: Kernel, labels: Mapping[str, Label]) -> dic
     held |= {stage.array: stage.array for stage in kernel.stages} | kernel.arguments
     names: Names[Array] = Names()
     for array in (*(stage.array for stage in kernel.stages), *held.values()):
-        text = labels[array.name].text if array.name in labels else array.name
+        text = _telling_name(graph, array.name, labels.get(array.name))
         words = re.findall(r"\w+", outside(text, scope)) or ["array"]
         while len("_".join(words)) > _LONGEST and len(words) > 1:
             del words[0]
         names.assign(array, "_".join(words)[-_LONGEST:])
     return {buffer: names.of[array] for buffer, array in held.items()}
+
+
+def _telling_name(graph: Graph, name: str, label: Label | None) -> str:
+    """A stage's label, unless its name is that of an operator that does its main kind of work."""
+    if label is None:
+        return name
+    chiefs = (graph.node_names.get(node) for node in label.nodes if family_of(node) == label.family)
+    return name if name in chiefs else label.text
