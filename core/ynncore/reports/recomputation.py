@@ -44,7 +44,10 @@ def count_elements(schedule: Schedule, sizes: Mapping[str, int]) -> dict[str, El
     computed: Counter[str] = Counter()
     for kernel in schedule.kernels:
         computed.update({name: own.computed for name, own in count_kernel(schedule, kernel, sizes).items()})
-    arrays = {**schedule.pipeline.inlined.definitions, **{name: s.array for name, s in schedule.stages.items()}}
+    arrays = {
+        **schedule.pipeline.inlined.definitions,
+        **{name: s.array for name, s in schedule.stages.items()},
+    }
     return {name: Elements(_count(array.shape, sizes), computed[name]) for name, array in arrays.items()}
 
 
@@ -61,7 +64,9 @@ def count_kernel(schedule: Schedule, kernel: Kernel, sizes: Mapping[str, int]) -
         whole = max(_count(stage.array.shape, sizes), 1)
         for name, within in _evaluations(stage):
             terms = (axis.size for axis in within if is_size(build.const(axis.size)))
-            computed[name] += computed[stage.name] * _count((*stage.interior.values(), *terms), sizes) // whole
+            computed[name] += (
+                computed[stage.name] * _count((*stage.interior.values(), *terms), sizes) // whole
+            )
     return {name: Elements(_count(array.shape, sizes), computed[name]) for name, array in arrays.items()}
 
 
@@ -87,7 +92,11 @@ def _evaluations(consumer: Stored) -> Iterator[tuple[str, tuple[Var, ...]]]:
     while pending:
         access = pending.pop()
         read, producer = access.read, access.read.source
-        if isinstance(producer, Stage) and producer.name in consumer.inlined and (read, access.within) not in seen:
+        if (
+            isinstance(producer, Stage)
+            and producer.name in consumer.inlined
+            and (read, access.within) not in seen
+        ):
             seen.add((read, access.within))
             yield producer.name, access.within
             body = substitute(producer.body, dict(zip(producer.axes, read.indices, strict=True)))

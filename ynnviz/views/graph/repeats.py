@@ -41,7 +41,9 @@ def collapsed_runs(nodes: Sequence[Node], keep: Collection[Node]) -> list[NodeRu
     ]
 
 
-def repeats_in(labels: Sequence[str], allowed: np.typing.NDArray[np.bool_], shortest: int = _SHORTEST_RUN) -> list[NodeRun]:
+def repeats_in(
+    labels: Sequence[str], allowed: np.typing.NDArray[np.bool_], shortest: int = _SHORTEST_RUN
+) -> list[NodeRun]:
     """The longest stretches that repeat what comes just before them. No two overlap."""
     free = allowed.copy()
     _, kinds = np.unique(labels, return_inverse=True)
