@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, islice
+from operator import length_hint
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, get_args
 
 from ynncore.errors import ArgumentError
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 Mode: TypeAlias = Literal["int8", "dynamic", "int4"]
 _MODES: tuple[Mode, ...] = get_args(Mode)
 _DEFAULT_PERCENTILE = 99.99
+_USUAL_SAMPLES = 16
 
 
 class Compressing(GraphBase):
@@ -56,7 +58,7 @@ class Compressing(GraphBase):
         >>> [(node.name, node.outputs[0]) for node in q.engine.nodes]
         [('x.i8', qi8[N,16]), ('hidden', qi8[N,8]), ('head', f32[N,4])]
         """
-        from ynncore.passes.quantize.rewrite import calibrated, quantize_weights
+        from ynncore.passes.quantize.rewrite import quantize_weights
 
         mode = choice(mode, "quantize: mode", _MODES)
         for name, given, owners in (
@@ -75,9 +77,12 @@ class Compressing(GraphBase):
             return self.of(quantize_weights(self.engine, selection, width, mode == "dynamic", block))
         if not isinstance(samples, Iterable):
             raise ArgumentError(f"quantize: samples must be a list of dicts of inputs, not {samples!r}.")
-        graph, batches = _fitted(self.engine, [samples] if isinstance(samples, Mapping) else samples)
+        listed = [samples] if isinstance(samples, Mapping) else samples
+        graph, batches = _fitted(self.engine, listed)
         selection = _selection(graph, keep, only)
-        quantized = calibrated(graph, batches, _percentile(calibration, percentile), expected=selection)
+        quantized = _calibrated(
+            graph, batches, length_hint(listed), _percentile(calibration, percentile), selection
+        )
         return self.of(quantized(selection))
 
     def precision(self) -> PrecisionReport:
@@ -127,16 +132,35 @@ def narrower(
 ) -> Callable[[Sequence[Node]], Graph]:
     """A function from the nodes to keep in float to the narrow graph. It calibrates once for all calls."""
     from ynncore.passes.half import to_fp16
-    from ynncore.passes.quantize.rewrite import Selection, calibrated, quantize_weights
+    from ynncore.passes.quantize.rewrite import Selection, quantize_weights
 
     if mode == "fp16":
         return partial(to_fp16, graph)
     if mode == "int8":
-        quantized = calibrated(graph, samples)
+        quantized = _calibrated(graph, samples, length_hint(samples), None, Selection())
         return lambda keep: quantized(Selection(keep))
     return lambda keep: quantize_weights(
         graph, Selection(keep), 4 if mode == "int4" else 8, mode == "dynamic"
     )
+
+
+def _calibrated(
+    graph: Graph, samples: Iterable[Any], count: int, percentile: float | None, expected: Selection
+) -> Callable[[Selection], Graph]:
+    """`count` is the number of samples, or 0 if that is not known."""
+    from ynncore.passes.quantize.rewrite import calibrated
+    from ynnviz.debug.run.streaming import TensorStream
+    from ynnviz.views.progress import progress_bar
+
+    with progress_bar("Calibrating", "samples") as progress:
+
+        def counted() -> Iterator[Any]:
+            for done, sample in enumerate(samples):
+                progress(done, max(count, done + 1))
+                yield sample
+
+        runner = partial(TensorStream, runs=count or _USUAL_SAMPLES)
+        return calibrated(graph, counted(), percentile, runner, expected)
 
 
 def _selection(graph: Graph, keep: str | Iterable[str], only: str | Iterable[str] | None) -> Selection:

@@ -128,7 +128,8 @@ class Graph(Compiling, Scheduling, Optimizing, Compressing, Debugging, Exploring
         inputs, outputs = ends_of(self.engine)
         operators = plural(len(self.engine.nodes), "operator")
         if isinstance(self.engine, engine.NarrowedGraph) and self.engine.reasons:
-            operators += f" ({quoted(self.engine.reasons, most=3)} left wider: see precision())"
+            names = self.engine.reasons
+            operators += f" ({quoted(names) if len(names) <= 4 else len(names)} left wider: see precision())"
         return f"<Graph: {operators}, {inputs} -> {outputs}>"
 
 
