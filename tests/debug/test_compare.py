@@ -4,21 +4,11 @@ import onnxruntime
 import pytest
 
 import ynnviz as yv
+from tests.debug.networks import FILTERS, SAMPLES, damaged, network
 from tests.debug.published import samples_for
 from ynncore.ops.quantized.parameters import quantize_constant
 from ynnviz.cli import main
 from ynnviz.debug.compare.layers import WEIGHTED, kind_of
-
-RANDOM = np.random.default_rng(0)
-FILTERS = [RANDOM.normal(0, 0.3, shape).astype("f") for shape in ((8, 3, 3, 3), (8, 3, 3, 8), (8, 3, 3, 8))]
-SAMPLES = [{"x": RANDOM.uniform(0, 1, (1, 8, 8, 3)).astype("f")} for _ in range(3)]
-
-
-def network(filters=FILTERS, prefix="conv", prepare=lambda x: x):
-    y = prepare(yv.input("x", (1, 8, 8, 3)))
-    for number, weights in enumerate(filters):
-        y = y.conv2d(weights, bias=False, padding="same", name=f"{prefix}{number}").relu()
-    return yv.Graph(y=y.mean((1, 2)))
 
 
 def channels_first(filters):
@@ -34,12 +24,6 @@ def channels_first(filters):
     ]
     graph = onnx.helper.make_graph(nodes, "g", *ends, weights)
     return onnx.helper.make_model(graph, ir_version=10, opset_imports=[onnx.helper.make_opsetid("", 21)])
-
-
-def damaged(layer, amount=0.5):
-    filters = [weights.copy() for weights in FILTERS]
-    filters[layer][2, 1, 1, 0] += amount
-    return filters
 
 
 def test_errors_are_those_that_numpy_finds():

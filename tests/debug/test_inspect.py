@@ -8,6 +8,7 @@ import ynnviz as yv
 from tests.views.drawings import MARKUP_NAMES
 from ynnviz.debug.run import run
 from ynnviz.debug.run.snapshot import Shares
+from ynnviz.views.debug import cells
 
 
 def chain():
@@ -41,6 +42,39 @@ def test_the_first_nonfinite_and_the_operands_that_made_it():
     weights = yv.constant(np.float16([[1, np.nan]])).astype("float32")
     graph = yv.Graph(y=yv.input("x", (1, 2)).relu().dense(weights, name="head").tanh())
     assert graph.inspect(x=[[1, 2]]).first_nonfinite == "head"
+
+
+def masked_scores(fault):
+    """A harmless −∞ comes first."""
+    x = yv.input("x", (2, 3))
+    masked = x.multiply(x, name="scores") + np.float32([0, 0, -np.inf])
+    return yv.Graph(y=fault(masked.softmax(name="weights"), x).tanh(name="late") * 2)
+
+
+def test_a_masks_infinity_hides_no_later_nan():
+    tensors = masked_scores(lambda y, x: y + x.sqrt(name="root")).inspect(x=[[1, 2, 3], [4, -5, 6]])
+    assert (tensors.first_nan, tensors.first_infinity) == ("root", "add")
+    assert (tensors.explain_nonfinite().name, tensors.explain_nonfinite().index) == ("root", (1, 1))
+    assert [element.name for element in tensors.nonfinite_trail] == ["root", "add_1", "late", "y"]
+    assert "cause of the bad output" in tensors.draw().html
+    healthy = masked_scores(lambda y, x: y).inspect(x=np.ones((2, 3)))
+    assert (healthy.first_nan, healthy.first_infinity, healthy.nonfinite_trail) == (None, "add", [])
+
+
+def test_a_bad_output_is_followed_back_past_harmless_ones():
+    overflowing = masked_scores(lambda y, x: y).inspect(x=[[1, 2, 3], [4, 1e30, 6]])
+    assert (overflowing.first_nan, repr(overflowing.nonfinite_trail[0])) == ("weights", "scores[1,1] = inf")
+    x = yv.input("x", (2,))
+    guarded = yv.where(x > 0, x.log(name="unused"), 0)
+    tensors = yv.Graph(y=guarded.multiply(guarded.reciprocal(name="inverse"), name="product")).inspect(
+        x=[2, -1]
+    )
+    assert (tensors.first_nan, tensors.explain_nonfinite().name) == ("unused", "inverse")
+
+
+def test_a_tensor_saves(tmp_path):
+    chain().inspect(x=[1, 5])["root"].save(tmp_path / "root.svg")
+    assert "distribution" in (tmp_path / "root.svg").read_text()
 
 
 def test_shares():
@@ -122,3 +156,36 @@ def test_the_widget_explains_follows_and_changes_geometry():
     assert (widget.tensor.value, widget.explanation.name) == ("act", "act")
     widget.back.click()
     assert (widget.explanation.name, widget.stride.value) == ("y", 2)
+
+
+def test_back_restores_the_controls_and_the_value():
+    x, weights = np.arange(144.0).reshape(1, 12, 12, 1), np.ones((1, 3, 3, 1), "f")
+    y = yv.input("x", x.shape).relu().conv2d(weights, bias=False, stride=(1, 2), padding="valid")
+    widget = yv.Graph(y=y).inspect(x=x).explain("y", (0, 1, 1, 0)).explore()
+    authored = widget.explanation.value
+    widget.stride.value, widget.dilation.value = 3, 4
+    changed = widget.explanation.value
+    assert changed == x[0, 3::4, 3::4].sum()
+    assert widget.canvas.html.count(f'fill="{cells._READ}"') == 2 * 9
+    widget.click(0)
+    widget.back.click()
+    assert (widget.stride.value, widget.dilation.value, widget.explanation.value) == (3, 4, changed)
+    widget.dilation.value, widget.stride.value = 1, (1, 2)
+    assert widget.explanation.value == authored
+
+
+@pytest.mark.parametrize("dilation", [1, 9])
+def test_every_tap_is_drawn(dilation):
+    y = yv.input("x", (1, 40, 40, 1)).conv2d(1, 3, bias=False, dilation=dilation, padding="valid")
+    picture = yv.Graph(y=y).explain("y", (0, 5, 5, 0), x=np.full((1, 40, 40, 1), 1134.5)).draw().pictures[0]
+    assert picture.svg.count(f'fill="{cells._READ}"') == 2 * 9
+    assert ("left out" in picture.svg, ">1134.5<" in picture.svg) == (dilation > 1, True)
+
+
+def test_a_fused_activation_is_no_saturation():
+    graph = yv.Graph(y=yv.input("x", (1, 2)).dense(np.float32([[1, 1]]), name="sum").clamp(0, 6).dense(2))
+    narrow = graph.quantize([{"x": [[4, 4]]}, {"x": [[-4, -4]]}])
+    name = narrow.engine.value_names[narrow.engine.lookup.node("sum", "test").outputs[0]]
+    for x, note in ((-3, "cut at zero, as by a ReLU"), (4, "cut by the activation")):
+        explanation = narrow.explain(name, (0, 0), x=[[x, x]])
+        assert (explanation.saturated, note in repr(explanation)) == (False, True)

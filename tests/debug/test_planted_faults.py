@@ -1,3 +1,5 @@
+from itertools import cycle, islice
+
 import numpy as np
 import pytest
 
@@ -12,7 +14,8 @@ FILES = (
     "vww_f32.tflite",
     "face_short_fp16.tflite",
 )
-TRIALS = (31, 28, 21, 11, 9)
+TRIALS_A_MODEL = 4
+SEEDS = range(5)
 
 
 @pytest.fixture(scope="module")
@@ -22,16 +25,18 @@ def loaded(models):
 
 
 def test_the_culprit_is_right_in_95_of_100_trials(loaded):
-    random, misses = np.random.default_rng(8), []
-    for file, model, count in zip(FILES, loaded, TRIALS, strict=True):
+    misses, trials = [], 0
+    for file, model in zip(FILES, loaded, strict=True):
         is_colour = next(iter(model.samples[0].values())).shape[-1] == 3
-        planters = [plant for plant in faults.PLANTERS if is_colour or plant is not faults.swap_channels]
-        for trial in range(count):
-            plant = planters[trial % len(planters)]
-            reference, faulty, name = plant(model, random)
-            if (culprit := yv.compare(reference, faulty, model.samples).culprit) != name:
-                misses.append((file, plant.__name__, name, culprit))
-    assert sum(TRIALS) == 100
+        planters = cycle(plant for plant in faults.PLANTERS if is_colour or plant is not faults.swap_channels)
+        for seed in SEEDS:
+            random = np.random.default_rng(seed)
+            for plant in islice(planters, TRIALS_A_MODEL):
+                reference, faulty, name = plant(model, random)
+                trials += 1
+                if (culprit := yv.compare(reference, faulty, model.samples).culprit) != name:
+                    misses.append((file, seed, plant.__name__, name, culprit))
+    assert trials == 100
     assert len(misses) <= 5, misses
 
 

@@ -23,7 +23,7 @@ from ynnviz.debug.compare.pairs import (
     second_feeds,
     without_detours,
 )
-from ynnviz.debug.run.storage import Encoding, changes_storage
+from ynnviz.debug.run.storage import Encoding, changes_storage, channel_axis
 
 _NEAREST_LAYERS = 6
 
@@ -56,8 +56,12 @@ class _Aligner:
         self._taken: set[Value] = set()
         self.distances: dict[Pair, float] = {}
 
+    def _closest(self, first: Value, second: Value) -> tuple[float, Axes] | None:
+        channels = channel_axis(self.ours.graph, first), channel_axis(self.theirs.graph, second)
+        return closest_layout(self.ours.real(first), self.theirs.real(second), channels)
+
     def _distance(self, first: Value, second: Value) -> float:
-        found = closest_layout(self.ours.real(first), self.theirs.real(second))
+        found = self._closest(first, second)
         return UNRELATED if found is None else found[0]
 
     def _add(self, first: Value, second: Value, by: Evidence, must_agree: bool = False) -> bool:
@@ -67,7 +71,7 @@ class _Aligner:
             first, second = ends
         if first in self.pairs or second in self._taken:
             return False
-        found = closest_layout(self.ours.real(first), self.theirs.real(second))
+        found = self._closest(first, second)
         if found is None or (must_agree and found[0] > ALIKE):
             return False
         self._keep(first, second, found, by)
@@ -85,7 +89,7 @@ class _Aligner:
         for (place, name), (other_place, other) in product(enumerate(ours), enumerate(theirs)):
             if name != other and name in theirs and other in ours:
                 continue
-            if found := closest_layout(self.ours.real(ours[name]), self.theirs.real(theirs[other])):
+            if found := self._closest(ours[name], theirs[other]):
                 options.append(
                     ((name != other, min(found[0], ALIKE), abs(place - other_place)), name, other, found)
                 )

@@ -87,13 +87,21 @@ def distance(first: Data, second: Data) -> float:
     return min(found, 2) if found == found else 2
 
 
-def closest_layout(first: Data, second: Data) -> tuple[float, Axes] | None:
-    """The distance between two arrays of real numbers, under the layout that makes it least."""
+def closest_layout(
+    first: Data, second: Data, channels: tuple[int, int] | None = None
+) -> tuple[float, Axes] | None:
+    """The distance between two arrays of real numbers, under the layout that makes it least.
+
+    Where the values do not tell, the layout that joins their `channels` axes comes first.
+    """
+    options = layouts(first.shape, second.shape)
+    if channels is not None:
+        options.sort(key=lambda axes: axes[channels[1] :][:1] != channels[:1])
     found = [
         (distance(first, rearranged(second, axes, first.shape)) if first.size else 0, axes)
-        for axes in layouts(first.shape, second.shape)
+        for axes in options
     ]
-    return min(found, key=lambda option: round(option[0], 1), default=None)
+    return min(found, key=lambda option: round(min(option[0], 1.5 * ALIKE), 1), default=None)
 
 
 def without_detours(graph: Graph, distances: Mapping[Pair, float]) -> list[Pair]:

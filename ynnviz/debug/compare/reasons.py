@@ -9,6 +9,7 @@ import numpy as np
 
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
+from ynncore.ops.pointwise.elementwise import Clamp
 from ynncore.text import plural
 from ynnviz.debug.compare.findings import PairFinding
 from ynnviz.debug.compare.layers import kind_of
@@ -87,8 +88,9 @@ def _from_second_graph(sides: Sides, finding: PairFinding) -> Reason | None:
             f"The first graph computes {', '.join(ours[:6]) or 'nothing'} here, and the second "
             f"{', '.join(theirs[:6]) or 'nothing'}.",
         )
+    clamps = sum(isinstance(node.operator, Clamp) for node in finding.nodes)
     for pair in weights:
-        if pair.differs and finding.excess > 1 and not is_fused:
+        if pair.differs and finding.excess > 1 and len(theirs) >= len(ours) - clamps:
             name = second.value_names[pair.operand]
             return Reason("different weights", f"'{name}' is {_percent(pair.moved)} from the first graph's.")
     for pair in weights[:1]:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -15,12 +15,16 @@ import numpy as np
 
 from ynncore.errors import RunError
 from ynncore.graph.body import rebuild
+from ynncore.graph.checks import require
 from ynncore.graph.feeds import as_inputs, bind_sizes
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, TensorType, Value, nodes_of, symbols_in
-from ynncore.ir.expr import Symbol
+from ynncore.ir import build
+from ynncore.ir.expr import Dim, Symbol
+from ynncore.ir.stage import Array, Stage, compute
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data, DType
+from ynncore.ops.movement.layout import Movement
 from ynncore.stages.node_work import node_flops
 from ynnviz.debug.run.run import run_node
 
@@ -98,19 +102,47 @@ def compile_part(
     nodes: Sequence[Node], operands: Sequence[Value], results: Sequence[Value], sizes: Mapping[str, int]
 ) -> Runtime:
     """Machine code from the operands to the results, for `run_part`."""
-    inputs = {value: Value(value.type, f"operand {place}") for place, value in enumerate(operands)}
-    # An operand's sizes may be formulas, from which no symbol can be read. Empty arrays bring the symbols.
+    inputs = {value: _input_for(value, f"operand {place}") for place, value in enumerate(operands)}
+    # No symbol can be read from an operand's size that is a formula. Empty arrays bring the symbols.
     symbols = sorted(
         frozenset().union(
             *(node.signature.symbols for node in nodes), *(symbols_in(value.shape) for value in operands)
         )
     )
     carriers = [Value(TensorType(DType.F32, (Symbol(name), 0)), f"size {name}") for name in symbols]
-    new = rebuild(nodes, inputs, lambda node, operands: None)
+    typed = {
+        value: new if new.type == value.type else _WithSizes(value.shape)(new)
+        for value, new in inputs.items()
+    }
+    new = rebuild(nodes, typed, lambda node, operands: None)
     outputs = {f"result {place}": new[value] for place, value in enumerate(results)}
-    return compile_graph(
-        Graph(outputs, (*carriers, *inputs.values())), {name: sizes[name] for name in symbols}
+    planned = {name: sizes[name] for name in symbols}
+    for value, fed in inputs.items():
+        pairs = zip(fed.shape, value.shape, strict=True)
+        planned |= {size.name: resolve(formula, sizes) for size, formula in pairs if isinstance(size, Symbol)}
+    return compile_graph(Graph(outputs, (*carriers, *inputs.values())), planned)
+
+
+def _input_for(value: Value, name: str) -> Value:
+    """An input's sizes are numbers or symbols, so each formula gives way to a symbol of its own."""
+    shape = (
+        n if isinstance(n, int | Symbol) else Symbol(f"{name} axis {axis}")
+        for axis, n in enumerate(value.shape)
     )
+    return Value(replace(value.type, shape=tuple(shape)), name)
+
+
+@dataclass(frozen=True)
+class _WithSizes(Movement):
+    """y = x, whose sizes are known to be `shape`"""
+
+    shape: tuple[Dim, ...]
+
+    def define(self, *inputs: Array) -> Stage:
+        (x,) = inputs
+        for size, wanted in zip(x.shape, self.shape, strict=True):
+            require(build.equal(size, wanted), f"an operand has the size {size}, not {wanted}.")
+        return compute("copy", self.shape, lambda *indices: x.stored(indices))
 
 
 def run_part(runtime: Runtime, operands: Sequence[Data], sizes: Mapping[str, int]) -> list[Data]:

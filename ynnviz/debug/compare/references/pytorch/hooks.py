@@ -46,6 +46,7 @@ class Watch:
     def __init__(self) -> None:
         self.tensors: list[Seen] = []
         self.calls: list[ModuleCall] = []
+        self.inputs: dict[str, Seen] = {}
         self._open: list[ModuleCall] = []
         self._counts: Counter[str] = Counter()
         # Holding the tensor keeps its id from being reused. An in-place operator changes its version.

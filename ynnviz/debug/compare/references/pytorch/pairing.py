@@ -36,6 +36,14 @@ def sites_of(node: Node) -> list[Site]:
     return [site for origin in node.origins for site in sites_of(origin)]
 
 
+def _conversions(value: Value) -> list[Value]:
+    """The value and those that it was converted from, by nodes that a quantizer added and no module ran."""
+    chain = [value]
+    while (node := chain[-1].producer) and changes_storage(node) and not (node.site and node.site.module):
+        chain.append(node.inputs[0])
+    return chain
+
+
 def _squeezed(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(extent for extent in shape if extent != 1)
 
@@ -44,13 +52,13 @@ class ModulePairing:
     """`claims` has the module's tensor for some of the graph's, and `computed` the graph's results."""
 
     def __init__(
-        self, graph: Graph, module: Any, watch: Watch, sample: Sample, outputs: Mapping[Value, Seen]
+        self, graph: Graph, module: Any, watch: Watch, sample: Sample, ends: Mapping[Value, Seen]
     ) -> None:
-        self.graph, self.watch, self._run, self._outputs = graph, watch, Run(graph, sample), outputs
+        self.graph, self.watch, self._run, self._ends = graph, watch, Run(graph, sample), ends
         self.claims: dict[Value, Seen] = {}
         self.computed: dict[Value, Data] = dict(self._run.given)
         self._live = dict(self.computed)
-        self._claimed: set[Seen] = set(outputs.values())
+        self._claimed: set[Seen] = set(ends.values())
         self._read: dict[Node, list[Data]] = {}
         self._index(module)
         for by_path in (False, True):
@@ -96,7 +104,8 @@ class ModulePairing:
         for value in node.outputs:
             if value in self.claims or settled(self.graph, value) is not value:
                 continue
-            seen = self._outputs.get(value) or self._with_equal_values(value)
+            converted = (self.claims[source] for source in _conversions(value) if source in self.claims)
+            seen = self._ends.get(value) or next(converted, None) or self._with_equal_values(value)
             if seen is None and by_path:
                 seen = self._at_the_same_place(value)
             if seen is not None and (by_path or self.gap(value, seen) <= SAME):
@@ -139,9 +148,8 @@ class ModulePairing:
                 yield seen
 
     def _site(self, value: Value) -> Site:
-        while (node := value.producer) is not None and changes_storage(node) and node.source.module is None:
-            value = node.inputs[0]
-        return Site() if value.producer is None else sites_of(value.producer)[-1]
+        node = _conversions(value)[-1].producer
+        return Site() if node is None else sites_of(node)[-1]
 
     def _with_equal_values(self, value: Value) -> Seen | None:
         """A constant tensor is like too many others, so it must come from the same module."""
@@ -195,7 +203,9 @@ class ModulePairing:
             later = calls[0].outputs[:1]
             if not later or later[0] in self._claimed or later[0].data.shape != seen.data.shape:
                 return
-            yield (seen := later[0])
+            if later[0].data is not seen.data:  # An identity may be called much later, and says nothing.
+                yield later[0]
+            seen = later[0]
 
     def _try_missing_layers(self, value: Value) -> None:
         """The graph may lack a layer that acts in the module, as dropout does in training.

@@ -25,7 +25,7 @@ from ynnviz.debug.compare.references.pytorch.pairing import SAME, ModulePairing
 from ynnviz.debug.compare.references.runtimes import pairs_in_place
 from ynnviz.debug.compare.samples import checked_samples
 from ynnviz.debug.compare.sides import Recording, Remedy, Sample, Sides, compiler_for
-from ynnviz.debug.run.storage import core_operator
+from ynnviz.debug.run.storage import core_operator, settled
 from ynnviz.formats.pytorch.failures import example_failure
 from ynnviz.formats.pytorch.nesting import ForwardCall, named_results
 
@@ -34,7 +34,7 @@ Invocation = tuple[ForwardCall, Mapping[str, str]]
 
 
 class ModuleRecording(Recording):
-    """`owners`, `differences` and `wanted` are by the names of recorded tensors."""
+    """For each recorded name, `wanted` has the tensor's name in a run, and `owners` the path to blame."""
 
     title = "PyTorch"
     runs_the_graph = False
@@ -44,7 +44,7 @@ class ModuleRecording(Recording):
     ) -> None:
         super().__init__(samples)
         self._module, self._calls, self._evaluating = module, calls, evaluating
-        self.wanted: list[str] = []
+        self.wanted: dict[str, str] = {}
         self.owners: dict[str, str] = {}
         self.differences: dict[str, Difference] = {}
 
@@ -55,6 +55,9 @@ class ModuleRecording(Recording):
         tensors = {name: _as_tensor(sample[ours]).to(device) for name, ours in inputs.items()}
         try:
             with watching(self._module, self._evaluating) as watch:
+                watch.inputs = {
+                    ours: watch.see(tensors[name], f"input '{name}'", "") for name, ours in inputs.items()
+                }
                 results = named_results(call.run(self._module, tensors), tensors)
                 return watch, {
                     name: watch.see(torch.as_tensor(t), f"output '{name}'", "") for name, t in results.items()
@@ -64,12 +67,12 @@ class ModuleRecording(Recording):
 
     def record(self, number: int) -> Mapping[str, Data]:
         tensors = {seen.name: seen.data for seen in self.run(number)[0].tensors}
-        if missing := [name for name in self.wanted if name not in tensors]:
+        if missing := [name for name in self.wanted.values() if name not in tensors]:
             raise ArgumentError(
                 f"the module takes another way than on sample 0, and never gives {quoted(missing, most=3)}. "
                 "An exported graph holds only one of the ways. Compare this sample on its own."
             )
-        return {name: tensors[name] for name in self.wanted}
+        return {name: tensors[seen] for name, seen in self.wanted.items()}
 
     def owner_of(self, pair: Pair) -> str | None:
         return self.owners.get(pair.second.name or "")
@@ -138,23 +141,28 @@ def against_module(graph: Graph, module: Any, given: Any) -> Sides:
     recording = ModuleRecording(module, calls, samples)
     with in_sample(0):
         watch, results = recording.run(0)
-        pairing = ModulePairing(graph, module, watch, samples[0], _outputs(graph, results))
+        pairing = ModulePairing(
+            graph, module, watch, samples[0], _converted_inputs(graph, watch) | _outputs(graph, results)
+        )
     values: dict[str, Value] = {}
     for value, seen in pairing.claims.items():
-        values[seen.name] = value
-        recording.owners[seen.name] = seen.owner
+        is_converted = seen.name in values  # The graph holds it in two types.
+        name = f"{seen.name}, as {graph.value_names[value]}" if is_converted else seen.name
+        values[name], recording.wanted[name] = value, seen.name
+        if is_converted:
+            continue
+        recording.owners[name] = seen.owner
         if (found := difference_behind(pairing, value)) is not None:
-            recording.differences[seen.name], recording.owners[seen.name] = found, found.path
+            recording.differences[name], recording.owners[name] = found, found.path
         elif not pairing.nodes_in.get(seen.owner) and pairing.gap(value, seen) > SAME:
-            recording.owners[seen.name] = _first_to_differ(pairing, value)
+            recording.owners[name] = _first_to_differ(pairing, value)
     if not values:
         raise ArgumentError(
             "the module and the graph have nothing in common: no tensor of one matches a tensor of the "
             "other by "
             f"module path or values. Their outputs are {quoted(results)} and {quoted(graph.outputs)}."
         )
-    recording.wanted = list(values)
-    recording.kept.append({seen.name: seen.data for seen in pairing.claims.values()})
+    recording.kept.append({name: pairing.claims[value].data for name, value in values.items()})
     return Sides(
         graph,
         recording,
@@ -172,6 +180,12 @@ def _first_to_differ(pairing: ModulePairing, value: Value) -> str:
     )
     first = next(unapplied, None) or next(iter(calls), None)
     return pairing.claims[value].owner if first is None else first.path
+
+
+def _converted_inputs(graph: Graph, watch: Watch) -> dict[Value, Seen]:
+    """An input that the graph quantizes can be at fault itself."""
+    ends = {settled(graph, value): watch.inputs[name] for name, value in graph.inputs.items()}
+    return {value: seen for value, seen in ends.items() if value.producer}
 
 
 def _outputs(graph: Graph, results: Mapping[str, Seen]) -> dict[Value, Seen]:
