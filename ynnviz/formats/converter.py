@@ -15,7 +15,7 @@ from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data
 from ynncore.ops.dynamic.reading import FARTHEST
 from ynncore.ops.dynamic.sizes import DataSizes
-from ynnviz.formats.onnx.folding import Folder, as_size
+from ynnviz.formats.folding import Folder, as_size
 
 MOST_COMPUTED_SIZES = 256
 
@@ -68,12 +68,19 @@ class Arguments(ABC, Generic[Key]):
 
     def sizes(self, key: Key) -> tuple[Dim, ...]:
         """An argument that may follow from the inputs' shapes, or from data. Then none may be negative."""
+        return self.data_sizes.bind("size", self.unbound(key))
+
+    def offsets(self, key: Key) -> tuple[Dim, ...]:
+        """As `sizes`, for numbers of either sign."""
+        unbound = self.unbound(key)
+        return unbound if self.is_size(key) else self.data_sizes.bind_signed("offset", unbound)
+
+    def unbound(self, key: Key) -> tuple[Dim, ...]:
+        """An argument's sizes. Those that come from data are variables, until `data_sizes` binds them."""
         given = self.argument(key)
         if isinstance(given, tuple) or self.is_constant(key):
             return self.integers(key)
-        if not self.is_size(key):
-            return self.data_sizes.bind("size", map(as_size, self.formulas(given)))
-        return tuple(map(as_size, self.elements(key)))
+        return tuple(map(as_size, self.elements(key) if self.is_size(key) else self.formulas(given)))
 
     def elements(self, key: Key) -> list[Expr]:
         """An operand that follows from constants and the inputs' shapes, as expressions."""

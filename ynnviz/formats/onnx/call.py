@@ -14,7 +14,7 @@ from ynncore.graph.node import Node, Value
 from ynncore.graph.operator import Operator
 from ynncore.ops.dynamic.sizes import DataSizes
 from ynnviz.formats.converter import Arguments
-from ynnviz.formats.onnx.folding import Folder
+from ynnviz.formats.folding import Folder
 from ynnviz.formats.onnx.schemas import schema_of, unsupported
 from ynnviz.formats.onnx.sequences import Sequences
 from ynnviz.formats.onnx.steps import FlatNode

@@ -23,12 +23,12 @@ from ynncore.ops.dynamic.reading import Assuming
 from ynncore.ops.dynamic.sizes import DataSizes
 from ynncore.ops.user.calls import Subgraph
 from ynncore.ops.user.registry import Implementation
+from ynnviz.formats.folding import Folder
 from ynnviz.formats.onnx.call import NodeArguments
 from ynnviz.formats.onnx.contrib import CONTRIBUTED
 from ynnviz.formats.onnx.converters import CONVERTERS
 from ynnviz.formats.onnx.converters.computed import converter_for
 from ynnviz.formats.onnx.definitions import defining_function
-from ynnviz.formats.onnx.folding import Folder
 from ynnviz.formats.onnx.metadata import read_metadata
 from ynnviz.formats.onnx.schemas import unsupported
 from ynnviz.formats.onnx.sequences import Sequences

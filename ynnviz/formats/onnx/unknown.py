@@ -26,7 +26,7 @@ from ynncore.graph.operator import Unknown
 from ynncore.ir.expr import Dim, Symbol
 from ynncore.ir.types import DType
 from ynncore.ops.user.registry import Implementation
-from ynnviz.formats.onnx.folding import MAX_ELEMENTS
+from ynnviz.formats.folding import MAX_ELEMENTS
 from ynnviz.formats.onnx.steps import FlatNode, require_text
 from ynnviz.formats.onnx.tensors import element_type, read_tensor, type_proto
 

@@ -7,20 +7,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from ynncore.errors import FormatError, UnsupportedError
+from ynncore.errors import FormatError
 from ynncore.graph.node import TensorType, Value
 from ynncore.ir.expr import Dim
 from ynncore.ir.types import DType
 from ynncore.ops.dynamic.sizes import DataSizes
 from ynncore.ops.pointwise.elementwise import Clamp
-from ynnviz.formats.onnx.folding import Folder, as_size
+from ynnviz.formats.converter import Arguments
+from ynnviz.formats.folding import Folder
 from ynnviz.formats.tflite.records import OperatorRecord
 
 CLAMPS = {0: Clamp(), 1: Clamp(0.0, math.inf), 2: Clamp(-1.0, 1.0), 3: Clamp(0.0, 6.0)}
 """The fused activations, by their codes."""
 
 
-class OperatorArguments:
+class OperatorArguments(Arguments[int]):
     """One operator's operands, options and declared results.
 
     A converter is written for real numbers: in `operands`, a float32 stand-in takes the place of each
@@ -36,12 +37,12 @@ class OperatorArguments:
         folder: Folder,
         data_sizes: DataSizes,
     ) -> None:
+        super().__init__(folder, data_sizes)
         self.kind, self.custom_options = record.kind, record.custom_options
         self.stored, self.declared, self.name = list(stored), declared, name
         self.originals: dict[Value, Value] = {}
         self.operands = [value and self.real(value) for value in stored]
-        self.input_shapes, self.data_sizes = folder.input_shapes, data_sizes
-        self._options, self._folder = record.options, folder
+        self._options = record.options
 
     def real(self, value: Value) -> Value:
         """The value as an operand: it stays outside the node that the converter's operators become."""
@@ -72,33 +73,8 @@ class OperatorArguments:
     def option(self, name: str, default: Any = 0) -> Any:
         return self._options.get(name, default)
 
-    def numbers(self, position: int) -> tuple[Any, ...]:
-        """An operand that must be constant."""
-        if (data := self._folder.contents(self.raw(position))) is None:
-            raise UnsupportedError(f"input {position} must be a constant, but it is only known at run time.")
-        return tuple(data.ravel().tolist())
-
-    def integers(self, position: int) -> tuple[int, ...]:
-        return tuple(map(int, self.numbers(position)))
-
-    def is_from_data(self, position: int) -> bool:
-        value = self.raw(position)
-        return self._folder.contents(value) is None and self._folder.elements(value) is None
-
-    def formulas(self, position: int) -> tuple[Dim, ...]:
-        """An operand's elements. Those that come from data are variables, until `data_sizes` binds them."""
-        if self._folder.contents(self.raw(position)) is not None:
-            return self.integers(position)
-        return tuple(map(as_size, self._folder.formulas(self.raw(position), self.data_sizes).flat))
-
-    def sizes(self, position: int) -> tuple[Dim, ...]:
-        """An operand that may follow from the inputs' shapes, or from data. Then none may be negative."""
-        return self.data_sizes.bind("size", self.formulas(position))
-
-    def offsets(self, position: int) -> tuple[Dim, ...]:
-        """As `sizes`, for numbers of either sign."""
-        formulas = self.formulas(position)
-        return self.data_sizes.bind_signed("offset", formulas) if self.is_from_data(position) else formulas
+    def argument(self, key: int) -> Value:
+        return self.raw(key)
 
     def pairs(self, position: int) -> tuple[tuple[Dim, Dim], ...]:
         sizes = self.sizes(position)

@@ -16,7 +16,7 @@ from ynncore.ops.products.convolution import Conv
 from ynncore.ops.products.linear import Matmul
 from ynncore.ops.quantized.rounding import relabel
 from ynncore.ops.quantized.wrapper import Quantized
-from ynnviz.formats.onnx.folding import Folder
+from ynnviz.formats.folding import Folder
 from ynnviz.formats.tflite.call import CLAMPS, Converter, OperatorArguments
 
 _HYBRID = {"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "EMBEDDING_LOOKUP", "LSTM", "RNN"}

@@ -16,7 +16,7 @@ from ynncore.ir.expr import Symbol
 from ynncore.ir.types import DType
 from ynncore.ops.dynamic.sizes import DataSizes
 from ynncore.ordering import topological
-from ynnviz.formats.onnx.folding import Folder
+from ynnviz.formats.folding import Folder
 from ynnviz.formats.shapes import InputShapes
 from ynnviz.formats.tflite import converters as converters
 from ynnviz.formats.tflite.call import CONVERTERS, Converter, OperatorArguments

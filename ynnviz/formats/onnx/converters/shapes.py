@@ -15,8 +15,8 @@ from ynncore.ops.movement.indexing import Tile
 from ynncore.ops.movement.layout import Broadcast, Reshape, Transpose
 from ynncore.ops.movement.shaping import DepthToSpace, ExpandDims, SpaceToDepth, Squeeze, squeeze_ones
 from ynncore.ops.movement.sources import Iota, Sizes
+from ynnviz.formats.folding import as_size
 from ynnviz.formats.onnx.call import NodeArguments, converts
-from ynnviz.formats.onnx.folding import as_size
 
 
 @converts("Constant")

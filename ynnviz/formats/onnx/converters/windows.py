@@ -20,9 +20,9 @@ from ynncore.ops.products.deconvolution import Deconv
 from ynncore.ops.spatial.pooling import ArgmaxPool, AveragePool, MaxPool, Unpool
 from ynncore.ops.spatial.resize import Coordinates, Mode, Ratio, Resize, Rounding
 from ynncore.ops.statistics.reductions import Mean
+from ynnviz.formats.folding import as_size
 from ynnviz.formats.onnx.call import NodeArguments, converts, outputs
 from ynnviz.formats.onnx.converters.computed_resize import keeping_aspect, ratios, scaled_sizes
-from ynnviz.formats.onnx.folding import as_size
 
 
 def geometry(call: NodeArguments) -> dict[str, Any]:

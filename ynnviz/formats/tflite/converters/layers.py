@@ -27,7 +27,7 @@ from ynncore.ops.quantized.parameters import transposed_constant
 from ynncore.ops.quantized.wrapper import counts_in
 from ynncore.ops.spatial.pooling import AveragePool, MaxPool
 from ynncore.ops.spatial.resize import Coordinates, Resize
-from ynnviz.formats.onnx.folding import MAX_COMPUTED
+from ynnviz.formats.folding import MAX_COMPUTED
 from ynnviz.formats.tflite.call import OperatorArguments, converts
 
 

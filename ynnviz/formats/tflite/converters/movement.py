@@ -30,7 +30,7 @@ from ynnviz.formats.tflite.call import OperatorArguments, converts
 @converts("RESHAPE")
 def reshape(call: OperatorArguments) -> Value:
     if call.from_(1) and call[1].rank == 1:
-        shape = _inferred(call) if call.is_from_data(1) else call.sizes(1)
+        shape = call.sizes(1) if call.is_size(1) else _inferred(call)
     elif (shape := call.option("NewShape", ())) == (0,):  # old files write a scalar's shape as [0]
         shape = ()
     return Reshape(call.input_shapes.reshape_target(call.raw(0), shape))(call[0])
@@ -38,7 +38,7 @@ def reshape(call: OperatorArguments) -> Value:
 
 def _inferred(call: OperatorArguments) -> tuple[Dim, ...]:
     """A shape from data, any one of whose sizes may turn out to be -1."""
-    given = call.formulas(1)
+    given = call.unbound(1)
     if -1 in given:
         return call.data_sizes.bind("size", given)
     rest = build.product(call[0].shape) // build.maximum(build.product(map(abs, map(build.const, given))), 1)
@@ -159,12 +159,12 @@ def reverse(call: OperatorArguments) -> Value:
 
 @converts("SLICE")
 def slice_by_size(call: OperatorArguments) -> Value:
-    x, starts = call[0], call.formulas(1)
-    spans = zip(starts, call.formulas(2), x.shape, strict=True)
+    x, starts = call[0], call.unbound(1)
+    spans = zip(starts, call.unbound(2), x.shape, strict=True)
     sizes = call.data_sizes.bind(
         "size", (build.select(build.const(size) < 0, extent - start, size) for start, size, extent in spans)
     )
-    return DynamicSlice(sizes)(x, call[1]) if call.is_from_data(1) else Slice(starts, sizes, (1,) * x.rank)(x)
+    return Slice(starts, sizes, (1,) * x.rank)(x) if call.is_size(1) else DynamicSlice(sizes)(x, call[1])
 
 
 @converts("STRIDED_SLICE")

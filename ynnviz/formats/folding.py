@@ -246,7 +246,8 @@ def _ratio(expr: Expr) -> tuple[Expr, int] | None:
         case ir.Cast(value, DType.F64) if (ratio := _ratio(value)) and ratio[1].bit_count() == 1:
             return ratio
         case ir.Apply(Op.FLOOR | Op.CEIL as op, (operand,)) if ratio := _ratio(operand):
-            return (ratio[0] + (ratio[1] - 1) * (op is Op.CEIL)) // ratio[1], 1
+            top, bottom = ratio
+            return (top + bottom - 1 if op is Op.CEIL else top) // bottom, 1
         case ir.Apply(op, (left, right)) if (a := _ratio(left)) and (b := _ratio(right)):
             if a[1].bit_count() > 1 or b[1].bit_count() > 1:
                 return None  # an operand has been rounded
