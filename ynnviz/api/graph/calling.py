@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from itertools import count
 from reprlib import repr as brief
 from typing import Any, Self
 
@@ -20,6 +21,8 @@ from ynnviz.api.common.calling_line import calling_site
 from ynnviz.api.common.feeding import feeds_and_option, merged_feeds
 from ynnviz.api.tensor.operands import as_value
 from ynnviz.api.tensor.tensor import Tensor
+
+_calls = count(1)
 
 
 class Function:
@@ -39,7 +42,7 @@ class Function:
             named = dict(fed)
         try:
             values = self._arguments(given, named)
-            sizes = self._sizes(values)
+            sizes = self._sizes(values) | self._own_data_sizes()
             call = with_sizes(self._call, sizes) if sizes else self._call
         except Error as error:
             title = f"{self.name} '{name}'" if name else self.name
@@ -76,6 +79,10 @@ class Function:
                     f"argument '{key}' must be {parameter}{known and f' with {known}'}, not {value}."
                 )
         return {symbol: build.const(size) for symbol, size in sizes.items() if size is not symbol}
+
+    def _own_data_sizes(self) -> dict[Symbol, Expr]:
+        """Each call binds sizes of its own."""
+        return {Symbol(name): Symbol(f"{name}_call{next(_calls)}") for name in sorted(self._graph.data_sizes)}
 
     def __repr__(self) -> str:
         inputs, outputs = ends_of(self._graph)

@@ -38,6 +38,7 @@ from ynnviz.api.tensor.quantized import QuantizedMethods
 from ynnviz.api.tensor.reductions import Reductions
 from ynnviz.api.tensor.sequences import Sequences
 from ynnviz.api.tensor.shapes import Shapes
+from ynnviz.api.tensor.sorting import Sorting
 
 
 class Tensor(
@@ -45,6 +46,7 @@ class Tensor(
     Mathematics,
     Activations,
     Reductions,
+    Sorting,
     Shapes,
     Indexing,
     Layers,

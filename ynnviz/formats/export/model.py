@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from onnx import ModelProto, ValueInfoProto, helper, numpy_helper
+from onnx import GraphProto, ModelProto, ValueInfoProto, helper, numpy_helper
 
 from ynncore.errors import FormatError
 from ynncore.graph.graph import Graph, Names
@@ -14,6 +14,7 @@ from ynncore.graph.node import Value
 from ynncore.ir.expr import Symbol
 from ynncore.ir.types import Data, DType
 from ynncore.ordering import topological
+from ynnviz.formats.export.control import SavedBody
 from ynnviz.formats.export.translate import WiredGraph, translate_graph
 from ynnviz.formats.export.wires import (
     CONSTANT,
@@ -68,16 +69,29 @@ def assemble(graph: Graph) -> tuple[ModelProto, dict[str, Data]]:
     """The model without its initializers, and what those hold."""
     graph.require_known_operators()
     _check_names(graph)
-    program = _Program(graph, translate_graph(graph))
-    weights: dict[str, Data] = {}
-    opsets = [helper.make_opsetid("", program.opset)]
-    model = ModelProto(
-        ir_version=helper.find_min_ir_version_for(opsets), opset_import=opsets, producer_name="ynnviz"
-    )
-    model.graph.name = "graph"
-    model.graph.input.extend(_declare(name, value) for name, value in graph.inputs.items())
-    model.graph.output.extend(_declare(name, value) for name, value in graph.outputs.items())
+    model = ModelProto(producer_name="ynnviz")
+    weights, opset = _write_graph(graph, {}, model.graph)
+    model.opset_import.append(helper.make_opsetid("", opset))
+    model.ir_version = helper.find_min_ir_version_for(model.opset_import)
     write_metadata(graph.metadata, model)
+    write_sites(graph, model)
+    return model, weights
+
+
+def _write_graph(
+    graph: Graph, size_inputs: Mapping[str, str], proto: GraphProto
+) -> tuple[dict[str, Data], int]:
+    """Fills in all but the initializers, and gives what they hold and the opset that it needs."""
+    translation = translate_graph(graph)
+    translation.sizes.update(
+        {symbol: translation.wires[graph.inputs[name]] for symbol, name in size_inputs.items()}
+    )
+    program = _Program(graph, translation)
+    weights: dict[str, Data] = {}
+    opset = program.opset
+    proto.name = "graph"
+    proto.input.extend(_declare(name, value) for name, value in graph.inputs.items())
+    proto.output.extend(_declare(name, value) for name, value in graph.outputs.items())
     nodes = program.node_names()
     tensors = program.tensor_names(nodes)
     outputs = program.output_names(tensors)
@@ -86,11 +100,23 @@ def assemble(graph: Graph) -> tuple[ModelProto, dict[str, Data]]:
             weights[tensors[wire]] = wire.data
         elif wire.kind not in (INPUT, RESULT):
             inputs = ["" if operand is None else tensors[operand] for operand in wire.inputs]
-            model.graph.node.append(
-                helper.make_node(wire.kind, inputs, outputs[wire], nodes[wire], **wire.attributes)
+            attributes, listed = dict(wire.attributes), len(inputs)
+            for name, body in wire.attributes.items():
+                if isinstance(body, SavedBody):
+                    listed = len(inputs) - body.captured
+                    attributes[name], needed = _subgraph(body, f"{nodes[wire]}/{name}", inputs[listed:])
+                    opset = max(opset, needed)
+            proto.node.append(
+                helper.make_node(wire.kind, inputs[:listed], outputs[wire], nodes[wire], **attributes)
             )
-    write_sites(graph, model)
-    return model, weights
+    return weights, opset
+
+
+def _subgraph(body: SavedBody, scope: str, around: Sequence[str]) -> tuple[GraphProto, int]:
+    proto = GraphProto()
+    constants, opset = _write_graph(body.graph, body.sizes, proto)
+    proto.initializer.extend(numpy_helper.from_array(data, name) for name, data in constants.items())
+    return body.fitted(proto, scope, around), opset
 
 
 def _first_opset(wire: Wire) -> int:
@@ -137,14 +163,21 @@ class _Program:
         outputs = {name: translation.wires[value] for name, value in graph.outputs.items()}
         self._ports = {*graph.inputs, *outputs}
         final = {wire: wire for wire in self._inputs}
-        needed = topological(outputs.values(), lambda wire: wire.operands)
+        sizes = translation.sizes
+
+        def sources(wire: Wire) -> list[Wire]:
+            return [sizes[wire.name]] if wire.kind == SYMBOL and wire.name in sizes else wire.operands
+
+        needed = topological(outputs.values(), sources)
         self.opset = max(map(_first_opset, (*self._inputs, *needed)), default=20)
         for wire in needed:
             owner = translation.owners.get(wire, "constant")
             if wire.kind == NAMED:
                 final[wire] = self._name(final[wire.operands[0]], wire.name or "", owner)
             elif wire.kind == SYMBOL:
-                final[wire] = self._measure(wire.name or "")
+                final[wire] = (
+                    final[sources(wire)[0]] if wire.name in sizes else self._measure(wire.name or "")
+                )
             elif wire.kind != INPUT:
                 final[wire] = self._add(
                     replace(wire, inputs=tuple(x and final[x] for x in wire.inputs)), owner

@@ -13,14 +13,18 @@ from ynnviz.formats.export.wires import Wire
 Rule: TypeAlias = Callable[..., Wire | Sequence[Wire] | None]
 """Takes an operator, its node and its inputs' wires. None says that the counterpart does not fit."""
 RULES: dict[type[Operator], Rule] = {}
+RULES_FOR_EMPTY_INPUTS: dict[type[Operator], Rule] = {}
+"""Runtimes often refuse empty operands, so most operators then go by their definitions, which drop them."""
 AnyRule = TypeVar("AnyRule", bound=Rule)
 
 
-def exports(*operators: type[Any]) -> Callable[[AnyRule], AnyRule]:
+def exports(*operators: type[Any], with_empty_inputs: bool = False) -> Callable[[AnyRule], AnyRule]:
     """Register a rule for these classes alone, since a subclass computes something else."""
 
     def register(rule: AnyRule) -> AnyRule:
         RULES.update(dict.fromkeys(operators, rule))
+        if with_empty_inputs:
+            RULES_FOR_EMPTY_INPUTS.update(dict.fromkeys(operators, rule))
         return rule
 
     return register
