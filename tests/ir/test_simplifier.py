@@ -114,7 +114,11 @@ def test_an_interval_holds_every_value(seed):
         for point, step in itertools.product([random_point(draw) for _ in range(4)], range(3)):
             low, high = value(bounds.low, point), value(bounds.high, point)
             assert low <= value(expr, point | {j: value(start, point) + step}) <= high, (expr, start, point)
-            assert bounds.reach is None or high - low <= value(bounds.reach, point), (expr, start, point)
+            assert bounds.max_length is None or high - low <= value(bounds.max_length, point), (
+                expr,
+                start,
+                point,
+            )
     assert found > len(drawn) / 2
 
 

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+from ynncore.codegen.interface import ALIGNMENT
 from ynncore.errors import ArgumentError
 from ynncore.runtime.memory.occupancy import Occupancy
-from ynncore.runtime.memory.plan import ALIGNMENT, Block, plan_memory
+from ynncore.runtime.memory.plan import Block, plan_memory
 
 
 def steps(count):

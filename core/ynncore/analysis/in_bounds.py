@@ -8,9 +8,7 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import combinations, islice
 
-import numpy as np
-
-from ynncore.evaluate.arrays import evaluate_expression
+from ynncore.analysis.enumeration import extent_conditions, values_taken
 from ynncore.ir import algebra, build
 from ynncore.ir.expr import Apply, Const, Expr, Op, Select, Symbol, Var
 from ynncore.ir.symbolic_bounds import Interval, interval, is_size
@@ -47,15 +45,15 @@ class Domain:
     def contains(self, index: Expr, extent: Expr) -> Expr:
         """A condition on the symbols under which 0 <= index < extent at every point."""
         verdict = self._is_nonnegative(index) & self._is_nonnegative(extent - 1 - index)
-        if verdict is not TRUE and (reach := self._tried(index)) is not None:
-            verdict = (build.const(reach[0]) >= 0) & (extent > reach[1]) if reach else TRUE
+        if verdict is not TRUE and (ends := self._tried(index)) is not None:
+            verdict = (build.const(ends[0]) >= 0) & (extent > ends[1]) if ends else TRUE
         empty = FALSE
         for size in filter(is_size, (build.const(axis.size) for axis in self.axes)):
             empty = empty | (size <= 0)
         # A read that is safe only if nothing is computed is a mistake, whatever the sizes turn out to be.
         return FALSE if verdict is FALSE and empty is not TRUE else verdict | empty
 
-    def reach(self, index: Expr) -> tuple[Expr | None, Expr | None]:
+    def extremes(self, index: Expr) -> tuple[Expr | None, Expr | None]:
         """The least and the greatest value, or bounds on them, where they can be told."""
         if tried := self._tried(index):
             return build.const(tried[0]), build.const(tried[1])
@@ -124,23 +122,19 @@ class Domain:
 
     def _tried(self, index: Expr) -> tuple[int, ...] | None:
         """The exact least and greatest value, or () if there is no point; None if there are too many."""
-        limits = [Apply(Op.LT, (axis, build.const(axis.size))) for axis in self.axes]
-        limits = [limit for limit in limits if not isinstance(limit.operands[1], Const)]
+        limits = extent_conditions(self.axes)
         conditions = [part for whole in (*self.conditions, *limits) for part in conjuncts(whole)]
         conditions = [part for part in conditions if not part.reads and not _has_symbols(part)]
         free = index.free
         for _ in conditions:
             free = free.union(*(part.free for part in conditions if not free.isdisjoint(part.free)))
-        axes = [axis for axis in self.axes if axis in free]
-        counts = [axis.limits[1] + 1 for axis in axes]
-        if index.reads or len(axes) < len(free) or math.prod(counts) > _MAX_POINTS:
-            return None
-        grid = dict(zip(axes, np.indices(tuple(map(int, counts)), sparse=True), strict=True))
-        if max(map(abs, index.limits)) > 1 << 62:
+        if index.reads or max(map(abs, index.limits)) > 1 << 62:
             return None
         active = build.all_of(part for part in conditions if part.free <= free)
-        values, chosen = np.broadcast_arrays(*(evaluate_expression(each, grid) for each in (index, active)))
-        return (int(values[chosen].min()), int(values[chosen].max())) if chosen.any() else ()
+        values = values_taken(index, [axis for axis in self.axes if axis in free], active, _MAX_POINTS)
+        if values is None:
+            return None
+        return (int(values.min()), int(values.max())) if values.size else ()
 
 
 def _without_remainder(expr: Expr) -> Expr:
@@ -207,7 +201,7 @@ def _cases_of(condition: Expr, holds: bool) -> list[Facts]:
         case Apply(op, (left, right)) if left.dtype is INDEX and not condition.reads:
             gap = right - left
             if op in (Op.LT, Op.LE):
-                gap = gap - (op is Op.LT)
+                gap = gap - 1 if op is Op.LT else gap
                 return [(gap if holds else -gap - 1,)]
             return [(gap, -gap)] if (op is Op.EQ) == holds else [(gap - 1,), (-gap - 1,)]
     return [()]

@@ -61,7 +61,7 @@ def padding_of(guard: Guard, domain: Domain) -> Padding | None:
 def _limit(condition: Expr, read: Read) -> tuple[int, int, Expr] | None:
     match condition:
         case Apply(Op.LT | Op.LE as op, (left, right)) if left.dtype is INDEX:
-            gap = right - left - (op is Op.LT)
+            gap = right - left - 1 if op is Op.LT else right - left
             for axis, index in enumerate(read.indices):
                 for sign in (1, -1):
                     if is_size(rest := gap - sign * index):

@@ -8,9 +8,10 @@ from typing import assert_never
 
 from ynncore.codegen import memory
 from ynncore.codegen.assembler import Assembler, Operand, literal, sequence
+from ynncore.codegen.clock import clock_function
 from ynncore.codegen.dot4 import add_words
 from ynncore.codegen.expressions import Expressions, Index
-from ynncore.codegen.interface import CLOCK, LAST_STAMP, SCRATCH, STAGE_TIMES, Interface
+from ynncore.codegen.interface import CLOCK, ENTRY, LAST_STAMP, SCRATCH, STAGE_TIMES, Interface
 from ynncore.codegen.memory import Mask
 from ynncore.ir import build, loops
 from ynncore.ir.expr import Apply, Expr, Op, Read, Reducer
@@ -22,19 +23,11 @@ from ynncore.lower.kernel import Kernel
 from ynncore.target.costs import STREAMED_BYTES
 from ynncore.target.cpu import Target
 
-ENTRY = "kernel"
-
-# The clock either returns the time or, from Python 3.13, writes it through its argument.
 _STAMP = f"""
 define internal void @stamp(ptr %context, i64 %stage) noinline nounwind {{
-  %slot = alloca i64
-  store i64 0, ptr %slot
   %clock_at = getelementptr i64, ptr %context, i64 {CLOCK}
-  %clock = load ptr, ptr %clock_at
-  %returned = call i64 %clock(ptr %slot)
-  %written = load i64, ptr %slot
-  %unwritten = icmp eq i64 %written, 0
-  %now = select i1 %unwritten, i64 %returned, i64 %written
+  %clock = load i64, ptr %clock_at
+  %now = call i64 @now(i64 %clock)
   %last_at = getelementptr i64, ptr %context, i64 {LAST_STAMP}
   %last = load i64, ptr %last_at
   store i64 %now, ptr %last_at
@@ -61,7 +54,7 @@ def emit(kernel: Kernel, interface: Interface, target: Target, name: str = ENTRY
             *emitter.code.scopes[0].lines,
             "ret void\n}",
             *emitter.code.declarations.values(),
-            _STAMP if len(kernel.stages) > 1 else "",
+            clock_function() + _STAMP if len(kernel.stages) > 1 else "",
             f"attributes #0 = {{ nounwind {' '.join(widths)} }}",
         )
     )

@@ -15,6 +15,7 @@ from ynncore.codegen.memory import Address, Mask
 from ynncore.ir import expr as ir
 from ynncore.ir.expr import Expr, Op
 from ynncore.ir.loops import Buffer, flat_index
+from ynncore.ir.scalars import ON_INTEGERS
 from ynncore.ir.stage import Array
 from ynncore.ir.types import INDEX, DType
 from ynncore.stages.proving import PROVEN
@@ -96,11 +97,7 @@ class Expressions:
 
     def _quotient_or_extremum(self, expr: ir.Apply, op: Op, left: Index, right: Index) -> Index:
         if left.known is not None and right.known is not None:
-            a, b = left.offset, right.offset
-            quotient = a // b if b else 0
-            return Index(
-                {Op.MIN: min(a, b), Op.MAX: max(a, b), Op.FLOORDIV: quotient}.get(op, a % b if b else 0)
-            )
+            return Index(ON_INTEGERS[op](left.offset, right.offset))
         is_natural = op in (Op.FLOORDIV, Op.MOD) and all(operand.limits[0] >= 0 for operand in expr.operands)
         operands = [self.operand(left), self.operand(right)]
         return _opaque(
@@ -173,8 +170,7 @@ class Expressions:
                     and op in ir.COMPARISONS
                     and None not in (v.literal for v in values)
                 ):
-                    a, b = values[0].literal, values[1].literal
-                    return literal({Op.EQ: a == b, Op.NE: a != b, Op.LT: a < b, Op.LE: a <= b}[op], "i1")
+                    return literal(ON_INTEGERS[op](values[0].literal, values[1].literal), "i1")
                 return arithmetic.apply(code, op, operands[0].dtype, values, self.target)
             case ir.Cast(value, DType.I32) if arithmetic.fits_in_int32(value):
                 is_rounded = isinstance(value, ir.Apply) and value.op is Op.ROUND

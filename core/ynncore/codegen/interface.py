@@ -6,7 +6,6 @@ the addresses of its buffers, then its parameters. The context belongs to the ca
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +22,7 @@ from ynncore.ir.loops import (
     flat_index,
     statements_in,
 )
+from ynncore.ir.numbering import Numbering, digest
 from ynncore.ir.symbolic_bounds import is_size
 from ynncore.ir.types import INDEX
 from ynncore.lower.kernel import Kernel
@@ -32,6 +32,8 @@ SCRATCH, STATUS, CLOCK, STAGE_TIMES, LAST_STAMP = range(5)
 """Slots of the context. `STAGE_TIMES` is 0 unless the run is being profiled."""
 CONTEXT_SLOTS = 16
 ALIGNMENT = 64
+"""The boundary, in bytes, on which every buffer that the runtime provides starts."""
+ENTRY = "kernel"
 
 
 @dataclass(frozen=True)
@@ -46,10 +48,10 @@ class Interface:
 
 
 def interface_of(kernel: Kernel) -> Interface:
-    digest = _Digest(kernel)
+    numbering = _Numbering(kernel)
     offsets, end = {}, build.const(0)
     for statement in statements_in(kernel.body):
-        facts: list[Any] = [type(statement).__name__, *map(digest.number, expressions_of(statement))]
+        facts: list[Any] = [type(statement).__name__, *map(numbering.number, expressions_of(statement))]
         match statement:
             case For(_, kind, body, lanes, is_entered):
                 facts += [kind, len(body), lanes, is_entered]
@@ -61,53 +63,42 @@ def interface_of(kernel: Kernel) -> Interface:
                 facts += [stage, len(body)]
             case Allocate(Buffer(scope="scratch") as buffer):
                 offsets[buffer] = end
-                facts += [digest.number(end), digest.buffer(buffer)]
+                facts += [numbering.number(end), numbering.buffer(buffer)]
                 end = end + build.ceil_div(build.maximum(buffer.size_bytes, 0), ALIGNMENT) * ALIGNMENT
-        digest.facts.append(facts)
+        numbering.facts.append(facts)
     if kernel.streams:
-        digest.facts.append(digest.number(build.const(next(iter(kernel.arguments)).size_bytes)))
-    key = hashlib.sha256(repr(digest.facts).encode()).hexdigest()
-    return Interface(key, tuple(digest.parameters), offsets, build.dim(end), tuple(digest.messages))
+        numbering.facts.append(numbering.number(build.const(next(iter(kernel.arguments)).size_bytes)))
+    key = digest(numbering.facts)
+    return Interface(key, tuple(numbering.parameters), offsets, build.dim(end), tuple(numbering.messages))
 
 
-class _Digest:
-    """Lists a kernel's structure with every name replaced by a number."""
+class _Numbering(Numbering):
+    """No name matters. Buffers and messages are numbered as they appear, and sizes become parameters."""
 
     def __init__(self, kernel: Kernel) -> None:
-        self.facts: list[Any] = [len(kernel.arguments), len(kernel.body)]
+        super().__init__()
+        self.facts += [len(kernel.arguments), len(kernel.body)]
         self.parameters: list[Expr] = []
         self.messages: dict[str, int] = {}
         self._buffers: dict[object, int] = {buffer: i for i, buffer in enumerate(kernel.arguments)}
-        self._numbers: dict[Expr, int] = {}
 
     def buffer(self, buffer: object) -> int:
         return self._buffers.setdefault(buffer, len(self._buffers))
 
-    def number(self, expr: Expr) -> int:
-        if expr not in self._numbers:
-            self.facts.append((type(expr).__name__, expr.dtype.label, *self._describe(expr)))
-            self._numbers[expr] = len(self._numbers)
-        return self._numbers[expr]
-
-    def _describe(self, expr: Expr) -> tuple[Any, ...]:
+    def describe(self, expr: Expr) -> object | None:
         match expr:
-            case Const(value):
-                return (value,)
+            case Const() | Sum():
+                return None
             case Var():
-                return expr.limits[0] >= 0, *([expr.name] if expr.extent is None else [])
+                return expr.limits[0] >= 0, expr.name if expr.extent is None else None
             case Read(Buffer() as buffer):
                 return self.buffer(buffer), buffer.scope, self.number(flat_index(expr))
-            case Sum(terms, offset):
-                return offset, [(list(map(self.number, factors)), c) for factors, c in terms]
             case Checked(index, _, message) if message == PROVEN:
-                return (self.number(index),)
+                return self.number(index)
             case Checked(index, extent, message):
-                return (
-                    self.number(index),
-                    self.number(extent),
-                    self.messages.setdefault(message, len(self.messages)),
-                )
+                place = self.messages.setdefault(message, len(self.messages))
+                return self.number(index), self.number(extent), place
         if expr.dtype is INDEX and is_size(expr):
             self.parameters.append(expr)
-            return (expr.limits[0] >= 0,)
-        return getattr(expr, "op", None), *map(self.number, expr.children)
+            return expr.limits[0] >= 0
+        return None

@@ -97,7 +97,7 @@ def _scan(grid: Grid, stage: Stage, along: Var) -> Data:
             terms = grid.value(term)
             shape = [len(grid.ranges[axis]) for axis in stage.axes]
             whole = np.broadcast_to(terms.reshape(terms.shape[: stage.rank]), shape)
-            return np.cumsum(whole, place, terms.dtype) + zero
+            return np.asarray(np.cumsum(whole, place, terms.dtype) + zero)
     others = stage.axes[:place] + stage.axes[place + 1 :]
     state = Array("state", stage.dtype, tuple(axis.size for axis in others))
 

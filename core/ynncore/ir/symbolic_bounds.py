@@ -16,16 +16,16 @@ def is_size(expr: Expr) -> bool:
 
 @dataclass(frozen=True)
 class Interval:
-    """low to high, both included. `reach` bounds high − low whatever the enclosing loops' counters are."""
+    """low to high, both included. `max_length` bounds high − low whatever the loops' counters are."""
 
     low: Expr
     high: Expr
-    reach: Expr | None
+    max_length: Expr | None
 
     @staticmethod
-    def of(low: Expr, high: Expr, reach: Expr | None = None) -> Interval:
+    def of(low: Expr, high: Expr, max_length: Expr | None = None) -> Interval:
         exact = high - low
-        return Interval(low, high, exact if is_size(exact) else reach)
+        return Interval(low, high, exact if is_size(exact) else max_length)
 
     @staticmethod
     def whole(extent: Dim) -> Interval:
@@ -37,7 +37,7 @@ class Interval:
         low, high = build.minimum(self.low, other.low), build.maximum(self.high, other.high)
         margin = (self.low - low) + (high - self.high)
         return Interval.of(
-            low, high, self.reach + margin if self.reach is not None and is_size(margin) else None
+            low, high, self.max_length + margin if self.max_length is not None and is_size(margin) else None
         )
 
 
@@ -57,8 +57,12 @@ def interval(expr: Expr, ranges: Mapping[Var, Interval | None]) -> Interval | No
         case Apply(Op.MIN | Op.MAX as op, (left, right)):
             a, b = interval(left, ranges), interval(right, ranges)
             if a is not None and b is not None:
-                reach = None if a.reach is None or b.reach is None else build.maximum(a.reach, b.reach)
-                return Interval.of(build.apply(op, a.low, b.low), build.apply(op, a.high, b.high), reach)
+                max_length = (
+                    None
+                    if a.max_length is None or b.max_length is None
+                    else build.maximum(a.max_length, b.max_length)
+                )
+                return Interval.of(build.apply(op, a.low, b.low), build.apply(op, a.high, b.high), max_length)
         case Select(_, then, otherwise):
             a, b = interval(then, ranges), interval(otherwise, ranges)
             if a is not None and b is not None:
@@ -68,7 +72,7 @@ def interval(expr: Expr, ranges: Mapping[Var, Interval | None]) -> Interval | No
 
 def _sum(expr: Sum, ranges: Mapping[Var, Interval | None]) -> Interval | None:
     low = high = build.const(expr.offset)
-    reach: Expr | None = build.const(0)
+    max_length: Expr | None = build.const(0)
     for factors, coefficient in expr.terms:
         varying = [factor for factor in factors if not factor.free.isdisjoint(ranges)]
         scale = build.const(build.product((coefficient, *(f for f in factors if f not in varying))))
@@ -80,12 +84,12 @@ def _sum(expr: Sum, ranges: Mapping[Var, Interval | None]) -> Interval | None:
             return None
         first, last = (part.low, part.high) if scale.limits[0] >= 0 else (part.high, part.low)
         low, high = low + scale * first, high + scale * last
-        reach = (
+        max_length = (
             None
-            if reach is None or part.reach is None or not is_size(scale)
-            else reach + abs(scale) * part.reach
+            if max_length is None or part.max_length is None or not is_size(scale)
+            else max_length + abs(scale) * part.max_length
         )
-    return Interval.of(low, high, reach)
+    return Interval.of(low, high, max_length)
 
 
 def _division(op: Op, dividend: Interval | None, divisor: Expr) -> Interval | None:
@@ -98,8 +102,8 @@ def _division(op: Op, dividend: Interval | None, divisor: Expr) -> Interval | No
         return Interval.whole(divisor)
     if dividend is None:
         return None
-    reach = None
-    if dividend.reach is not None and is_size(divisor):
+    max_length = None
+    if dividend.max_length is not None and is_size(divisor):
         aligned = isinstance(offset := dividend.low % divisor, Const)
-        reach = (dividend.reach + (offset if aligned else divisor - 1)) // divisor
-    return Interval.of(dividend.low // divisor, dividend.high // divisor, reach)
+        max_length = (dividend.max_length + (offset if aligned else divisor - 1)) // divisor
+    return Interval.of(dividend.low // divisor, dividend.high // divisor, max_length)

@@ -83,6 +83,6 @@ def _window(region: Region, overall: Region, position: Var) -> Window | None:
         return None
     part = region[moving[0]]
     match line[0], part.high - part.low, line[1] - overall[moving[0]].low:
-        case Const(step), Const(reach), Const(lead) if step > 0:
-            return Window(moving[0], step, max(reach + 1, step), max(lead, 0) // step)
+        case Const(step), Const(max_length), Const(lead) if step > 0:
+            return Window(moving[0], step, max(max_length + 1, step), max(lead, 0) // step)
     return None

@@ -226,15 +226,18 @@ class _Group:
         plan = self.plans[member.name]
         origin, extents = [], []
         for axis, part in zip(member.axes, self.reserved[member.array], strict=True):
-            whole = part.reach is None or build.is_true(part.reach + 1 >= axis.size)
+            whole = part.max_length is None or build.is_true(part.max_length + 1 >= axis.size)
             origin.append(build.const(0) if whole else part.low)
-            extents.append(axis.size if whole or part.reach is None else build.dim(part.reach + 1))
+            extents.append(axis.size if whole or part.max_length is None else build.dim(part.max_length + 1))
         if ring is not None:
-            ring = replace(ring, size=ring.size + ring.step * plan.double_buffer)
+            if plan.double_buffer:
+                ring = replace(ring, size=ring.size + ring.step)
             extents[ring.axis] = ring.size
         order = storage_order(member, plan)
         side = (counter % 2,) if plan.double_buffer and ring is None else ()
-        shape = (*(2,) * len(side), *stored_shape(extents, order, plan.alignment))
+        shape = stored_shape(extents, order, plan.alignment)
+        if side:
+            shape = (2, *shape)
         buffer = Buffer(member.name, member.array.dtype, shape, "scratch")
         self.storage[member.array] = BufferView(buffer, order, tuple(origin), ring, side)
 
@@ -254,7 +257,9 @@ class _Group:
         counter = nest.counter(loop.name, build.const(build.ceil_div(span.extent, loop.step) + warm_up))
         at = {position: counter - warm_up}
         regions = {
-            array: tuple(Interval(substitute(i.low, at), substitute(i.high, at), i.reach) for i in region)
+            array: tuple(
+                Interval(substitute(i.low, at), substitute(i.high, at), i.max_length) for i in region
+            )
             for array, region in regions.items()
         }
         for member in outliving:
@@ -291,9 +296,9 @@ def _span(axis: Var, part: Interval, limit: Interval, work: Work) -> Span:
         inside = (span.start >= 0) & (span.start + span.extent <= axis.size)
         if part == limit == span.interval and build.is_true(inside):
             return span
-    most = axis.size if part.reach is None else build.minimum(part.reach + 1, axis.size)
-    if part.reach is not None and isinstance(part.reach, Const) and not isinstance(most, Const):
-        most = part.reach + 1
+    most = axis.size if part.max_length is None else build.minimum(part.max_length + 1, axis.size)
+    if part.max_length is not None and isinstance(part.max_length, Const) and not isinstance(most, Const):
+        most = part.max_length + 1
     span = Span.of(part.low, part.high - part.low + 1, most)
     span = span.crop(build.maximum(limit.low, 0), build.minimum(limit.high + 1, axis.size))
     return Span.of(span.start, span.extent, None if is_size(span.extent) else most)

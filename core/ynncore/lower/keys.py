@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
-from ynncore.ir.expr import Apply, Checked, Const, Dim, Expr, NamedSize, Read, Reduce, Sum, Symbol, Var
+from ynncore.ir.expr import Checked, Dim, Expr, NamedSize, Read, Reduce, Symbol, Var
+from ynncore.ir.numbering import Numbering, digest
 from ynncore.ir.stage import Array
 from ynncore.stages.plan import Level, Plan
 from ynncore.stages.stored import Stored
 
-
-def digest(facts: object) -> str:
-    return hashlib.sha256(repr(facts).encode()).hexdigest()
+_stage_keys: WeakKeyDictionary[Stored, str] = WeakKeyDictionary()
+"""The key of each living stage that has been asked for."""
 
 
 def stage_key(stage: Stored) -> str:
     """Covers everything but the arrays' names and the constants' contents."""
-    notes = vars(stage)
-    if "key" not in notes:
+    if stage not in _stage_keys:
         numbering = _Numbering(stage.sources)
         roots = (*stage.axes, *stage.bodies)
         numbers = list(map(numbering.number, roots))
@@ -27,8 +26,8 @@ def stage_key(stage: Stored) -> str:
             (type(array).__name__, array.dtype, [numbering.size(size) for size in array.shape])
             for array in (stage.array, *stage.sources)
         ]
-        notes["key"] = digest((numbers, numbering.facts, arrays, stage.is_pinned, stage.word))
-    return str(notes["key"])
+        _stage_keys[stage] = digest((numbers, numbering.facts, arrays, stage.is_pinned, stage.word))
+    return _stage_keys[stage]
 
 
 def wiring(stages: Iterable[Stored]) -> list[tuple[str, list[int]]]:
@@ -67,36 +66,26 @@ def group_key(members: Sequence[Stored], stages: Mapping[str, Stored], plans: Ma
     return digest((wiring(members), own, steps, numbering.facts, stored))
 
 
-class _Numbering:
+class _Numbering(Numbering):
+    """Arrays are known by their places among `sources`. Axes and symbols keep their names."""
+
     def __init__(self, sources: Sequence[Array]) -> None:
-        self.facts: list[object] = []
+        super().__init__()
         self._sources = {source: place for place, source in enumerate(sources)}
-        self._numbers: dict[Expr, int] = {}
 
     def size(self, size: Dim) -> object:
         """A symbol's name may read like a number or a formula, so sizes are not compared as text."""
         return [self.number(size)] if isinstance(size, Expr) else size
 
-    def number(self, expr: Expr) -> int:
-        if (number := self._numbers.get(expr)) is None:
-            children = [self.number(child) for child in expr.children]
-            self.facts.append((type(expr).__name__, expr.dtype.label, children, self._details(expr)))
-            number = self._numbers[expr] = len(self._numbers)
-        return number
-
-    def _details(self, expr: Expr) -> object:
+    def describe(self, expr: Expr) -> object | None:
         match expr:
-            case Read(source):
-                return self._sources[source]
-            case Const(value) | Symbol(value) | NamedSize(_, value) | Checked(_, _, value):
-                return value
+            case Read(source, indices):
+                return self._sources[source], list(map(self.number, indices))
+            case Symbol(name) | NamedSize(_, name) | Checked(_, _, name):
+                return name, list(map(self.number, expr.children))
             case Var(name, extent):
                 return name, None if extent is None else self.number(extent)
-            case Sum(terms, offset):
-                return offset, [(len(factors), coefficient) for factors, coefficient in terms]
-            case Apply(op):
-                return op.name
             case Reduce(reducer, axes, _, component):
                 parts = (*axes, *reducer.left, *reducer.right, *reducer.results, *reducer.identities)
-                return component, [self.number(part) for part in parts]
+                return component, list(map(self.number, expr.children)), list(map(self.number, parts))
         return None

@@ -28,7 +28,7 @@ from ynncore.lower.prefetching import prefetches
 from ynncore.lower.spans import Span, fused_span
 from ynncore.lower.state import Work, conditional
 from ynncore.stages.plan import Loop, Plan
-from ynncore.stages.stored import box_of
+from ynncore.stages.stored import guarded_box
 
 _ANY_POSITION = build.const(1 << 48)
 
@@ -161,7 +161,7 @@ class Nest:
         body = work.values[0]
         if not isinstance(body, Guard) or work.reducer is not None or len(work.values) > 1:
             return None
-        box = box_of(body.condition)
+        box = guarded_box(body)
         if box is None or not work.spans.keys() >= box.keys():
             return None
         if any(isinstance(e.source, Buffer) for e in work.elements) or any(

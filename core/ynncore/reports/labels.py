@@ -11,7 +11,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from ynncore.graph.node import Node
-from ynncore.ir.expr import Const, Guard
 from ynncore.ir.stage import Stage
 from ynncore.schedule.pipeline import Pipeline
 from ynncore.stages.families import (
@@ -23,7 +22,7 @@ from ynncore.stages.families import (
     heaviest,
     stage_family,
 )
-from ynncore.stages.stored import Stored, box_of
+from ynncore.stages.stored import Stored, border_of
 
 _MOST_NAMED = 3
 """How many operators a label lists."""
@@ -93,13 +92,7 @@ def whole_of(pipeline: Pipeline, name: str) -> str:
 
 def is_border(stage: Stage) -> bool:
     """Whether a definition only puts a constant round a copy."""
-    body = stage.body
-    return (
-        isinstance(body, Guard)
-        and isinstance(body.otherwise, Const)
-        and box_of(body.condition) is not None
-        and stage_family(stage) == MOVEMENT
-    )
+    return border_of(stage.body) is not None and stage_family(stage) == MOVEMENT
 
 
 class _Labeller:

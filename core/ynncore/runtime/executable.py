@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from ynncore.codegen.cache import Batch
+from ynncore.codegen.interface import ENTRY
 from ynncore.codegen.native import NativeFunction
 from ynncore.graph.feeds import check_sizes, require_bound
 from ynncore.graph.graph import Graph
@@ -15,7 +16,7 @@ from ynncore.ops.control.operators import Control, ControlCall
 from ynncore.runtime.bodies import body_schedule
 from ynncore.runtime.memory.allocation import address_of
 from ynncore.runtime.segments import Segment, segments_of
-from ynncore.runtime.steps import ENTRY, Launch, step_for
+from ynncore.runtime.steps import Launch, step_for
 from ynncore.runtime.template import PlanTemplate
 from ynncore.runtime.weights import weights_cache
 from ynncore.schedule.schedule import Schedule

@@ -7,14 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from ynncore.codegen.interface import CLOCK, CONTEXT_SLOTS, SCRATCH
+from ynncore.codegen.interface import ALIGNMENT, CLOCK, CONTEXT_SLOTS, SCRATCH
 from ynncore.graph.limits import check_memory, memory_limit
 from ynncore.ir.expr import Dim
 from ynncore.ir.stage import Array
 from ynncore.ir.types import Data
 from ynncore.runtime.memory.allocation import address_of, allocate, round_up
 from ynncore.runtime.memory.arena import Arena
-from ynncore.runtime.memory.plan import ALIGNMENT, MemoryPlan
+from ynncore.runtime.memory.plan import MemoryPlan
 from ynncore.runtime.native import tables as t
 from ynncore.runtime.native.pool import shared_pool
 from ynncore.runtime.native.records import Records

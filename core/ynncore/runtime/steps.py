@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ynncore.codegen.cache import Batch
-from ynncore.codegen.interface import interface_of
+from ynncore.codegen.interface import ENTRY, interface_of
 from ynncore.graph.node import Node
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr, Read
@@ -21,8 +21,6 @@ from ynncore.stages.flops import flops
 from ynncore.stages.stored import Stored
 from ynncore.target.cpu import Target
 from ynncore.target.disk_cache import remembered
-
-ENTRY = "kernel"
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,1 +1,4 @@
-"""The tracing interpreter, which runs loop IR on real values and watches every access."""
+"""An interpreter for loop IR that watches every access. It checks the lowering, and explains it.
+
+`machine.Machine` runs a kernel's statements and collects `hazards`. `device` adds blocks, threads and queues.
+"""

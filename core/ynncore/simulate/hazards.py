@@ -36,7 +36,7 @@ class Site:
     is_extern: bool = False
 
     def __str__(self) -> str:
-        return f"line {self.line}{f' of {self.place}' * bool(self.place)}"
+        return f"line {self.line} of {self.place}" if self.place else f"line {self.line}"
 
     @property
     def key(self) -> tuple[str, int]:
@@ -81,7 +81,8 @@ class Hazard:
         return Hazard(kind, f"{' and '.join(map(str, accesses))}, {explanation}", accesses, threads, lines)
 
     def __repr__(self) -> str:
-        return f"{self.kind}: {self.message}" + f" ({self.count:,} times)" * (self.count > 1)
+        times = f" ({self.count:,} times)" if self.count > 1 else ""
+        return f"{self.kind}: {self.message}{times}"
 
 
 class HazardLog:
@@ -114,4 +115,5 @@ def element_name(buffer: str, index: Index) -> str:
 
 
 def some_of(names: Sequence[str], most: int = 3) -> str:
-    return "; ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+    listed = "; ".join(names[:most])
+    return f"{listed} and {len(names) - most:,} more" if len(names) > most else listed

@@ -46,7 +46,7 @@ class Strand:
         iteration = ", ".join(fork.label for fork in self.forks)
         if iteration and self.thread.parent is None:
             return f"iteration {iteration}"
-        return self.thread.name + f", iteration {iteration}" * bool(iteration)
+        return f"{self.thread.name}, iteration {iteration}" if iteration else self.thread.name
 
 
 @dataclass(slots=True)

@@ -115,10 +115,8 @@ class Translation:
                 symbols = list(expr.free)
                 return self._call(partial(resolve_at, expr, symbols), *symbols)
             case ir.Sum(terms, offset):
-                products = [
-                    "*".join([*map(self.value, factors), *[f"{c:d}"] * (c != 1)]) for factors, c in terms
-                ]
-                return self._assign(" + ".join(products + [f"{offset:d}"] * bool(offset)))
+                products = ["*".join([*map(self.value, factors), f"{c:d}"]) for factors, c in terms]
+                return self._assign(" + ".join([*products, f"{offset:d}"]))
             case ir.Apply(op, (left, right)) if op in _INFIX:
                 return self._assign(f"{self.value(left)} {op.value} {self.value(right)}")
             case ir.Apply(op, operands) if expr.dtype is INDEX and op in scalars.ON_INTEGERS:

@@ -21,7 +21,7 @@ from ynncore.ir.traverse import map_children, reads_in, rewrite, substitute, wal
 from ynncore.ir.write import Write, loop_form
 from ynncore.stages.program import Program, with_constants
 from ynncore.stages.records import Decision
-from ynncore.stages.stored import StageRead, Stored, accesses_in, box_of
+from ynncore.stages.stored import StageRead, Stored, accesses_in, border_of
 
 MAX_DEPTH = 100
 """How deep an expression may grow. Longer chains are stored part-way."""
@@ -30,7 +30,7 @@ _LONGEST_INDEX = 150
 
 
 @dataclass(eq=False)
-class _Host:
+class _Consumer:
     """A stored stage while others are being inlined into it."""
 
     stage: Stage
@@ -38,7 +38,7 @@ class _Host:
     body: Expr
     axis_names: Names[object]
     reduces: bool
-    guests: list[Stage] = field(default_factory=list)
+    producers: list[Stage] = field(default_factory=list)
     expansions: dict[Expr, Expr] = field(default_factory=dict)
 
     def finish(self) -> Expr:
@@ -54,7 +54,7 @@ class _Host:
         return visit(self.body)
 
 
-_Uses = dict[tuple[_Host, Read, tuple[Var, ...]], StageRead]
+_Uses = dict[tuple[_Consumer, Read, tuple[Var, ...]], StageRead]
 
 
 def inline_stages(
@@ -63,13 +63,13 @@ def inline_stages(
     """The stored stages, producers first. `chosen` overrides the automatic answer by stage name."""
     labels = _axis_labels(program)
     uses: dict[Array, _Uses] = {}
-    hosts: list[_Host] = []
+    consumers: list[_Consumer] = []
     decisions = []
 
-    def note_uses(host: _Host, body: Expr, at: StageRead | None) -> None:
+    def note_uses(consumer: _Consumer, body: Expr, at: StageRead | None) -> None:
         for access in accesses_in(body, at.within, at.guarded, at.depth) if at else accesses_in(body):
             found = uses.setdefault(access.read.source, {})
-            key = (host, access.read, access.within)
+            key = (consumer, access.read, access.within)
             if key not in found or access.guarded:
                 found[key] = access
 
@@ -91,16 +91,16 @@ def inline_stages(
                 build.axis(names.assign(a, n), a.size) for a, n in zip(own_axes, labels[stage], strict=True)
             )
             body = _instantiate(body, own_axes, axes, names)
-            hosts.append(_Host(stage, axes, body, names, _reduces(body)))
-            note_uses(hosts[-1], body, None)
+            consumers.append(_Consumer(stage, axes, body, names, _reduces(body)))
+            note_uses(consumers[-1], body, None)
             continue
-        for (host, read, _), access in readers.items():
-            if read not in host.expansions:
-                host.expansions[read] = _instantiate(body, stage.axes, read.indices, host.axis_names)
-                host.reduces |= _reduces(body)
-                host.guests.append(stage)
-            note_uses(host, host.expansions[read], access)
-    return [_stored(program, host) for host in reversed(hosts)], decisions[::-1]
+        for (consumer, read, _), access in readers.items():
+            if read not in consumer.expansions:
+                consumer.expansions[read] = _instantiate(body, stage.axes, read.indices, consumer.axis_names)
+                consumer.reduces |= _reduces(body)
+                consumer.producers.append(stage)
+            note_uses(consumer, consumer.expansions[read], access)
+    return [_stored(program, consumer) for consumer in reversed(consumers)], decisions[::-1]
 
 
 def forced_storage(program: Program, stage: Stage) -> str | None:
@@ -114,7 +114,8 @@ def forced_storage(program: Program, stage: Stage) -> str | None:
 
 def _too_deep(uses: _Uses) -> str | None:
     if any(
-        a.depth > MAX_DEPTH or len(host.expansions) > 8 * _MAX_INLINED for (host, _, _), a in uses.items()
+        a.depth > MAX_DEPTH or len(consumer.expansions) > 8 * _MAX_INLINED
+        for (consumer, _, _), a in uses.items()
     ):
         return "the expression that it would join is already too large"
     if any(
@@ -129,7 +130,7 @@ def _reduces(body: Expr) -> bool:
 
 
 def _instantiate(body: Expr, axes: tuple[Var, ...], at: tuple[Expr, ...], names: Names[object]) -> Expr:
-    """`body` at the given indices, with reduction axes whose names are new to the host."""
+    """`body` at the given indices, with reduction axes whose names are new to the consumer."""
     instance = object()
     # The names change first, so that no index is captured by a reduction axis that looks the same.
     taken = {v.name for v in axes} | {e.name for e in walk(body) if isinstance(e, Var)}
@@ -157,19 +158,21 @@ def _instantiate(body: Expr, axes: tuple[Var, ...], at: tuple[Expr, ...], names:
 def _obstacle(program: Program, stage: Stage, body: Expr, uses: _Uses, fuse: bool) -> str | None:
     """Why inlining would not pay, or None if it would."""
     owner = program.owners.get(stage)
-    hosts = list(dict.fromkeys(host for host, _, _ in uses))
-    if not fuse and any(program.owners.get(host.stage) is not owner for host in hosts):
+    consumers = list(dict.fromkeys(consumer for consumer, _, _ in uses))
+    if not fuse and any(program.owners.get(consumer.stage) is not owner for consumer in consumers):
         return "fusion is switched off"
     if not body.reads and not _reduces(body) and len(list(walk(body))) < 8:
         return None
     evaluations = sum(
-        math.prod(program.typical(a.size) for a in host.axes + within) for host, _, within in uses
+        math.prod(program.typical(a.size) for a in consumer.axes + within) for consumer, _, within in uses
     )
     reuse = evaluations / math.prod(map(program.typical, stage.shape))
     in_reduction = any(within for _, _, within in uses)
     repeated = f"each element of '{stage.name}' would be computed {reuse:.3g} times"
-    if len(hosts) > 1:
-        repeated = f"'{stage.name}' is read by " + " and ".join(f"'{host.stage.name}'" for host in hosts[:3])
+    if len(consumers) > 1:
+        repeated = f"'{stage.name}' is read by " + " and ".join(
+            f"'{consumer.stage.name}'" for consumer in consumers[:3]
+        )
     if isinstance(body, Read):
         divides = any(isinstance(e, Apply) and e.op in (Op.FLOORDIV, Op.MOD) for e in walk(*body.indices))
         costly = divides or any(index.reads for index in body.indices)
@@ -177,11 +180,14 @@ def _obstacle(program: Program, stage: Stage, body: Expr, uses: _Uses, fuse: boo
     if in_reduction and all(isinstance(r.source, Constant) for r in reads_in(body)) and not _reduces(body):
         return None  # weights that stay packed until they are used
     only_padded = (
-        len(uses) == 1 and not in_reduction and _pads(hosts[0]) and _is_plain(next(iter(uses))[1], hosts[0])
+        len(uses) == 1
+        and not in_reduction
+        and _pads(consumers[0])
+        and _is_plain(next(iter(uses))[1], consumers[0])
     )
     if reuse > 1.01 and not only_padded:
         return repeated
-    if any(len(host.guests) >= _MAX_INLINED for host in hosts):
+    if any(len(consumer.producers) >= _MAX_INLINED for consumer in consumers):
         return "the expression that it would join is already long"
     if any(isinstance(expr, Guard) for expr in walk(body)) and in_reduction:
         return "its borders would be tested inside a reduction"
@@ -190,35 +196,34 @@ def _obstacle(program: Program, stage: Stage, body: Expr, uses: _Uses, fuse: boo
     return None
 
 
-def _pads(host: _Host) -> bool:
-    return (
-        isinstance(host.body, Guard)
-        and not host.body.otherwise.free
-        and box_of(host.body.condition) is not None
-    )
+def _pads(consumer: _Consumer) -> bool:
+    return border_of(consumer.body) is not None
 
 
-def _is_plain(read: Read, host: _Host) -> bool:
-    """Whether the read moves with every axis of the host, so that no element is read twice."""
-    axes = [axis for axis in host.axes if axis.size != 1]
+def _is_plain(read: Read, consumer: _Consumer) -> bool:
+    """Whether the read moves with every axis of the consumer, so that no element is read twice."""
+    axes = [axis for axis in consumer.axes if axis.size != 1]
     return all(
         any(algebra.linear_in(i, a) not in (None, (build.const(0), i)) for i in read.indices) for a in axes
     )
 
 
 def _epilogue_obstacle(program: Program, stage: Stage, body: Expr, uses: _Uses) -> str | None:
-    (((host, read, within), access),) = uses.items()
-    if host.reduces and not (within and program.owners.get(host.stage) is program.owners.get(stage)):
-        return f"'{host.stage.name}' already holds a reduction, and each gets its own register tile"
-    if any(isinstance(e, Previous) for e in walk(host.body)):
-        return f"'{host.stage.name}' is a scan"
-    if isinstance(host.stage, Write):
-        return f"'{host.stage.name}' writes into part of a buffer"
+    (((consumer, read, within), access),) = uses.items()
+    if consumer.reduces and not (within and program.owners.get(consumer.stage) is program.owners.get(stage)):
+        return f"'{consumer.stage.name}' already holds a reduction, and each gets its own register tile"
+    if any(isinstance(e, Previous) for e in walk(consumer.body)):
+        return f"'{consumer.stage.name}' is a scan"
+    if isinstance(consumer.stage, Write):
+        return f"'{consumer.stage.name}' writes into part of a buffer"
     guards = [
-        e for part in (host.body, *host.expansions.values()) for e in walk(part) if isinstance(e, Guard)
+        e
+        for part in (consumer.body, *consumer.expansions.values())
+        for e in walk(part)
+        if isinstance(e, Guard)
     ]
-    if access.guarded and not (_pads(host) and len(guards) == 1):
-        return f"'{host.stage.name}' reads it under a condition"
+    if access.guarded and not (_pads(consumer) and len(guards) == 1):
+        return f"'{consumer.stage.name}' reads it under a condition"
     weighted = {v for r in reads_in(body) if isinstance(r.source, Constant) for v in r.free}
     used: list[Expr] = []
     for axis, index in zip(stage.axes, read.indices, strict=True):
@@ -229,10 +234,10 @@ def _epilogue_obstacle(program: Program, stage: Stage, body: Expr, uses: _Uses) 
             isinstance(f, Var) or not any(isinstance(v, Var) for v in f.free) for fs in terms for f in fs
         )
         if not plain or index.reads or (shifted and axis in weighted) or min(terms.values(), default=1) < 0:
-            return f"'{host.stage.name}' rearranges its elements, which would break up its register tile"
-    broadcast = [axis for axis in host.axes if axis not in used and not isinstance(axis.extent, Const)]
+            return f"'{consumer.stage.name}' rearranges its elements, which would break up its register tile"
+    broadcast = [axis for axis in consumer.axes if axis not in used and not isinstance(axis.extent, Const)]
     return (
-        f"'{host.stage.name}' reads each element many times"
+        f"'{consumer.stage.name}' reads each element many times"
         if broadcast or len(set(used)) < len(used)
         else None
     )
@@ -246,27 +251,39 @@ def _authored(program: Program, stages: list[Stage]) -> tuple[Node, ...]:
 def _explain(program: Program, stage: Stage, uses: _Uses, obstacle: str | None) -> list[Decision]:
     """One record for each other operator that reads the stage."""
     decisions = []
-    for host in dict.fromkeys(host for host, _, _ in uses):
-        reader = next((guest for guest in reversed(host.guests) if stage in guest.sources), host.stage)
+    for consumer in dict.fromkeys(consumer for consumer, _, _ in uses):
+        reader = next(
+            (producer for producer in reversed(consumer.producers) if stage in producer.sources),
+            consumer.stage,
+        )
         first, second = program.owners.get(stage), program.owners.get(reader)
         if first is None or second is None or first is second:
             continue
-        producer, consumer = f"{first.operator.label} '{stage.name}'", second.operator.label
+        first_name, second_name = f"{first.operator.label} '{stage.name}'", second.operator.label
         if obstacle is None:
-            text = f"{consumer} was merged with {producer}: they are one expression in '{host.stage.name}'"
+            text = f"{second_name} was merged with {first_name}: "
+            text += f"they are one expression in '{consumer.stage.name}'"
         else:
-            text = f"{consumer} was not merged into {producer}, because {obstacle}"
+            text = f"{second_name} was not merged into {first_name}, because {obstacle}"
         decisions.append(Decision(_authored(program, [stage, reader]), stage.name, text, obstacle is None))
     return decisions
 
 
-def _stored(program: Program, host: _Host) -> Stored:
-    guests = list(dict.fromkeys(reversed(host.guests)))
-    nodes = _authored(program, [*guests, host.stage])
-    if isinstance(host.stage, Opaque):
-        operands = tuple(program.folded.get(array, array) for array in host.stage.call.arguments)
-        return Stored(host.stage, host.axes, build.const(0, host.stage.dtype), nodes, operands=operands)
-    return Stored(host.stage, host.axes, host.finish(), nodes, tuple(guest.name for guest in guests))
+def _stored(program: Program, consumer: _Consumer) -> Stored:
+    producers = list(dict.fromkeys(reversed(consumer.producers)))
+    nodes = _authored(program, [*producers, consumer.stage])
+    if isinstance(consumer.stage, Opaque):
+        operands = tuple(program.folded.get(array, array) for array in consumer.stage.call.arguments)
+        return Stored(
+            consumer.stage, consumer.axes, build.const(0, consumer.stage.dtype), nodes, operands=operands
+        )
+    return Stored(
+        consumer.stage,
+        consumer.axes,
+        consumer.finish(),
+        nodes,
+        tuple(producer.name for producer in producers),
+    )
 
 
 def _axis_labels(program: Program) -> dict[Array, list[str]]:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
-
+from ynncore.analysis.enumeration import extent_conditions, values_taken
 from ynncore.errors import RunError
-from ynncore.evaluate.arrays import evaluate_stage
 from ynncore.ir import build
-from ynncore.ir.expr import Checked, Const, Expr, Var
-from ynncore.ir.stage import Constant, Stage
-from ynncore.ir.traverse import reads_in, rewrite, substitute, walk
+from ynncore.ir.expr import Checked, Expr, Var
+from ynncore.ir.stage import Constant
+from ynncore.ir.traverse import reads_in, rewrite, walk
 
 PROVEN = ""
 """The message of a check that cannot fail."""
@@ -32,19 +30,12 @@ def _holds(check: Checked) -> bool:
     """Tries every value of the variables. One whose extent is itself data runs up to its largest."""
     if not all(isinstance(read.source, Constant) for read in reads_in(check)):
         return False
-    axes, condition, present = {}, (check.index >= 0) & (check.index < check.extent), build.all_of(())
-    for axis in (expr for expr in walk(condition) if isinstance(expr, Var)):
-        if axis.extent is None or not math.isfinite(most := axis.extent.limits[1]):
-            return False
-        axes[axis] = axis if isinstance(axis.extent, Const) else build.axis(axis.name, int(most))
-        present = present & (axes[axis] < axis.extent)
-    test = build.guard(present, substitute(condition, {a: b for a, b in axes.items() if a is not b}), True)
-    shape = tuple(int(axis.limits[1]) + 1 for axis in axes.values())
-    if not test.free <= set(axes.values()) or math.prod(shape) > _MOST_CASES:
+    condition = (check.index >= 0) & (check.index < check.extent)
+    axes = [expr for expr in walk(condition) if isinstance(expr, Var)]
+    if any(axis.extent is None for axis in axes):
         return False
     try:
-        return bool(
-            evaluate_stage(Stage("check", test.dtype, shape, tuple(axes.values()), test), {}, {}).all()
-        )
+        verdicts = values_taken(condition, axes, build.all_of(extent_conditions(axes)), _MOST_CASES)
     except RunError:
         return False
+    return verdicts is not None and bool(verdicts.all())

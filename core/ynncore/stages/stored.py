@@ -186,14 +186,17 @@ class Stored:
         )
 
     @cached_property
+    def border(self) -> Box | None:
+        """If the stage is padded, the box outside which it is only filled."""
+        return border_of(self.body)
+
+    @cached_property
     def interior(self) -> dict[Var, Dim]:
         """Each axis's extent, less any border that is only filled."""
         extents = {axis: axis.size for axis in self.axes}
-        if isinstance(self.body, Guard) and not self.body.otherwise.free:
-            for axis, (start, stop) in (box_of(self.body.condition) or {}).items():
-                extents[axis] = build.dim(
-                    build.const(axis.size if stop is None else stop) - (0 if start is None else start)
-                )
+        for axis, (start, stop) in (self.border or {}).items():
+            end = build.const(axis.size if stop is None else stop)
+            extents[axis] = build.dim(end if start is None else end - start)
         return extents
 
 
@@ -207,7 +210,17 @@ def _counts_items(size: Dim) -> bool:
 Box = dict[Var, tuple[Dim | None, Dim | None]]
 
 
-def box_of(condition: Expr) -> Box | None:
+def guarded_box(body: Expr) -> Box | None:
+    """If the body has one formula inside a box and another outside, that box."""
+    return _box_of(body.condition) if isinstance(body, Guard) else None
+
+
+def border_of(body: Expr) -> Box | None:
+    """If the body is padding, with one value everywhere outside a box, that box."""
+    return guarded_box(body) if isinstance(body, Guard) and not body.otherwise.free else None
+
+
+def _box_of(condition: Expr) -> Box | None:
     """The (start, stop) of each axis, if the condition says nothing but that axes lie in ranges."""
     box: Box = {}
     pending = [condition]
@@ -216,7 +229,7 @@ def box_of(condition: Expr) -> Box | None:
             case Apply(Op.AND, operands):
                 pending.extend(operands)
             case Apply(Op.LT | Op.LE as op, (left, right)) if left.dtype is INDEX:
-                slack = right - left - (op is Op.LT)
+                slack = right - left - 1 if op is Op.LT else right - left
                 axes = [variable for variable in slack.free if isinstance(variable, Var)]
                 line = algebra.linear_in(slack, axes[0]) if len(axes) == 1 else None
                 if line is None or not is_size(line[1]) or not isinstance(line[0], Const):

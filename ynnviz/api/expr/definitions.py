@@ -171,7 +171,7 @@ class Definitions:
 
 def _message(read: Read, place: int, domain: Domain) -> str:
     index, extent = read.indices[place], read.source.shape[place]
-    low, high = domain.reach(index)
+    low, high = domain.extremes(index)
     span = "cannot be bounded" if low is None or high is None else f"runs from {low} to {high}"
     return (
         f"{text(read)} may read out of bounds: index `{text(index)}` {span}, but axis {place} of "

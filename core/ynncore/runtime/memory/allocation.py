@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from ynncore.codegen.interface import ALIGNMENT
 from ynncore.graph.limits import check_memory, within_memory
 from ynncore.ir.types import Data
-from ynncore.runtime.memory.plan import ALIGNMENT
 
 HUGE_PAGE = 2 << 20
 _SPARES = 2

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
+from ynncore.codegen.interface import ALIGNMENT
 from ynncore.collector import collector_paused
 from ynncore.errors import ArgumentError
 from ynncore.graph.node import Node
 from ynncore.runtime.memory.occupancy import Occupancy
 
-ALIGNMENT = 64
 TOLERANCE = 1.02
 """The search stops at an arena within this factor of the peak of live bytes, which no plan can beat."""
 _REPAIR_BUDGET = 2000

@@ -16,6 +16,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+from ynncore import codegen
 from ynncore.codegen.cache import function_for, holds
 from ynncore.codegen.native import NativeFunction
 from ynncore.errors import UnsupportedError
@@ -40,6 +41,7 @@ _built: list[NativeFunction] = []
 @cache
 def _key() -> str:
     sources = [Path(__file__).with_name(f"{name}.py") for name in ("driver", "intrinsics", "tables")]
+    sources.append(Path(codegen.__file__).with_name("clock.py"))
     numba = find_spec("numba")
     if numba is None or numba.origin is None:
         raise UnsupportedError("compiling needs numba, which is not installed. Run: pip install numba")

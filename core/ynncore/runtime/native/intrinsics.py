@@ -10,6 +10,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from ynncore.codegen.clock import read_clock
+
 _WORD = ir.IntType(64)
 
 
@@ -67,14 +69,6 @@ def _call(builder: Any, address: Any, *operands: Any) -> Any:
     return builder.call(builder.inttoptr(address, signature.as_pointer()), operands)
 
 
-def _now(builder: Any, clock: Any) -> Any:
-    """The clock either returns the time or, from Python 3.13, writes it through its argument."""
-    slot = cgutils.alloca_once_value(builder, _WORD(0))
-    returned = _call(builder, clock, builder.ptrtoint(slot, _WORD))
-    written = builder.load(slot)
-    return builder.select(builder.icmp_signed("==", written, _WORD(0)), returned, written)
-
-
 def _relax(builder: Any) -> None:
     if builder.module.triple.startswith("x86_64"):
         signature = ir.FunctionType(ir.VoidType(), [])
@@ -90,5 +84,5 @@ increase = _operation(types.int64, _increase, 3)
 replace = _operation(types.boolean, _replace, 4)
 call = _operation(types.void, _call, 3)
 call_kernel = _operation(types.void, _call, 5)
-now = _operation(types.int64, _now, 1)
+now = _operation(types.int64, read_clock, 1)
 relax = _operation(types.void, _relax, 0)

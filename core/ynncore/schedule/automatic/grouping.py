@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ynncore.ir.expr import Var
+from ynncore.ir.numbering import digest
 from ynncore.ir.stage import Array
-from ynncore.lower.keys import digest, wiring
+from ynncore.lower.keys import wiring
 from ynncore.schedule.automatic.bands import Band, follow
 from ynncore.schedule.automatic.group_costs import FusedGroup, GroupEstimate, Member
 from ynncore.schedule.automatic.layouts import StageLayout

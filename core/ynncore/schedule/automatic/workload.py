@@ -15,7 +15,7 @@ from ynncore.ir.stage import Array
 from ynncore.ir.symbolic_bounds import is_size
 from ynncore.ir.traverse import substitute
 from ynncore.ir.types import INDEX
-from ynncore.stages.stored import StageRead, Stored, box_of
+from ynncore.stages.stored import StageRead, Stored, guarded_box
 from ynncore.stages.weights import packable_reads
 from ynncore.target.cpu import Target
 
@@ -88,7 +88,7 @@ class Workload:
 
     @cached_property
     def is_piecewise(self) -> bool:
-        return isinstance(self.stage.body, Guard) and box_of(self.stage.body.condition) is not None
+        return guarded_box(self.stage.body) is not None
 
     @cached_property
     def counted_axes(self) -> frozenset[Expr]:
@@ -101,7 +101,7 @@ class Workload:
             seen.add(node)
             if isinstance(node, Var):
                 found.add(node)
-            elif isinstance(node, Guard) and self.is_piecewise and box_of(node.condition) is not None:
+            elif isinstance(node, Guard) and self.is_piecewise and guarded_box(node) is not None:
                 pending += [node.then, node.otherwise]
             else:
                 pending += node.children

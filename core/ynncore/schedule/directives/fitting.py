@@ -44,8 +44,8 @@ def _cells(pipeline: Pipeline, plans: Mapping[str, Plan], name: str, depth: int)
         between = [pipeline.stages[each] for each in sorted(path, key=pipeline.positions.__getitem__)]
         region = infer_regions(pipeline.stages[level.stage].bodies, ranges, between)[0][stage.array]
         for axis, part in zip(stage.axes, region, strict=True):
-            if part.reach is not None:
-                cells[axis] = min(cells[axis], typical(part.reach + 1))
+            if part.max_length is not None:
+                cells[axis] = min(cells[axis], typical(part.max_length + 1))
     for loop in plan.loops[:depth]:
         for axis in stage.axes:
             if axis.name == loop.axis:

@@ -210,7 +210,7 @@ class ConcurrentMachine(Machine):
     def _enqueue(self, name: str, command: Callable[[Lanes], Waits], site: Site, lanes: Lanes) -> None:
         issuer = lanes[0][Thread]
         if name not in issuer.queues:
-            title = f"queue {name}" + f" of {issuer.name}" * (issuer.parent is not None)
+            title = f"queue {name}" if issuer.parent is None else f"queue {name} of {issuer.name}"
             issuer.queues[name] = Queue(self._new(Thread(title, issuer, step=issuer.step)), self.turns)
         queue = issuer.queues[name]
         recorded = [{**scope, Thread: queue.thread} for scope in lanes]

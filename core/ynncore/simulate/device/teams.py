@@ -122,9 +122,9 @@ def _divergence(meeting: Meeting, absent: Sequence[Thread], waits: dict[Thread, 
     elif (wait := waits.get(absent[0])) is None or wait.site is None:
         message += f"{absent[0].name} ends without reaching it"
     else:
-        message += f"{absent[0].name} waits at {wait.site}" + " in another iteration" * (
-            wait.site is meeting.site
-        )
+        message += f"{absent[0].name} waits at {wait.site}"
+        if wait.site is meeting.site:
+            message += " in another iteration"
     names = (first.name, *(thread.name for thread in absent))
     return Hazard(
         "divergence", f"{message}. All of them must reach it together.", (), names, (meeting.site.line,)
