@@ -28,6 +28,11 @@ class Buffer(Array):
         return build.product((*self.shape, self.dtype.bytes))
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class LoopCounter(Var):
+    """A loop's variable. It never equals a stage's axis, even one of the same name and extent."""
+
+
 def flat_index(element: Read) -> Expr:
     """How many elements from the start of its buffer an element lies."""
     notes = vars(element)

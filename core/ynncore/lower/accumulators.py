@@ -9,7 +9,7 @@ from ynncore.counts import round_up
 from ynncore.ir import build
 from ynncore.ir.expr import Const, Dim, Expr, Guard, Read, Reduce, Reducer, Symbol, Var
 from ynncore.ir.long_sums import in_float64, may_be_long
-from ynncore.ir.loops import Allocate, Block, Buffer, For, Scope, Statement
+from ynncore.ir.loops import Allocate, Block, Buffer, For, LoopCounter, Scope, Statement
 from ynncore.ir.traverse import map_children, substitute, walk
 from ynncore.ir.types import INDEX, DType
 from ynncore.lower.blocks import block_sizes
@@ -161,10 +161,11 @@ class _Tile:
         sizes = block_sizes([(axis, work.spans[axis].extent) for axis in axes], widths)
         if not sizes:
             return self._steps(work, reducer)
-        counters, is_long = [], build.const(False, DType.BOOL)
+        counters: list[Var] = []
+        is_long = build.const(False, DType.BOOL)
         for axis, size in sizes.items():
             span, name = work.spans[axis], self.nest.names.assign(object(), f"{axis.name}.block")
-            counters.append(build.axis(name, build.ceil_div(span.extent, size)))
+            counters.append(LoopCounter(name, build.const(build.ceil_div(span.extent, size)), INDEX))
             is_long = is_long | (span.extent > size)
             work = replace(work, spans={**work.spans, axis: span.tile(counters[-1], size)})
         work = replace(work, blocks=tuple(counters))

@@ -15,6 +15,7 @@ from ynncore.ir.loops import (
     Buffer,
     For,
     Let,
+    LoopCounter,
     Statement,
     Store,
 )
@@ -50,7 +51,7 @@ class Nest:
 
     def counter(self, name: str, extent: Expr) -> Var:
         """A loop variable whose name no other stage of the kernel uses."""
-        return Var(self.names.assign((self, name), name), extent, INDEX)
+        return LoopCounter(self.names.assign((self, name), name), extent, INDEX)
 
     def lower(self, work: Work) -> Block:
         shared = any(each.name in self.anchors or each.kind == "parallel" for each in work.loops)
