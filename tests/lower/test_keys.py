@@ -30,7 +30,7 @@ def test_a_second_compile_of_the_same_structure_lowers_nothing(monkeypatch):
         weights = np.random.default_rng(seed).standard_normal((24, 3, 3, 5), np.float32)
         return yv.Graph(y=yv.input("x", ("N", 19, 19, 5)).conv2d(weights).relu().max_pool(2).softmax())
 
-    network(0).compile()
+    network(0).compile(sizes={"N": 3})
     monkeypatch.setattr(scheduling, "lower_group", None)
     graph, x = network(1), np.random.default_rng(2).random((3, 19, 19, 5), np.float32)
     np.testing.assert_allclose(graph.compile().run(x=x)["y"], graph.evaluate(x=x)["y"], atol=1e-5)

@@ -49,6 +49,6 @@ def check(name, seed):
     assert_close(trace.outputs, expected)
 
 
-@pytest.mark.parametrize(("seed", "name"), list(enumerate(NETWORKS)))
+@pytest.mark.parametrize(("seed", "name"), [*enumerate(NETWORKS), (8, "dft")])
 def test_any_schedule_keeps_the_results(seed, name):
     check(name, seed)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import assert_never
 
@@ -44,12 +45,14 @@ define internal void @stamp(ptr %context, i64 %stage) noinline nounwind {{
 
 
 def emit(kernel: Kernel, interface: Interface, target: Target, name: str = ENTRY) -> str:
-    emitter = _Emitter(kernel, interface, target)
+    emitter = _Emitter(replace(kernel, body=interface.body), interface, target)
     emitter.tiles()
+    slots = len(kernel.arguments) + len(interface.parameters) + len(interface.scalars)
     widths = (f'"{kind}-vector-width"="{target.vector_bytes * 8}"' for kind in ("prefer", "min-legal"))
     return "\n".join(
         (
-            f"define void @{name}(ptr %arguments, i64 %first, i64 %stop, ptr %context) #0 {{",
+            f"define void @{name}(ptr dereferenceable({8 * slots}) align 8 %arguments,",
+            "  i64 %first, i64 %stop, ptr %context) #0 {",
             "entry:",
             *emitter.code.scopes[0].lines,
             "ret void\n}",
@@ -85,6 +88,8 @@ class _Emitter:
             self.scope.pointers[buffer] = self._slot(arguments, slot, "ptr")
         for slot, parameter in enumerate(interface.parameters, len(kernel.arguments)):
             self.scope.indices[parameter] = Index(parts=((self._slot(arguments, slot, "i64"), 1),))
+        for slot, scalar in enumerate(interface.scalars, len(kernel.arguments) + len(interface.parameters)):
+            self.scope.scalars[scalar] = memory.advance(self.code, arguments, "i64", literal(slot, "i64"))
         scratch = self._slot(self.scope.context, SCRATCH, "ptr")
         for buffer, offset in interface.scratch_offsets.items():
             self.scope.pointers[buffer] = memory.advance(self.code, scratch, "i8", self.scope.value(offset))

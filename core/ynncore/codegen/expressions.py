@@ -43,6 +43,8 @@ class Expressions:
         self.copies: dict[Expr, Index] = {}
         """For an unrolled loop's variable that is clamped in addresses, which copy of the body this is."""
         self.pointers: dict[Array, Operand] = {}
+        self.scalars: dict[Expr, Operand] = {}
+        """Where each scalar argument lies."""
         self.registers: dict[tuple[Array, int], Operand] = {}
         self.lanes = 1
         self.mask = Mask()
@@ -159,6 +161,10 @@ class Expressions:
         match expr:
             case ir.Read():
                 return self._read(expr)
+            case ir.Var(_, _, dtype):
+                # Like a literal, an invariant load may be hoisted or repeated as the registers allow.
+                element = element_type(dtype)
+                return code.here(f"load {element}, {self.scalars[expr]}, !invariant.load !{{}}", element)
             case ir.Const(value, dtype):
                 if dtype.arithmetic is not dtype:
                     value = np.array(value, dtype.numpy).view(f"u{dtype.bytes}").item()

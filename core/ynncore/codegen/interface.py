@@ -1,7 +1,7 @@
 """How a kernel is called, and the key under which equal kernels are shared.
 
 A kernel is `void kernel(i64 *arguments, i64 first_tile, i64 stop_tile, i64 *context)`. Its arguments are
-the addresses of its buffers, then its parameters. The context belongs to the calling thread.
+the addresses of its buffers, its parameters and its scalars. The context belongs to the calling thread.
 """
 
 from __future__ import annotations
@@ -9,11 +9,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from ynncore.codegen.scalars import without_scalars
 from ynncore.ir import build
 from ynncore.ir.expr import Checked, Const, Dim, Expr, Read, Sum, Var
 from ynncore.ir.loops import (
     Accumulate,
     Allocate,
+    Block,
     Buffer,
     For,
     If,
@@ -38,19 +40,25 @@ ENTRY = "kernel"
 
 @dataclass(frozen=True)
 class Interface:
-    """`parameters` are the distinct expressions over symbols, which are computed once at reshape."""
+    """`parameters` are the distinct expressions over symbols, which are computed once at reshape.
+
+    `body` is the kernel's, with the variables of `scalars` in place of numbers. Each has its number's bits.
+    """
 
     key: str
     parameters: tuple[Expr, ...]
     scratch_offsets: dict[Buffer, Expr]
     scratch_bytes: Dim
     messages: tuple[str, ...]
+    body: Block
+    scalars: dict[Var, int]
 
 
 def interface_of(kernel: Kernel) -> Interface:
     numbering = _Numbering(kernel)
     offsets, end = {}, build.const(0)
-    for statement in statements_in(kernel.body):
+    lifted, scalars = without_scalars(kernel)
+    for statement in statements_in(lifted):
         facts: list[Any] = [type(statement).__name__, *map(numbering.number, expressions_of(statement))]
         match statement:
             case For(_, kind, body, lanes, is_entered):
@@ -69,7 +77,9 @@ def interface_of(kernel: Kernel) -> Interface:
     if kernel.streams:
         numbering.facts.append(numbering.number(build.const(next(iter(kernel.arguments)).size_bytes)))
     key = digest(numbering.facts)
-    return Interface(key, tuple(numbering.parameters), offsets, build.dim(end), tuple(numbering.messages))
+    return Interface(
+        key, tuple(numbering.parameters), offsets, build.dim(end), tuple(numbering.messages), lifted, scalars
+    )
 
 
 class _Numbering(Numbering):

@@ -128,7 +128,7 @@ def _facts(kernel: Kernel, arrays: list[Array]) -> _Facts:
         interface.key,
         sizes,
         overwrites,
-        interface.parameters,
+        (*interface.parameters, *interface.scalars.values()),
         kernel.tiles,
         interface.scratch_bytes,
         interface.messages,
