@@ -41,9 +41,8 @@ def _serial(axis: Var, step: int = 1) -> Loop:
 
 def _tile_loops(plan: Plan, work: Work, axes: Sequence[Var], summed: Sequence[Var]) -> list[Loop]:
     """Vectors along the last axis, if the stage has them, and unrolled rows along the one before it."""
-    steps = [loop.step for loop in plan.loops if plan.vector and loop.axis == plan.vector.axis]
-    lanes = steps[-2] if len(steps) > 1 else 1
-    if not axes or not isinstance(lanes, int) or lanes == 1:
+    lanes = plan.lanes
+    if not axes or lanes == 1:
         return [*map(_serial, axes), *map(_serial, summed)]
     *outer, across = axes
     rows = []

@@ -28,6 +28,7 @@ from ynncore.lower.joint import accumulations
 from ynncore.lower.prefetching import prefetches
 from ynncore.lower.spans import Span, fused_span
 from ynncore.lower.state import Work, conditional
+from ynncore.lower.widening import with_widened_panel
 from ynncore.stages.plan import Loop, Plan
 from ynncore.stages.stored import guarded_box
 
@@ -69,6 +70,8 @@ class Nest:
             return lower_reductions(self, work)
         if loop.name in self.anchors:
             return self.anchors[loop.name](self, work)
+        if not shared and (widened := with_widened_panel(self, work)) is not None:
+            return widened
         inner = next((each for each in work.loops[1:] if each.axis == loop.axis), None)
         if inner and inner.kind in ("vector", "unrolled") and loop.kind == "serial" and not shared:
             return self._peel(work, inner)
@@ -256,7 +259,8 @@ class Nest:
             assert isinstance(assignment, Assign)
             return (Store(assignment.element, assignment.value),)
         elements, values = tuple(map(work.locate, done.elements)), tuple(map(work.placed, done.values))
-        hints = dict.fromkeys(prefetches(self.plan, counters, work.blocks, values))
+        copied = [work.placed(work.copies[r.source](r)) for r in reads_in(*values) if r.source in work.copies]
+        hints = dict.fromkeys(prefetches(self.plan, counters, work.blocks, (*values, *copied)))
         if work.reducer is None:
             return (*hints, *map(Store, elements, values))
         return (*hints, *accumulations(elements, work.reducer, values, work.lane is not None))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from ynncore.graph.graph import Names
 from ynncore.ir.expr import Const, Expr, Read, Reducer, Var
 from ynncore.ir.loops import Block, If
+from ynncore.ir.stage import Array
 from ynncore.ir.traverse import replace_reads, substitute
 from ynncore.lower.spans import Span
 from ynncore.stages.plan import Loop, Plan
@@ -48,6 +49,8 @@ class Work:
     """Conditions for the open parallel loops to be within their cropped tiles, not yet tested."""
     blocks: tuple[Var, ...] = ()
     """The counters of the loops over a long reduction's blocks."""
+    copies: Mapping[Array, Callable[[Read], Expr]] = field(default_factory=dict)
+    """For each scratch copy of weights, what an element of it was copied from. Prefetches follow that."""
 
     @property
     def bodies(self) -> tuple[Expr, ...]:

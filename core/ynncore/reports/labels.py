@@ -34,6 +34,7 @@ _ALGORITHM_PARTS = {
     "spread": "input transform",
     "products": "Winograd products",
     "gathered": "output transform",
+    "widened": "widened input",
     "panels": "packed operand",
     "words": "widened input",
     "sums": "sums of the input",

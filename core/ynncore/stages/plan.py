@@ -87,6 +87,12 @@ class Plan:
     def vector(self) -> Loop | None:
         return next((loop for loop in self.loops if loop.kind == "vector"), None)
 
+    @property
+    def lanes(self) -> int:
+        """The width of its vectors, or 1 if no split by a number sets one."""
+        steps = [loop.step for loop in self.loops if self.vector and loop.axis == self.vector.axis]
+        return steps[-2] if len(steps) > 1 and isinstance(steps[-2], int) else 1
+
 
 def plain_loops(stage: Stored) -> tuple[Loop, ...]:
     """One serial loop per axis, in the order of the definition."""

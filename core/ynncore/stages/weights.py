@@ -73,6 +73,10 @@ def is_weight(expr: Expr) -> bool:
     )
 
 
+def is_narrow_float(read: Read) -> bool:
+    return read.dtype.is_float and read.dtype.arithmetic is not read.dtype
+
+
 def packable_reads(stage: Stored) -> Iterator[Read]:
     """The reads of weights that reductions repeat, unguarded and no larger than their source."""
     guards = (expr for reduction in stage.reductions for expr in walk(reduction) if isinstance(expr, Guard))

@@ -143,6 +143,8 @@ class CostModel:
     """A product's time on panels, against that on long rows."""
     packing_rows: int = 8
     """Copying an operand into panels costs as much as this many rows of the product."""
+    widening_cycles: float = 2
+    """Copying one vector of narrow floats as float32."""
 
     def slots(self, op: Op) -> int:
         """What a primitive takes for one vector."""

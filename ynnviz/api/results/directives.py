@@ -141,6 +141,10 @@ class Directives:
         """On each run, copy an operand of a reduction into panels that are `width` wide along `axis`."""
         return self._apply("pack_input", stage, source, axis, width)
 
+    def widen(self, stage: str, source: str) -> Self:
+        """On each run, copy an fp16, bf16 or fp8 operand of a reduction as float32, converting it once."""
+        return self._apply("widen", stage, source)
+
     def winograd(self, stage: str, tile: int = 4) -> Self:
         """Compute a 3×3 convolution by Winograd's algorithm, 2×2 or 4×4 results at a time."""
         return self._apply("winograd", stage, tile)

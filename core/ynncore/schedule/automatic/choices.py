@@ -14,6 +14,7 @@ from ynncore.schedule.algorithms import Algorithm
 from ynncore.schedule.algorithms.dot4 import Dot4, byte_products, word_form
 from ynncore.schedule.algorithms.pack_input import PackInput
 from ynncore.schedule.algorithms.partial_reduce import PartialReduce
+from ynncore.schedule.algorithms.widen import Widen, narrow_operands
 from ynncore.schedule.algorithms.winograd import Winograd, find_pattern, has_tame_weights
 from ynncore.schedule.automatic.layouts import Layouts, StageLayout
 from ynncore.stages.records import Decision
@@ -49,6 +50,7 @@ def choose_algorithms(stages: Mapping[str, Stored], layouts: Layouts) -> dict[Al
         options = [
             *_winograd(plain, weight_byte_cycles),
             *_dot4(plain),
+            *_widened(plain),
             *_partials(plain),
             *_packed_inputs(plain, layouts),
         ]
@@ -109,6 +111,20 @@ def _dot4(layout: StageLayout) -> Iterator[Option]:
                 share = words / count * costs.dot4_step_share + costs.dot4_fixed_share
                 algorithm = Dot4(workload.stage.name, axis.name)
                 yield Option(share, algorithm, f"its bytes are multiplied {form.word} at a time")
+
+
+def _widened(layout: StageLayout) -> Iterator[Option]:
+    """A product with weights converts each narrow element that it broadcasts, in every register tile."""
+    workload, tiling, costs = layout.workload, layout.tiling, layout.workload.target.costs
+    if layout.axis not in workload.stage.axes or not any(each.is_packable for each in workload.patterns):
+        return
+    for source in narrow_operands(workload.stage):
+        if any(each.source is source and layout.axis in each.strides for each in workload.patterns):
+            continue
+        vectors = math.prod(map(workload.typical, source.shape)) / workload.lanes
+        copying = vectors * costs.widening_cycles + costs.kernel_start_cycles
+        share = (tiling.cycles + copying) / (tiling.cycles * (1 + 1 / tiling.vectors))
+        yield Option(share, Widen(workload.stage.name, source.name), f"'{source.name}' is widened once")
 
 
 def _partials(layout: StageLayout) -> Iterator[Option]:

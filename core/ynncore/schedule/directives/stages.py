@@ -13,6 +13,7 @@ from ynncore.schedule.algorithms import Algorithm
 from ynncore.schedule.algorithms.dot4 import Dot4
 from ynncore.schedule.algorithms.pack_input import PackInput
 from ynncore.schedule.algorithms.partial_reduce import PartialReduce
+from ynncore.schedule.algorithms.widen import Widen
 from ynncore.schedule.algorithms.winograd import Winograd
 from ynncore.schedule.directives.draft import Draft
 from ynncore.schedule.directives.loops import count_argument
@@ -112,5 +113,6 @@ def _use(kind: type[Algorithm], draft: Draft, stage: str, *arguments: object) ->
 
 
 ALGORITHMS: dict[str, Callable[..., None]] = {
-    snake_case(kind.__name__): partial(_use, kind) for kind in (Winograd, Dot4, PackInput, PartialReduce)
+    snake_case(kind.__name__): partial(_use, kind)
+    for kind in (Winograd, Dot4, PackInput, PartialReduce, Widen)
 }
