@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from ynncore.analysis.loop_ranges import Box, Ranges
+from ynncore.analysis.loop_ranges import Box, Spans
 from ynncore.ir.stage import Array
 from ynncore.reports.frames import Frame, shape_at
 from ynncore.reports.storage import storage_of
@@ -94,7 +94,7 @@ class ScratchPanel:
 class PanelLayout:
     """`panels` has each array that is shown, and `storage` those that are kept in scratch memory."""
 
-    def __init__(self, schedule: Schedule, frames: Sequence[Frame], sizes: Ranges) -> None:
+    def __init__(self, schedule: Schedule, frames: Sequence[Frame], sizes: Spans) -> None:
         self._schedule, self._sizes = schedule, sizes
         self.panels: dict[Array, Panel] = {}
         self.storage: dict[Array, ScratchPanel] = {}
