@@ -9,6 +9,7 @@ import pytest
 from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
+from tests.engines import compiled, evaluated
 from ynnviz.formats.load import load
 from ynnviz.formats.onnx.converters import CONVERTERS
 
@@ -16,24 +17,16 @@ TYPES = {"BOOL", "FLOAT16", "FLOAT", "DOUBLE"} | {
     f"{u}INT{bits}" for u in ("", "U") for bits in (8, 16, 32, 64)
 }
 SHAPE_LIKE = {"shape", "axes", "axis", "starts", "ends", "steps", "pads", "split", "repeats", "output_shape"}
-SHAPE_LIKE |= {
-    "roi",
-    "scales",
-    "sizes",
-    "start",
-    "limit",
-    "delta",
-    "size",
-    "depth",
-    "dft_length",
-    "num_mel_bins",
-}
-SHAPE_LIKE |= {"image_shape", "block_shape", "frame_step", "frame_length"}
+SHAPE_LIKE |= {"roi", "scales", "sizes", "start", "limit", "delta", "size", "depth", "K", "num_mel_bins"}
+SHAPE_LIKE |= {"image_shape", "block_shape", "dft_length", "frame_step", "frame_length"}
 NOT_COUNTED = {"NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss", "Bernoulli"}
 NOT_COUNTED |= {"TfIdfVectorizer", "ImageDecoder"}
 KNOWN_FAILURES = {
     "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "counts the overhang",
+    "dft_inverse": "expects rounding noise",
+    "dft_inverse_opset19": "expects rounding noise",
 }
+KNOWN_COMPILED_FAILURES = dict.fromkeys(("geglu", "geglu_approximate_none"), "1 + erf(x) cancels")
 
 
 def is_counted(case):
@@ -51,16 +44,18 @@ def as_array(data):
     return numpy_helper.to_array(data) if isinstance(data, TensorProto) else np.asarray(data)
 
 
-def check(case, engine, every_operand_constant=False):
+def check(case, engine, constants="shapes"):
+    """`constants` says which inputs become initializers: "none", the "shapes" and their like, or "all"."""
     model = onnx.ModelProto.FromString(case.model.SerializeToString())
     (node,), ((inputs, outputs),) = model.graph.node, case.data_sets
     feeds = {info.name: as_array(data) for info, data in zip(model.graph.input, inputs, strict=True)}
     roles = dict(zip(node.input, (i.name for i in onnx.defs.get_schema(node.op_type).inputs), strict=False))
     for name in list(feeds):
-        if every_operand_constant or roles.get(name) in SHAPE_LIKE or node.op_type == "ConstantOfShape":
+        is_shape = roles.get(name) in SHAPE_LIKE or node.op_type == "ConstantOfShape"
+        if constants == "all" or (constants == "shapes" and is_shape):
             model.graph.initializer.append(numpy_helper.from_array(feeds.pop(name), name))
     graph = load(model)
-    assert len(graph.nodes) <= 1
+    assert len(graph.nodes) <= 1 or constants == "none"
     for actual, expected in zip(engine(graph)(feeds).values(), map(as_array, outputs), strict=True):
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
         if expected.dtype.kind == "f":
@@ -69,26 +64,29 @@ def check(case, engine, every_operand_constant=False):
             np.testing.assert_array_equal(actual, expected)
 
 
-def marked(name):
-    marks = [pytest.mark.xfail(reason=KNOWN_FAILURES[name])] if name in KNOWN_FAILURES else []
-    return pytest.param(name, marks=marks)
+def marked(name, engine):
+    failures = KNOWN_FAILURES | (KNOWN_COMPILED_FAILURES if engine is compiled else {})
+    marks = [pytest.mark.xfail(reason=failures[name], raises=AssertionError)] if name in failures else []
+    return pytest.param(name, engine, marks=marks)
 
 
-@pytest.mark.parametrize("name", [marked(name) for name in CASES])
+@pytest.mark.parametrize(("name", "engine"), [marked(n, e) for n in CASES for e in (evaluated, compiled)])
 def test_node(name, engine):
     check(CASES[name], engine)
 
 
-@pytest.mark.parametrize(
-    "name", {CASES[name].model.graph.node[0].op_type: marked(name) for name in CASES}.values()
-)
+EXPECTED_TO_PASS = [name for name in CASES if name not in KNOWN_FAILURES | KNOWN_COMPILED_FAILURES]
+
+
+@pytest.mark.parametrize("name", {CASES[n].model.graph.node[0].op_type: n for n in EXPECTED_TO_PASS}.values())
 def test_node_with_no_inputs(name, engine):
-    check(CASES[name], engine, every_operand_constant=True)
+    check(CASES[name], engine, constants="all")
 
 
 def test_known_failures_are_few_and_documented():
     page = (Path(__file__).parents[3] / "docs" / "onnx.md").read_text()
-    assert len(CASES) >= 963
-    assert len(KNOWN_FAILURES) <= 0.02 * len(CASES)
-    assert [name for name in KNOWN_FAILURES if f"`{name}`" not in page] == []
-    assert [kind for kind in CONVERTERS if kind not in page] == []
+    assert len(CASES) >= 1278
+    assert len(EXPECTED_TO_PASS) >= len(CASES) - 5
+    assert [name for name in KNOWN_FAILURES | KNOWN_COMPILED_FAILURES if f"`{name}`" not in page] == []
+    tested = {case.model.graph.node[0].op_type for case in CASES.values()}
+    assert [kind for kind in {*CONVERTERS, *tested} if kind.rpartition(".")[2] not in page] == []
