@@ -53,4 +53,4 @@ def test_the_graphs_draw_on_every_type_and_on_the_builder_s_operators():
     only_in_files |= {"ThresholdedRelu", "ScaledTanh", "Hardmax", "Cumprod", "OneHot", "ReverseSequence"}
     only_in_files |= {"DeformConv", "DeformedWindows", "RoiAlign", "MaxRoiPool", "LpPool", "Col2Im", "Det"}
     only_in_files |= {"Dft", "Stft", "MelWeightMatrix", "RandomUniform", "RandomNormal", "Multinomial"}
-    assert listed - drawn - only_inside_others - only_in_files == set()
+    assert listed - drawn - only_inside_others - only_in_files == set(), "add these to tests/random_steps.py"

@@ -18,7 +18,7 @@ TYPES = {"BOOL", "FLOAT16", "FLOAT", "DOUBLE"} | {
 }
 SHAPE_LIKE = {"shape", "axes", "axis", "starts", "ends", "steps", "pads", "split", "repeats", "output_shape"}
 SHAPE_LIKE |= {"roi", "scales", "sizes", "start", "limit", "delta", "size", "depth", "K", "num_mel_bins"}
-SHAPE_LIKE |= {"image_shape", "block_shape", "dft_length", "frame_step", "frame_length"}
+SHAPE_LIKE |= {"image_shape", "block_shape", "dft_length", "frame_step", "frame_length", "count"}
 NOT_COUNTED = {"NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss", "Bernoulli"}
 NOT_COUNTED |= {"TfIdfVectorizer", "ImageDecoder"}
 KNOWN_FAILURES = {

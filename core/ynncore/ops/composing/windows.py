@@ -38,7 +38,8 @@ class Windowed(Composite):
         if x.rank != count + 2:
             layout = "channels, then positions" if self.channels_first else "positions, then channels"
             raise ShapeError(f"input {x} must have {count + 2} axes: batch, {layout}.")
-        return tuple(range(1 + self.channels_first, 1 + self.channels_first + count))
+        first = 2 if self.channels_first else 1
+        return tuple(range(first, first + count))
 
     def amounts(self, x: Value, window: Sequence[Dim]) -> Amounts:
         """The padding before and after each spatial axis."""
@@ -51,7 +52,7 @@ class Windowed(Composite):
             if stride < 1:
                 raise ShapeError(f"stride {stride} must be 1 or more.")
             size, span = x.shape[axis], (cells - 1) * dilation + 1
-            total = build.maximum(span - 1 - (size - 1) % stride, 0) * (self.padding != "valid")
+            total = 0 if self.padding == "valid" else build.maximum(span - 1 - (size - 1) % stride, 0)
             pair = (build.dim(total // 2), build.dim(total - total // 2))
             before, after = pair[::-1] if self.padding == "same_lower" else pair
             if self.padding != "valid" and isinstance(span, int) and span >= stride:

@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, assert_never
 
-from ynncore.errors import DTypeError, ShapeError
+from ynncore.errors import ShapeError
 from ynncore.graph.checks import require
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr, Read
 from ynncore.ir.stage import Array, Stage, compute
 from ynncore.ir.types import INDEX
 from ynncore.ops.common.axes import normalize_axes, normalize_axis, same_size, show_shape
+from ynncore.ops.common.operands import require_integers, require_shape
 from ynncore.ops.movement.layout import Movement, padded_shape
 
 Border: TypeAlias = Literal["edge", "reflect", "symmetric", "wrap"]
@@ -19,6 +20,7 @@ Border: TypeAlias = Literal["edge", "reflect", "symmetric", "wrap"]
 
 def length_from_data(element: Expr, steps: Dim) -> Expr:
     """How many of `steps` a sequence really has. Any other number fails the run."""
+    require_integers(element.dtype, "lengths")
     return build.checked(
         element, steps + 1, f"a sequence's length is negative, or more than the {steps} steps."
     )
@@ -26,8 +28,7 @@ def length_from_data(element: Expr, steps: Dim) -> Expr:
 
 def index_from_data(element: Expr, extent: Dim) -> Expr:
     """A position along an axis, counted from the end if negative. One out of range fails the run."""
-    if not element.dtype.is_integer:
-        raise DTypeError(f"indices must be integers, not {element.dtype}. Convert them first.")
+    require_integers(element.dtype, "indices")
     index = build.cast(element, INDEX)
     if element.dtype.is_signed:
         index = build.select(index < 0, index + extent, index)
@@ -134,10 +135,7 @@ class ReverseSequence(Movement):
     def define(self, *inputs: Array) -> Stage:
         x, lengths = inputs
         time, batch = normalize_axes((self.time_axis, self.batch_axis), x.rank)
-        if not lengths.dtype.is_integer:
-            raise DTypeError(f"lengths must be integers, not {lengths.dtype}. Convert them first.")
-        message = f"lengths {show_shape(lengths.shape)} must have one entry for each of the {x.shape[batch]}."
-        require(lengths.rank == 1 and build.equal(lengths.shape[0], x.shape[batch]), message)
+        require_shape(lengths.shape, (x.shape[batch],), "lengths")
 
         def element(*at: Expr) -> Expr:
             length = length_from_data(lengths[at[batch]], x.shape[time])

@@ -183,7 +183,9 @@ class Concatenate(Movement):
 
         def element(indices: Sequence[Expr], first: int, stop: int) -> Expr:
             if stop - first == 1:
-                return parts[first].stored(i - starts[first] * (a == axis) for a, i in enumerate(indices))
+                return parts[first].stored(
+                    (*indices[:axis], indices[axis] - starts[first], *indices[axis + 1 :])
+                )
             middle = (first + stop) // 2
             halves = element(indices, first, middle), element(indices, middle, stop)
             return build.guard(indices[axis] < starts[middle], *halves)

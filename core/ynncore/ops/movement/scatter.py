@@ -14,7 +14,8 @@ from ynncore.ir.expr import Dim, Expr, Op, Read
 from ynncore.ir.stage import Array, Stage, compute
 from ynncore.ir.types import INDEX, DType
 from ynncore.ir.write import write
-from ynncore.ops.common.axes import normalize_axis, same_size, show_shape, unflat_index
+from ynncore.ops.common.axes import normalize_axis, show_shape, unflat_index
+from ynncore.ops.common.operands import require_integers, require_shape
 from ynncore.ops.movement.indexing import index_from_data
 from ynncore.ops.movement.layout import Movement, require_slice_fits
 from ynncore.text import quoted
@@ -92,9 +93,7 @@ class ScatterElements(Primitive):
         require(indices.rank == x.rank, message)
         for other in range(x.rank):
             require(other == axis or indices.shape[other] <= x.shape[other], message)
-        message = f"updates {show_shape(updates.shape)} must have the indices' {show_shape(indices.shape)}."
-        require(updates.rank == indices.rank, message)
-        extents = [same_size(pair, message) for pair in zip(indices.shape, updates.shape, strict=True)]
+        extents = require_shape(updates.shape, indices.shape, "updates")
 
         def route(*at: Expr) -> tuple[Sequence[Dim], Sequence[Dim]]:
             return (*at[:axis], index_from_data(indices[at], x.shape[axis]), *at[axis + 1 :]), at
@@ -120,10 +119,7 @@ class ScatterNd(Primitive):
                 f"coordinates in {show_shape(x.shape)}, which needs at least one axis."
             )
         batch, inner = indices.shape[:-1], x.shape[depth:]
-        message = f"updates {show_shape(updates.shape)} must have the shape {show_shape(batch + inner)}."
-        require(updates.rank == len(batch + inner), message)
-        for pair in zip(updates.shape, batch + inner, strict=True):
-            same_size(pair, message)
+        require_shape(updates.shape, batch + inner, "updates")
         # With no coordinates, each update covers all of x, which gets a leading axis for them to go along.
         target = x if depth else compute("expanded", (1, *x.shape), lambda _, *at: x.stored(at))
         leading = max(depth, 1)
@@ -157,8 +153,7 @@ class TensorScatter(Primitive):
         for other, (size, room) in enumerate(zip(update.shape, x.shape, strict=True)):
             require(size <= room if other == axis else build.equal(size, room), message)
         for starts in given:
-            message = f"starts {show_shape(starts.shape)} must have one entry for each of the {x.shape[0]}."
-            require(starts.rank == 1 and build.equal(starts.shape[0], x.shape[0]), message)
+            require_shape(starts.shape, x.shape[:1], "starts")
 
         def route(*at: Expr) -> tuple[Sequence[Dim], Sequence[Dim]]:
             start = _position(given[0][at[0]]) if given else build.const(0)
@@ -172,8 +167,7 @@ class TensorScatter(Primitive):
 
 
 def _position(element: Expr) -> Expr:
-    if not element.dtype.is_integer:
-        raise DTypeError(f"positions must be integers, not {element.dtype}. Convert them first.")
+    require_integers(element.dtype, "positions")
     return build.cast(element, INDEX)
 
 

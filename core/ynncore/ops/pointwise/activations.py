@@ -7,10 +7,11 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ynncore.errors import ArgumentError, DTypeError
+from ynncore.errors import ArgumentError
 from ynncore.ir import build
 from ynncore.ir.expr import Expr, Op
 from ynncore.ir.types import DType
+from ynncore.ops.common.operands import require_floats
 from ynncore.ops.pointwise.elementwise import Elementwise
 
 
@@ -23,8 +24,7 @@ class Activation(Elementwise):
 
     def formula(self, *operands: Expr) -> Expr:
         (x,) = operands
-        if not x.dtype.is_float:
-            raise DTypeError(f"the input must hold floats, not {x.dtype}. Convert it first.")
+        require_floats(x.dtype, "the input")
         return self.of(x)
 
 

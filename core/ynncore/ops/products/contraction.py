@@ -103,7 +103,8 @@ def extreme_reducer(op: Op, dtype: DType, last: bool) -> Reducer:
         return [build.select(wins, new, old), build.select(wins, new_place, old_place)]
 
     worst = build.primitive_reducer(op, dtype).identities[0]
-    nowhere = build.const(DType.I64.limits[not last], DType.I64)
+    least, most = DType.I64.limits
+    nowhere = build.const(least if last else most, DType.I64)
     return build.make_reducer(f"arg{op.value}", [worst, nowhere], combine)
 
 

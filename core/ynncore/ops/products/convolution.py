@@ -29,7 +29,8 @@ class Conv(Windowed):
 
     @property
     def label(self) -> str:
-        return f"{'depthwise_' * self.depthwise}conv{len(self.strides)}d"
+        plain = f"conv{len(self.strides)}d"
+        return f"depthwise_{plain}" if self.depthwise else plain
 
     def decompose(self, *inputs: Value) -> Value:
         x, weights, *bias = inputs

@@ -63,10 +63,10 @@ class Deconv(Conv):
         for i, cells in enumerate(window):
             extra = self.output_padding[i] if self.output_padding else 0
             if isinstance(self.padding, str):
-                total = ((cells - 1) * self.dilations[i] + 1 + extra - self.strides[i]) * (
-                    self.padding != "valid"
-                )
-                before: Dim = (build.maximum(total, 0) + int(self.padding == "same_lower")) // 2
+                span = (cells - 1) * self.dilations[i] + 1
+                total = 0 if self.padding == "valid" else span + extra - self.strides[i]
+                cut = build.maximum(total, 0)
+                before: Dim = build.ceil_div(cut, 2) if self.padding == "same_lower" else cut // 2
                 after = total - before
             else:
                 before, after = self.padding[i]

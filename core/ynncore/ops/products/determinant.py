@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ynncore.errors import DTypeError, ShapeError
+from ynncore.errors import ShapeError
 from ynncore.graph.limits import MAX_DETERMINANT_ROWS
 from ynncore.graph.operator import Primitive
 from ynncore.ir import build
@@ -12,6 +12,7 @@ from ynncore.ir.expr import Expr, Op
 from ynncore.ir.stage import Array, Stage, compute
 from ynncore.ir.types import INDEX, DType
 from ynncore.ops.common.axes import show_shape
+from ynncore.ops.common.operands import require_floats
 from ynncore.ops.products.contraction import extreme_reducer
 
 
@@ -21,8 +22,7 @@ class Det(Primitive):
 
     def define(self, *inputs: Array) -> Stage:
         (x,) = inputs
-        if not x.dtype.is_float:
-            raise DTypeError(f"the matrices must hold floats, not {x.dtype}. Convert them first.")
+        require_floats(x.dtype, "the input")
         size = x.shape[-1] if x.rank >= 2 and x.shape[-1] == x.shape[-2] else None
         if not isinstance(size, int) or size > MAX_DETERMINANT_ROWS:
             raise ShapeError(

@@ -17,7 +17,8 @@ from ynncore.graph.operator import Primitive
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr, Op
 from ynncore.ir.stage import Array, Stage, compute
-from ynncore.ops.common.axes import same_size, show_shape
+from ynncore.ops.common.axes import show_shape
+from ynncore.ops.common.operands import require_floats, require_shape
 from ynncore.ops.movement.indexing import length_from_data
 from ynncore.ops.pointwise.elementwise import Elementwise, Math
 from ynncore.text import quoted
@@ -152,6 +153,14 @@ class LayerOperands:
         self.state_shape = (*(leading if operator.batch_first else leading[::-1]), self.hidden)
         self._check_shapes()
 
+    def _named(self) -> dict[str, Array]:
+        """Every input but x."""
+        return {
+            "input weights": self.input_weights,
+            "recurrent weights": self.recurrent_weights,
+            **self.optional,
+        }
+
     def _check_attributes(self) -> None:
         operator = self.operator
         if operator.direction not in get_args(Direction):
@@ -164,12 +173,8 @@ class LayerOperands:
             raise ArgumentError(f"its optional inputs are {quoted(operator.optional)}, not {operator.given}.")
 
     def _check_types(self) -> None:
-        if not self.x.dtype.is_float:
-            raise DTypeError(f"the input must hold floats, not {self.x.dtype}. Convert it first.")
-        named = {"input weights": self.input_weights, "recurrent weights": self.recurrent_weights}
-        for name, array in (named | self.optional).items():
-            if name == "lengths" and not array.dtype.is_integer:
-                raise DTypeError(f"lengths must be integers, not {array.dtype}. Convert them first.")
+        require_floats(self.x.dtype, "the input")
+        for name, array in self._named().items():
             if name != "lengths" and array.dtype.arithmetic is not self.x.dtype.arithmetic:
                 raise DTypeError(f"the input is {self.x.dtype}, but {name} {array.dtype}. Convert one.")
 
@@ -184,12 +189,8 @@ class LayerOperands:
             "initial_c": self.state_shape,
             "peepholes": (directions, 3 * self.hidden),
         }
-        named = {"input weights": self.input_weights, "recurrent weights": self.recurrent_weights}
-        for name, array in (named | self.optional).items():
-            message = f"{name} {show_shape(array.shape)} must have the shape {show_shape(shapes[name])}."
-            require(array.rank == len(shapes[name]), message)
-            for pair in zip(array.shape, shapes[name], strict=True):
-                same_size(pair, message)
+        for name, array in self._named().items():
+            require_shape(array.shape, shapes[name], name)
 
     def _or_zero(self, name: str, *at: Dim) -> Expr:
         return self.optional[name][at] if name in self.optional else build.const(0, self.x.dtype.arithmetic)

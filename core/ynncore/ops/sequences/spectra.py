@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ynncore.errors import DTypeError
 from ynncore.graph.checks import require
 from ynncore.graph.node import Value
 from ynncore.graph.operator import Primitive
@@ -13,6 +12,7 @@ from ynncore.ir.expr import Dim, Expr, Op
 from ynncore.ir.stage import Array, Stage, compute
 from ynncore.ir.types import DType
 from ynncore.ops.common.axes import normalize_axis, show_shape
+from ynncore.ops.common.operands import require_floats
 from ynncore.ops.composing.precision import Widened
 from ynncore.ops.movement.layout import Stencil, Transpose
 from ynncore.ops.pointwise.elementwise import Math
@@ -36,8 +36,7 @@ class Dft(Primitive):
 
     def define(self, *inputs: Array) -> Stage:
         (x,) = inputs
-        if not x.dtype.is_float:
-            raise DTypeError(f"the signal must hold floats, not {x.dtype}. Convert it first.")
+        require_floats(x.dtype, "the signal")
         axis = normalize_axis(self.axis, x.rank)
         message = f"the last axis of {show_shape(x.shape)} must hold 1 or 2 parts, and cannot be transformed."
         require(x.shape[-1] in (1, 2) and axis < x.rank - 1, message)

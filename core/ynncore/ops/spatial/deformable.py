@@ -9,7 +9,7 @@ from ynncore.graph.checks import require
 from ynncore.graph.node import Value
 from ynncore.ir import build
 from ynncore.ir.expr import Op
-from ynncore.ops.common.axes import same_size, show_shape
+from ynncore.ops.common.operands import require_shape
 from ynncore.ops.composing.precision import Widened
 from ynncore.ops.composing.windows import Windowed
 from ynncore.ops.movement.layout import Reshape
@@ -45,8 +45,7 @@ class DeformConv(Windowed, Widened):
         require(groups >= 1 and build.equal(weights.shape[0] % groups, 0), message)
         require(build.equal(weights.shape[1] * groups, x.shape[1]), message)
         positions = self.windows(x, window, 0).shape[2 : x.rank]
-        for pair in zip(positions, offsets.shape[2:], strict=True):
-            same_size(pair, f"offsets {offsets} must have the output's positions, {show_shape(positions)}.")
+        require_shape(offsets.shape, (*offsets.shape[:2], *positions), "offsets")
         before = tuple(amount for amount, _ in self.amounts(x, window))
         sample = DeformedWindows(window, self.strides, self.dilations, before, self.offset_groups)
         windows = SplitDim(1, (groups, weights.shape[1]))(sample(x, offsets, *masks))

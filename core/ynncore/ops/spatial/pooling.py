@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from ynncore.errors import DTypeError, ShapeError
+from ynncore.errors import ShapeError
 from ynncore.graph.checks import require
 from ynncore.graph.node import Value, scalar
 from ynncore.graph.operator import Primitive
@@ -14,7 +14,8 @@ from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr, Op
 from ynncore.ir.stage import Array, Stage, compute
 from ynncore.ir.types import INDEX, DType
-from ynncore.ops.common.axes import flat_index, same_size, show_shape
+from ynncore.ops.common.axes import flat_index
+from ynncore.ops.common.operands import require_integers, require_shape
 from ynncore.ops.composing.precision import Widened
 from ynncore.ops.composing.windows import Amounts, Windowed
 from ynncore.ops.movement.layout import Broadcast
@@ -165,14 +166,10 @@ class Unpool(Primitive):
 
     def define(self, *inputs: Array) -> Stage:
         x, positions = inputs
-        if not positions.dtype.is_integer:
-            raise DTypeError(f"positions must be integers, not {positions.dtype}. Convert them first.")
+        require_integers(positions.dtype, "positions")
         if not x.rank == positions.rank == len(self.window) + 2:
             raise ShapeError(f"{x} and {positions} must have {len(self.window) + 2} axes each.")
-        for pair in zip(x.shape, positions.shape, strict=True):
-            same_size(
-                pair, f"values {show_shape(x.shape)} and positions {show_shape(positions.shape)} differ."
-            )
+        require_shape(positions.shape, x.shape, "positions")
         require(min(self.window + self.strides) >= 1, "windows and strides must be 1 or more.")
 
         def on_every_axis(spatial: Sequence[Dim], others: Sequence[Dim]) -> list[Dim]:
@@ -183,7 +180,7 @@ class Unpool(Primitive):
         counted = shape if self.whole_tensor else on_every_axis(self.sizes, (1, 1))
         window, strides = on_every_axis(self.window, (1, 1)), on_every_axis(self.strides, (1, 1))
         before = on_every_axis(self.before or (0,) * len(self.window), (0, 0))
-        numbered = on_every_axis([1] * len(self.window), [int(self.whole_tensor)] * 2)
+        numbered = on_every_axis([True] * len(self.window), [self.whole_tensor] * 2)
 
         def cell_number(*at: Expr) -> Expr:
             message = "a position lies outside its own window."

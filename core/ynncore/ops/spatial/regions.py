@@ -15,7 +15,8 @@ from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr, Op, Read, Var
 from ynncore.ir.stage import Array, Stage, compute
 from ynncore.ir.types import INDEX, DType
-from ynncore.ops.common.axes import same_size, show_shape
+from ynncore.ops.common.axes import show_shape
+from ynncore.ops.common.operands import require_integers, require_shape
 from ynncore.ops.spatial.sampling import require_pictures
 
 
@@ -66,11 +67,8 @@ class RoiAlign(Primitive):
     def define(self, *inputs: Array) -> Stage:
         x, boxes, pictures = inputs
         _check(x, boxes, 4, self.size)
-        if not pictures.dtype.is_integer:
-            raise DTypeError(f"the pictures' numbers must be integers, not {pictures.dtype}.")
-        message = f"{show_shape(pictures.shape)} must name a picture for each of the {boxes.shape[0]} boxes."
-        require(pictures.rank == 1, message)
-        count = same_size((boxes.shape[0], pictures.shape[0]), message)
+        require_integers(pictures.dtype, "the pictures' numbers")
+        (count,) = require_shape(pictures.shape, boxes.shape[:1], "the pictures' numbers")
         require(0 <= self.samples <= MAX_BIN_SAMPLES, f"a bin takes 0 to {MAX_BIN_SAMPLES} points a side.")
 
         def element(box: Expr, channel: Expr, *at: Expr) -> Expr:

@@ -44,6 +44,16 @@ class Sampling:
     extrapolation: float = 0.0
 
 
+def tap_weight(distance: Expr, mode: Mode, cubic_coefficient: float = -0.75) -> Expr:
+    """The weight of a cell at this distance from a sample: a triangle, or Keys's cubic."""
+    if mode == "linear":
+        return build.maximum(1 - distance, 0)
+    a = cubic_coefficient
+    near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
+    far = a * (((distance - 5) * distance + 8) * distance - 4)
+    return build.select(distance >= 2, 0, build.select(distance <= 1, near, far))
+
+
 def _ratio(number: Ratio) -> tuple[Dim, Dim]:
     """The simple fraction that a float stands for: 3/5 for the float32 nearest to 0.6."""
     if isinstance(number, tuple):
@@ -101,14 +111,6 @@ class Resample(Sampling, Primitive):
             case _:
                 assert_never(self.rounding)
 
-    def _kernel(self, distance: Expr) -> Expr:
-        if self.mode == "linear":
-            return build.maximum(1 - distance, 0)
-        a = self.cubic_coefficient
-        near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
-        far = a * (((distance - 5) * distance + 8) * distance - 4)
-        return build.select(distance <= 1, near, build.select(distance < 2, far, 0))
-
     def _weights(self, x: Array, old: Dim) -> tuple[Stage, Dim]:
         """Each output cell's weights, and how many of them lie at or before its position."""
         dtype, (up, down) = x.dtype.arithmetic, self._scale(old)
@@ -122,7 +124,8 @@ class Resample(Sampling, Primitive):
             top, bottom = self._position(o, old)
             offset = tap + 1 - reach
             distance = abs(build.cast(offset * bottom - top % bottom, dtype)) / build.cast(bottom, dtype)
-            value = self._kernel(distance * build.cast(narrow, dtype) / build.cast(wide, dtype))
+            stretched = distance * build.cast(narrow, dtype) / build.cast(wide, dtype)
+            value = tap_weight(stretched, self.mode, self.cubic_coefficient)
             cell = top // bottom + offset
             return build.select((cell >= 0) & (cell < old), value, 0) if self.exclude_outside else value
 

@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
-from ynncore.errors import DTypeError
 from ynncore.graph.checks import require
 from ynncore.graph.operator import Primitive
 from ynncore.ir import build
@@ -18,12 +17,13 @@ from ynncore.ir.expr import Dim, Expr, Op
 from ynncore.ir.stage import Array, Stage, compute
 from ynncore.ir.types import INDEX, DType
 from ynncore.ops.common.axes import flat_index, same_size, show_shape
+from ynncore.ops.common.operands import require_floats, require_shape
 from ynncore.ops.movement.indexing import Border, inside_border
+from ynncore.ops.spatial.resize import tap_weight
 
 Interpolation: TypeAlias = Literal["linear", "nearest", "cubic"]
 Outside: TypeAlias = Literal["zeros", "border", "reflection"]
 _TAPS = {"nearest": 1, "linear": 2, "cubic": 4}
-_CUBIC_COEFFICIENT = -0.75
 _FAR = 2.0**30
 """A position further out than this counts as here, so that its cell's number fits in 32 bits."""
 
@@ -33,15 +33,6 @@ class _Taps(NamedTuple):
 
     cells: Stage
     weights: Stage
-
-
-def _weight(distance: Expr, mode: Interpolation) -> Expr:
-    if mode == "linear":
-        return 1 - distance
-    a = _CUBIC_COEFFICIENT
-    near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
-    far = a * (((distance - 5) * distance + 8) * distance - 4)
-    return build.select(distance <= 1, near, far)
 
 
 def _taps(
@@ -66,7 +57,7 @@ def _taps(
         if mode == "nearest":
             return build.const(1, place.dtype)
         fraction = place - build.apply(Op.FLOOR, place)
-        return _weight(abs(fraction - build.cast(at[-1] - before, place.dtype)), mode)
+        return tap_weight(abs(fraction - build.cast(at[-1] - before, place.dtype)), mode)
 
     return _Taps(
         compute("cells", (*shape, count), cell, DType.I32), compute("weights", (*shape, count), weight)
@@ -118,8 +109,7 @@ class GridSample(Primitive):
         )
         require(grid.rank == x.rank and grid.shape[-1] == count, message)
         batch = same_size((x.shape[0], grid.shape[0]), message)
-        if not grid.dtype.is_float:
-            raise DTypeError(f"the grid must hold floats, not {grid.dtype}. Convert it first.")
+        require_floats(grid.dtype, "the grid")
         dtype = DType.F64 if x.dtype is DType.F64 else grid.dtype.arithmetic
         tables = [self._taps_along(axis, x.shape[2 + axis], grid, dtype) for axis in range(count)]
 
@@ -163,12 +153,10 @@ class DeformedWindows(Primitive):
         count, cells = x.rank - 2, build.product(self.window)
         message = f"the {x.shape[1]} channels do not split into {self.groups} groups of offsets."
         require(self.groups >= 1 and build.equal(x.shape[1] % self.groups, 0), message)
+        require(offsets.rank == x.rank, f"offsets {show_shape(offsets.shape)} must have {x.rank} axes.")
         for array, role, depth in zip(inputs[1:], ("offsets", "mask"), (count, 1), strict=False):
             wanted = (x.shape[0], self.groups * cells * depth, *offsets.shape[2:])
-            message = f"{role} {show_shape(array.shape)} must have the shape {show_shape(wanted)}."
-            require(array.rank == x.rank == len(wanted), message)
-            for pair in zip(array.shape, wanted, strict=True):
-                same_size(pair, message)
+            require_shape(array.shape, wanted, role)
         tables = [self._taps_along(axis, x.shape[2 + axis], offsets) for axis in range(count)]
         per_group = build.dim(x.shape[1] // self.groups)
 

@@ -18,6 +18,7 @@ from ynncore.ir.expr import Dim, Expr, Op
 from ynncore.ir.stage import Array, Stage, compute
 from ynncore.ir.types import INDEX, DType
 from ynncore.ops.common.axes import flat_index, show_shape
+from ynncore.ops.common.operands import require_floats
 
 _GOLDEN_STEP = 0x9E3779B97F4A7C15
 _MIXERS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
@@ -91,8 +92,7 @@ class Multinomial(Primitive):
 
     def define(self, *inputs: Array) -> Stage:
         (x,) = inputs
-        if not x.dtype.is_float:
-            raise DTypeError(f"the log-probabilities must be floats, not {x.dtype}. Convert them first.")
+        require_floats(x.dtype, "the input")
         require(x.rank == 2 and x.shape[1] >= 1, f"{show_shape(x.shape)} must be [batch, 1 or more classes].")
         batch, classes = x.shape
         other = build.axis("k", classes)

@@ -139,7 +139,7 @@ class Cumsum(Primitive):
             return array[[*indices[:axis], size - 1 - place if self.reverse else place, *indices[axis + 1 :]]]
 
         def running(*indices: Expr) -> Expr:
-            place = indices[axis] - int(self.exclusive)
+            place = indices[axis] - 1 if self.exclusive else indices[axis]
             term = build.guard(place >= 0, build.cast(read(x, indices, place), start.dtype), start)
             return build.apply(self.op, build.previous(indices[axis], start), term)
 

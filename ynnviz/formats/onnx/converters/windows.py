@@ -8,16 +8,18 @@ from typing import Any, get_args
 
 from ynncore.errors import ShapeError, UnsupportedError
 from ynncore.graph.checks import require
-from ynncore.graph.node import Value
+from ynncore.graph.node import Value, scalar
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Op
 from ynncore.ir.types import DType
 from ynncore.ops.common.axes import normalize_axes, show_shape
 from ynncore.ops.composing.precision import converted
+from ynncore.ops.movement.layout import Broadcast, Reshape
+from ynncore.ops.movement.scatter import ScatterElements
 from ynncore.ops.pointwise.elementwise import Math
 from ynncore.ops.products.contraction import Reduction
 from ynncore.ops.products.deconvolution import Deconv
-from ynncore.ops.spatial.pooling import ArgmaxPool, AveragePool, MaxPool, Unpool
+from ynncore.ops.spatial.pooling import ArgmaxPool, AveragePool, MaxPool
 from ynncore.ops.spatial.resize import Coordinates, Mode, Ratio, Resize, Rounding
 from ynncore.ops.statistics.reductions import Mean
 from ynnviz.formats.folding import as_size
@@ -69,8 +71,9 @@ def max_unpool(call: NodeArguments) -> Value:
     x, window, fields = call.x, call.attribute("kernel_shape"), geometry(call)
     axes = zip(x.shape[2:], window, fields["strides"], fields["padding"], strict=True)
     sizes = call.sizes("output_shape")[2:] or tuple((n - 1) * step + k - sum(pad) for n, k, step, pad in axes)
-    before = tuple(amount for amount, _ in fields["padding"])
-    return Unpool(window, fields["strides"], sizes, before, True, whole_tensor=True)(*call.inputs[:2])
+    shape, flat = (*x.shape[:2], *sizes), Reshape((build.product(x.shape),))
+    zeros = Broadcast((build.product(shape),))(scalar(0, x.dtype))
+    return Reshape(shape)(ScatterElements()(zeros, flat(call.inputs[1]), flat(x)))
 
 
 @converts("ConvTranspose")
