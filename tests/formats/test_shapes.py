@@ -180,6 +180,15 @@ def test_an_operator_that_needs_a_fixed_size_says_how_to_give_it():
     assert yv.load(model, shapes={"N": 2}).evaluate(a=[[2, 0], [0, 3]])["y"] == 6
 
 
+def test_tflite_never_runs_on_the_guessed_shape_of_a_custom_operator():
+    writer = ModelWriter()
+    found = writer.tensor((-1,))
+    writer.operator("Mystery", [writer.input((-1,), name="x")], [found], custom=b"")
+    writer.operator("SHAPE", [found], [writer.output((1,), np.int32)])
+    with pytest.raises(yv.UnsupportedError, match=r"(?s)1 node.*Mystery"):
+        yv.load(writer.bytes()).evaluate(x=[1, 2])
+
+
 def test_tflite_takes_shapes_and_squeezes_a_symbol():
     writer = ModelWriter()
     writer.operator("SQUEEZE", [writer.input((-1, 3, 1))], [writer.output((3,))], SqueezeOptions={})

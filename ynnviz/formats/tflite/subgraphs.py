@@ -144,6 +144,10 @@ class SubgraphImporter:
         stored = [self.value(index) if self._is_given(step, index) else None for index in step.inputs]
         given = tuple(value for value in stored if value is not None)
         guesses = [self.context.guessed[value] for value in given if value in self.context.guessed]
+        if None in guesses and step.kind in ("SHAPE", "RANK", "ZEROS_LIKE"):
+            # Its result would not depend on the node that cannot run, and so would run on a guess.
+            reason = "it needs the type of a node that cannot run."
+            return self._unknown(step.kind, given, step.outputs, reason, rests_on_guess=True, written=written)
         try:
             results = self._convert(step, converter, stored, written)
         except (Error, ValueError, IndexError, TypeError, ArithmeticError) as error:

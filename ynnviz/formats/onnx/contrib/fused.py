@@ -35,7 +35,8 @@ def _activated(call: NodeArguments, x: Value, parameters: dict[str, Any]) -> Val
         return ThresholdedRelu(1.0 if alpha is None else alpha)(x)
     if kind not in _ACTIVATIONS:
         raise UnsupportedError(f"the fused activation {kind} is not one of: {', '.join(_ACTIVATIONS)}.")
-    return call.standard(kind, x, **{name: parameters.get(name) for name in _ACTIVATIONS[kind]})[0]
+    own: dict[str, Any] = {name: parameters.get(name) for name in _ACTIVATIONS[kind]}
+    return call.standard(kind, x, **own)[0]
 
 
 @contributed("FusedConv", "X W B? Z?", group=1, activation=str, activation_params=list[float], **WINDOW)
