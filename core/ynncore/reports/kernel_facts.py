@@ -72,8 +72,9 @@ class StageFacts:
     """`loops` are those that hold this stage alone, and `order` lists its axes as they lie in memory.
 
     For each thread, `shares` has what it computes in all, and `bands` what it computes at one moment.
-    `tile` gives the extents that its vector and unrolled loops cover, and `registers` how many hold its
-    totals. `inlined` counts the elements of the stages that it computes with no buffer.
+    `turn` gives the extents that it computes before another stage's turn, and `tile` those that its vector
+    and unrolled loops cover. `registers` counts those that hold its totals, and `inlined` the elements of
+    the stages that it computes with no buffer.
     """
 
     stored: Stored
@@ -82,6 +83,7 @@ class StageFacts:
     loops: tuple[LoopFacts, ...]
     shares: tuple[tuple[Box, ...], ...]
     bands: tuple[Box, ...]
+    turn: tuple[int, ...]
     seams: tuple[Seam, ...]
     tile: tuple[int, ...]
     registers: int
@@ -244,6 +246,7 @@ class _Survey:
             tuple(loops),
             shares,
             tuple(self._bands(stage, shares, len(plan.loops) - len(loops))),
+            tuple(map(len, self.moments[0].bands.get(stage.name, region) if self.moments else region)),
             tuple(self._seams(stage)),
             self._tile(stage, region),
             self._registers(stage, loops),
@@ -265,7 +268,7 @@ class _Survey:
         for moment, share in zip(self.moments, shares, strict=True):
             everything = reduce(hull, share or [self._whole(stage)])
             band = moment.bands.get(stage.name, everything)
-            if len(self.members) == 1 and band == everything:
+            if band == everything:
                 cursor = self._cursor(stage, band)
                 loops = (
                     x for x in plan.loops[depth:] if x.kind == "serial" and plan.parts(x.axis)[0] in axes

@@ -12,6 +12,7 @@ from ynnviz.views import style
 from ynnviz.views.editor.film import film_of
 from ynnviz.views.markup import escape
 from ynnviz.views.schedule.kernel.opened import WIDTH, opened_kernels
+from ynnviz.views.schedule.kernel.words import loop_name
 from ynnviz.views.schedule.levels import levels_html
 from ynnviz.views.schedule.overview import Overview
 from ynnviz.views.schedule.picture import drawing_html, on_a_slide, scoped
@@ -57,7 +58,7 @@ class EditorPage:
     def title(self, key: str) -> str:
         kind, _, *loop = json.loads(key)
         text = self.shown.text(self.stage_of(key))
-        titles = {"loop": f"Loop {''.join(loop)} of {text}", "buffer": f"Buffer of {text}"}
+        titles = {"loop": f"Loop {loop_name(''.join(loop))} of {text}", "buffer": f"Buffer of {text}"}
         return style.printable(titles.get(kind, text))
 
     def offers(self, key: str) -> list[Offer]:

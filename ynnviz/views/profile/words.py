@@ -20,9 +20,14 @@ def settings_text(measurement: Measurement) -> str:
 
 
 def limit_text(reached: LimitShare) -> str:
-    """Such as "62% of peak" or "80% of bandwidth"."""
+    """Such as "62% of peak" or "80% of bandwidth". Work that only copies within a cache has no known limit."""
     if not reached.arithmetic_ns and not reached.memory_ns:
-        return "no known limit"
+        return ""
     if reached.limit == "memory" and reached.share > 1:
         return "faster than memory"
     return f"{reached.share:.0%} of {'bandwidth' if reached.limit == 'memory' else 'peak'}"
+
+
+def time_and_limit_text(reached: LimitShare) -> str:
+    """Such as "38 µs · 62% of peak"."""
+    return " · ".join(filter(None, (style.duration(reached.time_ns), limit_text(reached))))

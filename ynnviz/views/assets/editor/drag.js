@@ -42,7 +42,7 @@ function dragging(editor, onClick) {
     const part = event.button === 0 && event.target.closest("[data-key]");
     if (!part) return;
     const { key } = part.dataset;
-    drag = { key, name: part.ariaLabel, attempt: editor.attempt(), x: event.clientX, y: event.clientY, isMoving: false, drops: {} };
+    drag = { key, name: part.querySelector("title").textContent.split("\n")[0], attempt: editor.attempt(), x: event.clientX, y: event.clientY, isMoving: false, drops: {} };
     picture.setPointerCapture(event.pointerId);
   };
 

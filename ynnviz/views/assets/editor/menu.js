@@ -69,12 +69,12 @@ function directiveMenu(editor) {
       choose(entry, sizing?.size() ?? offer.size);
       close(true);
     };
-    return make("div", { className: "yv-entry" }, button, ...(sizing ? [sizing.row] : []));
+    return make("div", { className: "yv-entry", "data-entry": entry }, button, ...(sizing ? [sizing.row] : []));
   }
 
   /** An illegal entry stays in reach of the keys, so that its reason can be read. */
   function grey(entry, /** @type {?string} */ problem) {
-    const row = element.querySelectorAll(".yv-entry")[entry];
+    const row = element.querySelector(`[data-entry="${entry}"]`);
     if (!row || !problem) return;
     row.querySelector("button").ariaDisabled = "true";
     row.querySelector("small").textContent = problem;
@@ -98,7 +98,8 @@ function directiveMenu(editor) {
     const { title, entries } = await request;
     if (opened !== mine) return;
     const items = entries.length ? entries.map(item) : [make("p", {}, "It has no loops to schedule.")];
-    element.replaceChildren(make("b", {}, title), ...items);
+    const isIllegal = (row) => Number(Boolean(entries[row.dataset.entry]?.problem));
+    element.replaceChildren(make("b", {}, title), ...items.sort((a, b) => isIllegal(a) - isIllegal(b)));
     element.setAttribute("aria-label", title);
     entries.forEach((offer, entry) => grey(entry, offer.problem ?? mine.problems.get(entry)));
     element.hidden = false;

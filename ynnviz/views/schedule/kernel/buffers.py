@@ -173,7 +173,7 @@ def _ring(drawing: Drawing, stage: StageFacts, roles: AxisRoles, area: Rectangle
         return [slot(number, fill, stroke) for number in {cell * count // size for cell in cells[place]}]
 
     drawing.slots[stage.name] = slots_of
-    fresh = max(len(stage.bands[0][storage.ring]) * count // size, 1) if stage.bands else 0
+    fresh = max(stage.turn[storage.ring] * count // size, 1)
     drawing.add([slot(number, _HELD) for number in range(count)], "detail")
     drawing.add([slot(number, _FRESH) for number in range(max(count - fresh, 0), count)], "present")
     right, top, bottom = x + width + 1, y + 3, y + height - 5

@@ -10,7 +10,7 @@ from ynncore.reports.kernel_facts import KernelFacts, LoopFacts, StageFacts
 from ynncore.reports.short_names import outside
 from ynnviz.views import style
 from ynnviz.views.graph.describe import FAMILY_COLOURS, operator_list
-from ynnviz.views.profile.words import limit_text
+from ynnviz.views.profile.words import time_and_limit_text
 from ynnviz.views.scene import Rectangle, Shape, Text, text_width
 from ynnviz.views.schedule.kernel import plane, words
 from ynnviz.views.schedule.kernel.axes import AxisRoles, stage_roles
@@ -57,9 +57,7 @@ def stage_card(
         parts.append(_loops(shown, stage, runs, roles, inner))
     parts += (_note(note, inner) for note in techniques(shown, stage, scope))
     if reached := shown.reached(shown.kernel_of[stage.name], stage.name):
-        parts.append(
-            _time(f"{style.duration(reached.time_ns)} · {limit_text(reached)}", reached.share, inner)
-        )
+        parts.append(_time(time_and_limit_text(reached), reached.share, inner))
     elif shown.is_editable:
         parts.append(_time("not measured yet", 0, inner))
     body, key = column(parts, 4), key_of("stage", stage.name)

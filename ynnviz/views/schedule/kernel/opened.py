@@ -8,7 +8,7 @@ from dataclasses import replace
 from ynncore.counts import ceil_div
 from ynncore.reports.kernel_facts import Item, KernelFacts, LoopFacts, OuterLoop, StageFacts, items_in
 from ynnviz.views import style
-from ynnviz.views.profile.words import limit_text
+from ynnviz.views.profile.words import time_and_limit_text
 from ynnviz.views.scene import Rectangle, Text, text_width
 from ynnviz.views.schedule.kernel import buffers, words
 from ynnviz.views.schedule.kernel.axes import stage_roles
@@ -61,7 +61,7 @@ def _bodies(shown: ShownSchedule, kernel: int) -> Iterator[Piece]:
 def kernel_heading(shown: ShownSchedule, kernel: int, width: float) -> Piece:
     remark = f"kernel {kernel + 1} of {len(shown.schedule.groups)}"
     if reached := shown.reached(kernel):
-        remark += f" · {style.duration(reached.time_ns)} · {limit_text(reached)}"
+        remark += f" · {time_and_limit_text(reached)}"
     return heading(shown.title(kernel), remark, width)
 
 
@@ -209,7 +209,15 @@ def legend(kernels: Sequence[tuple[ShownSchedule, int]], width: float, mark: str
         ("what one step computes", "none", style.INK),
     ]
     is_measured = any(shown.measurement for shown, _ in kernels)
-    entries.append(("time" if is_measured else "estimated share of the time", TIME, "none"))
+    entries.append(
+        (
+            "time on the map, share of the limit in a stage"
+            if is_measured
+            else "estimated share of the time",
+            TIME,
+            "none",
+        )
+    )
     if any(stage.elements.ratio > 1 for stage in stages):
         entries.append(("computed more than once", REPEATED, "none"))
     if mark:

@@ -107,7 +107,7 @@ def extents_text(extents: Sequence[int], stage: StageFacts, roles: AxisRoles) ->
 
 def band_text(stage: StageFacts, roles: AxisRoles) -> str:
     """What a stage that shares a loop with others does in one iteration of it."""
-    text = extents_text(list(map(len, stage.bands[0])), stage, roles) if stage.bands else ""
+    text = extents_text(stage.turn, stage, roles)
     if not text:
         return "all of it at a time"
     return f"{text} at a time, all new" if stage.storage.kind == "ring" else f"{text} at a time"
