@@ -20,7 +20,7 @@ def settings_text(measurement: Measurement) -> str:
 
 
 def limit_text(reached: LimitShare) -> str:
-    """Such as "62% of peak" or "80% of bandwidth". Work that only copies within a cache has no known limit."""
+    """Such as "62% of peak" or "80% of bandwidth". A copy within a cache has no known limit."""
     if not reached.arithmetic_ns and not reached.memory_ns:
         return ""
     if reached.limit == "memory" and reached.share > 1:
