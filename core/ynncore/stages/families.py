@@ -12,6 +12,7 @@ from ynncore.ir.opaque import Opaque
 from ynncore.ir.stage import Stage
 from ynncore.ir.traverse import walk
 from ynncore.ir.write import Write
+from ynncore.ops.control.operators import bodies_of
 from ynncore.stages.node_work import node_stages
 
 WEIGHTED_SUM, REDUCTION, MOVEMENT = "weighted sum", "reduction", "data movement"
@@ -26,8 +27,8 @@ def family_of(node: Node) -> str:
     if isinstance(node.operator, Unknown):
         return "cannot run"
     if node.signature not in _families:
-        parts = node.signature.decomposition
-        found = map(family_of, parts.nodes) if parts else map(stage_family, node_stages(node))
+        parts = [part for body in bodies_of(node).values() for part in body.nodes]
+        found = map(family_of, parts) if parts else map(stage_family, node_stages(node))
         _families[node.signature] = heaviest(found)
     return _families[node.signature]
 

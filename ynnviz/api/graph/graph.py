@@ -12,6 +12,7 @@ from ynncore.errors import ArgumentError, FormatError
 from ynncore.evaluate.graphs import evaluate
 from ynncore.graph import graph as engine
 from ynncore.ir.types import Data
+from ynncore.ops.control.operators import bodies_of
 from ynncore.ops.user.registry import Registry
 from ynncore.text import plural, quoted
 from ynnviz.api.common.base import ends_of
@@ -86,13 +87,13 @@ class Graph(Compiling, Scheduling, Optimizing, Compressing, Debugging, Exploring
     def draw(self, open: bool | str | Iterable[str] = (), collapse: bool | None = None) -> Picture:
         """The graph's picture.
 
-        `open` names the composites to show with their decompositions, or is True for all of them.
+        `open` names the composites, branches and loops to show with their insides, or is True for all.
         `collapse` says whether repeated blocks become one box, which by default they do in large graphs.
         """
         from ynnviz.views.graph.drawing import draw_graph
 
         if isinstance(open, bool):
-            opened = [node for node in self.engine.nodes if open and node.signature.decomposition]
+            opened = [node for node in self.engine.nodes if open and bodies_of(node)]
         else:
             opened = self.engine.lookup.nodes(open, "draw")
         return draw_graph(self.engine, opened=opened, collapse=collapse)

@@ -92,7 +92,6 @@ def _as_loop_body(proto: GraphProto, loop: Loop) -> None:
     """ONNX's body takes the condition too, and its outputs are the state and then what is stacked."""
     proto.input.insert(1, helper.make_tensor_value_info(_CONDITION, type_code(DType.BOOL), ()))
     condition, *results = proto.output
-    condition.type.tensor_type.ClearField("shape")
     state, stacked = results[: loop.carried], []
     for item, axis in zip(results[loop.carried :], loop.joins, strict=True):
         if axis is None:

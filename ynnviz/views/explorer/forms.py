@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 
 from ynncore.graph.graph import Graph, Names
-from ynncore.graph.node import Node, Value
+from ynncore.graph.node import Body, Node, TensorType, Value
+from ynncore.graph.operator import Primitive, placeholder_arrays
+from ynncore.graph.quantization import Quantization
+from ynncore.ir.stage import Array
+from ynncore.ops.control.operators import Control, Loop, bodies_of
 from ynncore.ops.user.calls import FunctionCall
 from ynncore.passes.history import History
 from ynncore.passes.rebuild import relabel
@@ -25,8 +30,8 @@ class Form:
 
 
 def authored_form(graph: Graph) -> Form:
-    """The graph as written, in which each call of a function is a group."""
-    return _expanded(graph, lambda node: isinstance(node.operator, FunctionCall))
+    """The graph as written, in which each call of a function, each branch and each loop is a group."""
+    return _expanded(graph, lambda node: isinstance(node.operator, FunctionCall | Control))
 
 
 def decomposed_form(graph: Graph) -> Form:
@@ -45,28 +50,66 @@ def _title(node: Node, name: str, path: Path) -> str:
     return own if own.startswith(node.operator.label) else f"{node.operator.label} '{own}'"
 
 
+@dataclass(frozen=True)
+class _LoopEntry(Primitive):
+    """Only ever drawn. It takes a loop's limits and first state, and gives a body's counter and state."""
+
+    types: tuple[TensorType, ...] = field(repr=False)
+
+    @property
+    def label(self) -> str:
+        return "iteration"
+
+    def define(self, *inputs: Array) -> list[Array]:
+        return placeholder_arrays(self.types)
+
+    def output_quantization(self, inputs: Sequence[TensorType], output: int) -> Quantization | None:
+        return self.types[output].quantization
+
+
+def _entering(
+    control: Control, body: Body, inputs: tuple[Value, ...], add: Callable[..., Sequence[Value]]
+) -> list[Value]:
+    """What a body's inputs are drawn as coming from."""
+    own, captured = inputs[: control.own_inputs], inputs[control.own_inputs :][: control.captured]
+    if not isinstance(control, Loop):
+        return list(captured)
+    entry = Node(_LoopEntry(tuple(value.type for value in body.inputs[: 1 + control.carried])), own)
+    return [*add(entry, own, name="iteration"), *captured]
+
+
 def _expanded(graph: Graph, opens: Callable[[Node], bool]) -> Form:
     scopes = graph.lookup.scopes
-    if not any(opens(node) and node.signature.decomposition for node in graph.nodes):
+    if not any(opens(node) and bodies_of(node) for node in graph.nodes):
         return Form(graph, {node: (node,) for node in graph.nodes}, scopes)
     origins: dict[Node, tuple[Node, ...]] = {}
     paths: dict[Node, Path] = {}
 
     def add(node: Node, inputs: tuple[Value, ...], owner: Node, path: Path, name: str) -> Sequence[Value]:
+        if isinstance(node.operator, Control) and opens(node):
+            path = (*path, f"{_title(node, name, path)} ")
+            for side, body in node.operator.bodies.items():
+                inner = (*path, f"{side} ") if len(node.operator.bodies) > 1 else path
+                entering = _entering(node.operator, body, inputs, partial(add, owner=owner, path=inner))
+                inputs += tuple(add_parts(body, entering, owner, inner))
         parts = node.signature.decomposition
         if parts is None or not parts.nodes or not opens(node):
             twin = relabel(node, inputs, name, node.output_names if node is owner else (), ())
             origins[twin], paths[twin] = (owner,), path
             return twin.outputs
-        known = dict(zip(parts.inputs, inputs, strict=True))
         inner = (*path, f"{_title(node, name, path)} ")
+        return add_parts(parts, inputs, owner, inner, name if len(parts.nodes) == 1 else None)
+
+    def add_parts(
+        body: Body, inputs: Sequence[Value], owner: Node, path: Path, name: str | None = None
+    ) -> list[Value]:
         names: Names[Node] = Names()
-        for part in parts.nodes:
+
+        def add_part(part: Node, operands: list[Value]) -> Sequence[Value]:
             own = names.assign(part, part.name or part.operator.label)
-            operands = tuple(known.get(value, value) for value in part.inputs)
-            results = add(part, operands, owner, inner, name if len(parts.nodes) == 1 else own)
-            known.update(zip(part.outputs, results, strict=True))
-        return [known.get(value, value) for value in parts.outputs]
+            return add(part, tuple(operands), owner, path, name or own)
+
+        return body.replay(inputs, add_part, lambda constant: constant)
 
     new: dict[Value, Value] = {}
     for node, name in graph.node_names.items():

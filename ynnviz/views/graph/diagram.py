@@ -10,6 +10,7 @@ from typing import Literal
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value
 from ynncore.graph.operator import Unknown
+from ynncore.ops.control.operators import Control
 from ynncore.stages.families import family_of
 from ynnviz.views import style
 from ynnviz.views.graph import describe
@@ -140,6 +141,9 @@ class Diagram(Boxes):
     ) -> None:
         """Add `node`, which is `owner` or a part of it. `bound` gives each placeholder's real value."""
         operands = [bound.get(value, value) for value in node.inputs]
+        if node in self._opened and isinstance(node.operator, Control):
+            self._add_control(node, node.operator, owner, source, operands, frame)
+            return
         parts = node.signature.decomposition
         if node not in self._opened or parts is None or not parts.nodes:
             head = self._add(self._card(node, owner, operands, frame))
@@ -155,6 +159,33 @@ class Diagram(Boxes):
             self._add_node(part, owner, inner, dict(zip(parts.inputs, operands, strict=True)), frame)
         results = zip(node.outputs, parts.outputs, strict=True)
         source.update({value: inner.get(result, len(self.boxes) - 1) for value, result in results})
+
+    def _add_control(
+        self,
+        node: Node,
+        control: Control,
+        owner: Node,
+        source: dict[Value, int],
+        operands: Sequence[Value],
+        frame: int | None,
+    ) -> None:
+        """A frame for each body, whose results lead to the box of the branch or loop."""
+        title = self._graph.describe(node) if node is owner else node.operator.label
+        ends = []
+        for name, body in control.bodies.items():
+            entering = control.entering(body, node.inputs).items()
+            inner = {placeholder: source[value] for placeholder, value in entering if value in source}
+            if body.nodes:
+                self.frames.append(Frame(style.printable(f"{name} of {title}"), owner, frame))
+            own_frame = len(self.frames) - 1
+            for part in body.nodes:
+                self._add_node(part, owner, inner, control.entering(body, operands), own_frame)
+            ends.append((body.outputs, inner))
+        head = self._add(self._card(node, owner, operands[: control.deciding_inputs], frame))
+        self._connect(node.inputs[: control.deciding_inputs], source, head)
+        for results, inner in ends:
+            self._connect(results, inner, head)
+        source.update(dict.fromkeys(node.outputs, head))
 
     def _add_run(self, run: NodeRun, source: dict[Value, int]) -> None:
         nodes = self._graph.nodes[run.start : run.stop]

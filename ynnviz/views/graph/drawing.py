@@ -9,6 +9,7 @@ from dataclasses import replace
 from ynncore.errors import ArgumentError
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
+from ynncore.ops.control.operators import bodies_of
 from ynnviz.views import style
 from ynnviz.views.graph.cards import SMALL, card_shapes, card_size, plain_fill
 from ynnviz.views.graph.describe import FAMILY_COLOURS
@@ -41,7 +42,7 @@ def draw_graph(
     default for big graphs, repeats of a block become one box, which takes its nodes' darkest fill.
     """
     for node in opened:
-        if node.signature.decomposition is None:
+        if not bodies_of(node):
             raise ArgumentError(f"{node} is not made of other operators, so it cannot be opened.")
     opened = frozenset(opened)
     collapse = len(graph.nodes) > _BIG_GRAPH if collapse is None else collapse

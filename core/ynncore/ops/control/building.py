@@ -18,6 +18,7 @@ from ynncore.ir.types import DType
 from ynncore.ops.common.axes import normalize_axis
 from ynncore.ops.control.operators import If, Loop
 from ynncore.ops.dynamic.sizes import DataSizes
+from ynncore.ops.movement.layout import Reshape
 from ynncore.ops.movement.sources import size_as
 
 ENDLESS = 2**63 - 1
@@ -102,8 +103,10 @@ def loop(
             break
         types = freed
     goes_on = scalar(True, DType.BOOL) if iteration.condition is None else iteration.condition
-    if goes_on.dtype is not DType.BOOL or not set(goes_on.shape) <= {1}:
-        raise DTypeError(f"its body must give a single bool as the condition, not {goes_on}.")
+    if goes_on.dtype is not DType.BOOL:
+        raise DTypeError(f"its body must give a bool as the condition, not {goes_on}.")
+    if goes_on.rank:
+        goes_on = Reshape(())(goes_on)
     results = inner.attach([goes_on, *iteration.state, *iteration.collected], outside)
     captured = _captured(results, (number, *before), outside)
     body = close((number, *before, *captured), results)[0]

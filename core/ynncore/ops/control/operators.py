@@ -10,14 +10,14 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 
 from ynncore.errors import DTypeError, RunError
 from ynncore.graph.checks import require
 from ynncore.graph.limits import check_memory
-from ynncore.graph.node import Body, TensorType
+from ynncore.graph.node import Body, Node, TensorType, Value
 from ynncore.graph.operator import Primitive
 from ynncore.graph.quantization import Quantization
 from ynncore.ir import build
@@ -28,6 +28,7 @@ from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data, DType
 from ynncore.text import plural
 
+T = TypeVar("T")
 RunBody: TypeAlias = Callable[[Sequence[Data], dict[str, int]], Sequence[Data]]
 """Gives a body's outputs, from its inputs and the symbols' values. It may add to the second."""
 
@@ -47,6 +48,8 @@ class Control(Primitive):
     captured: int
 
     ignores_more_inputs: ClassVar[bool] = True
+    deciding_inputs: ClassVar[int] = 1
+    """How many of the node's first inputs decide what runs, and go to no body."""
 
     @property
     @abstractmethod
@@ -66,6 +69,11 @@ class Control(Primitive):
     def attributes(self) -> dict[str, Any]:
         return {name: plural(len(body.nodes), "operator") for name, body in self.bodies.items()}
 
+    def entering(self, body: Body, inputs: Sequence[T]) -> dict[Value, T]:
+        """Which of the node's inputs each of a body's is, when it first runs. A loop's counter is none."""
+        given = inputs[: self.own_inputs + self.captured]
+        return dict(zip(body.inputs[::-1], given[: self.deciding_inputs - 1 : -1], strict=False))
+
     def output_quantization(self, inputs: Sequence[TensorType], output: int) -> Quantization | None:
         return self.output_types[output].quantization
 
@@ -75,6 +83,13 @@ class Control(Primitive):
             _require_types(arguments[self.own_inputs :], body.inputs[len(body.inputs) - self.captured :])
         types = tuple((output.dtype, output.shape) for output in self.output_types)
         return ControlCall(self.label, self.execute, arguments, types, self.binds, control=self).results
+
+
+def bodies_of(node: Node) -> dict[str, Body]:
+    """What a node opens into: a branch's or a loop's bodies by name, or a composite's under no name."""
+    if isinstance(node.operator, Control):
+        return node.operator.bodies
+    return {} if node.signature.decomposition is None else {"": node.signature.decomposition}
 
 
 def _require_types(arrays: Sequence[Array], wanted: Sequence[Any], varying: Sequence[Dim] = ()) -> None:
@@ -166,6 +181,8 @@ class Loop(Control):
     joins: tuple[int | None, ...]
     kind: str = "loop"
 
+    deciding_inputs: ClassVar[int] = 2
+
     @property
     def label(self) -> str:
         return self.kind
@@ -176,7 +193,7 @@ class Loop(Control):
 
     @property
     def own_inputs(self) -> int:
-        return 2 + self.carried
+        return self.deciding_inputs + self.carried
 
     def define(self, *inputs: Array) -> tuple[Opaque, ...]:
         _require_single(inputs[0], "the number of iterations", DType.I64)

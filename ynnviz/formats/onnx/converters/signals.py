@@ -5,6 +5,7 @@ from __future__ import annotations
 from ynncore.graph.checks import require
 from ynncore.graph.node import Value
 from ynncore.ir.expr import Dim
+from ynncore.ops.movement.shaping import ExpandDims
 from ynncore.ops.sequences.spectra import Dft, MelWeightMatrix, Stft
 from ynnviz.formats.onnx.call import NodeArguments, converts
 from ynnviz.formats.onnx.tensors import element_type
@@ -31,11 +32,12 @@ def stft(call: NodeArguments) -> Value:
         call.operand("window"),
         _one_size(call, "frame_length"),
     )
-    require(call.x.rank == 3, f"the signal {call.x} must be [batch, time, 1 or 2 parts].")
+    signal = ExpandDims((2,))(call.x) if call.x.rank == 2 else call.x  # Real, as ONNX Runtime takes it.
+    require(signal.rank == 3, f"the signal {call.x} must be [batch, time, 1 or 2 parts].")
     if length is None:
         length = window.shape[0] if window is not None and window.rank else call.x.shape[1]
     windows = [] if window is None else [window]
-    return Stft(length, step, bool(call.attribute("onesided")))(call.x, *windows)
+    return Stft(length, step, bool(call.attribute("onesided")))(signal, *windows)
 
 
 @converts("MelWeightMatrix")
