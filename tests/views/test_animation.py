@@ -10,7 +10,10 @@ from PIL import Image
 import ynnviz as yv
 from tests.random_graphs import random_graph
 from tests.reports.blurs import KINDS, picture, scheduled
+from tests.views.drawings import groups
 from ynncore.simulate.cells import WatchedMemory
+from ynnviz.views import style
+from ynnviz.views.animation.marks import HELD, READ
 
 
 def steps(animation):
@@ -160,3 +163,17 @@ def test_two_animations_play_apart_in_jupyterlab(page, lab):
     first, second = (lab.run_cell(page, index).locator(".yv-player") for index in (0, 1))
     second.get_by_role("button", name="Step", exact=True).click()
     assert [player.locator("output").inner_text() for player in (first, second)] == ["0 / 35", "1 / 35"]
+
+
+def test_thin_rows_that_are_read_show_round_those_that_are_written():
+    frame = scheduled("sliding", 512, 512).animate(threads=1).frame(50)
+    marks = [mark.attrib for mark in groups(frame, "marks")[0] if mark.tag.endswith("rect")]
+    outline = next(mark for mark in marks if mark["stroke"] == HELD)
+
+    def rows(fill):
+        mark = next(m for m in marks if (m["x"], m["fill"]) == (outline["x"], fill))
+        return float(mark["y"]), float(mark["y"]) + float(mark["height"]), mark["stroke"]
+
+    held, read, written = rows("none"), rows(READ), rows(style.THREADS[0])
+    assert held[0] < read[0] < written[0] - 1 and written[1] + 1 < read[1] < held[1]
+    assert read[2] == "none"

@@ -7,7 +7,9 @@ from itertools import combinations, product
 from xml.etree import ElementTree
 
 import numpy as np
+import onnx.parser
 import pytest
+from playwright.sync_api import expect
 
 import ynnviz as yv
 from tests.schedule.pipelines import blur, noise, textbook_schedules, two_convolutions
@@ -172,12 +174,58 @@ def test_a_profile_puts_times_on_the_picture():
 def test_two_schedules_are_drawn_with_their_differences_marked():
     schedules = textbook_schedules(blur(8, 16))
     picture = schedules["sliding"].difference(schedules["tiled"])
-    assert "buffer tile of 6 rows × 8 columns, 192 B → ring of 3 rows, 192 B" in words(picture)
+    assert "192 elements; tile of 6 rows" in words(picture) and "160 elements; ring of 3 rows" in words(
+        picture
+    )
     assert groups(picture, "difference")
     assert_tidy(picture)
-    assert "blur_x: no longer stored" in words(schedules["inlined"].difference(schedules["root"]))
+    assert "blur_x: not stored" in words(schedules["inlined"].difference(schedules["root"]))
     same = schedules["root"].difference(schedules["root"])
     assert same.caption == "the two are the same" and not groups(same, "difference")
+
+
+def onnx_graph(text, path):
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 18]> {text}'), path)
+    return yv.load(path)
+
+
+def test_a_scatter_counts_the_values_that_it_writes(tmp_path):
+    text = (
+        "g(float[9,4] x, int64[2,1] i, float[2,4] u) => (float[9,4] y) { v = Exp(u) y = ScatterND(x, i, v) }"
+    )
+    schedule = onnx_graph(text, tmp_path / "m.onnx").schedule()
+    traced = schedule.trace(x=noise(9, 4), i=[[5], [1]], u=noise(2, 4)).stages
+    assert [stage.computed for stage in traced.values()] == [36, 8]
+    said = words(schedule.draw())
+    assert all(
+        text in said
+        for text in ("scatter_nd (copy)", "36 elements", "exp + scatter_nd 2 × 4 · f32 8 elements")
+    )
+
+
+def test_a_loop_shows_the_kernels_of_its_body(tmp_path):
+    text = """g(float[8,64] x, int64 n, bool c) => (float[8,64] y) {
+        y = Loop(n, c, x) <body = b(int64 i, bool go, float[8,64] s) => (bool more, float[8,64] t) {
+            more = Identity(go) t = Softmax(s) }> }"""
+    picture = onnx_graph(text, tmp_path / "m.onnx").schedule().draw()
+    assert "loop: body" in words(picture) and "softmax" in texts(picture.svg)
+    assert "In parallel" not in words(picture)
+    assert_tidy(picture)
+
+
+def test_the_explorer_opens_each_operator_at_its_own_kernel(page, tmp_path):
+    y = yv.input("x", (8, 32))
+    for layer in range(12):
+        y = y.dense(32, name=f"layer{layer}").tanh()
+    yv.Graph(y=y).compile(fuse=False, threads=1).profile(x=noise(8, 32), runs=3).save(tmp_path / "p.html")
+    page.goto((tmp_path / "p.html").as_uri())
+    for name in ("layer7", "layer2"):
+        page.get_by_role("searchbox").fill(name)
+        page.keyboard.press("Enter")
+        page.get_by_role("tab", name="Loops").click()
+        expect(page.locator(".yv-opened .yv-card.yv-selected text")).to_have_text([name])
+    page.get_by_role("radio").last.check()
+    expect(page.locator(".yv-opened .yv-card text")).to_have_text(["tanh"])
 
 
 def awkward_graphs():

@@ -13,6 +13,7 @@ from ynncore.ir.symbolic_bounds import is_size
 from ynncore.ir.traverse import resolve
 from ynncore.performance.limits import share_of_limit
 from ynncore.performance.measurement import Measurement, kernel_total, nodes_in, stages_in
+from ynncore.reports.labels import relabelled, stage_labels
 from ynncore.runtime.profiling.measure import count_subnormals
 from ynncore.runtime.profiling.times import KernelTime, Profile, StageTime
 from ynncore.schedule.automatic.workload import vector_lanes
@@ -139,6 +140,7 @@ def _unbalanced(profile: Profile) -> Iterator[Cause]:
 def _refused(measurement: Measurement, schedule: Schedule) -> Iterator[Cause]:
     """A stage that stays apart is written out and read back. An operator that stays costs its own time."""
     profile, operators = measurement.profile, measurement.operators
+    labels = stage_labels(schedule.pipeline)
     roots = {kernel.name for kernel in profile.kernels}
     times = {stage.name: stage.time.median_ns for stage in stages_in(profile) if stage.name in roots}
     last_word = {decision.stage: decision for decision in schedule.decisions if decision.fused is False}
@@ -147,7 +149,7 @@ def _refused(measurement: Measurement, schedule: Schedule) -> Iterator[Cause]:
             array = schedule.stages[decision.stage].array
             size = array.dtype.bytes * math.prod(resolve(extent, profile.sizes) for extent in array.shape)
             stake = min(2 * size / measurement.limits.bytes_per_s * 1e9, times[decision.stage])
-            yield Unfused(decision.nodes, stake, decision.text, size)
+            yield Unfused(decision.nodes, stake, relabelled(decision.text, labels), size)
     for refusal in schedule.history.refusals:
         own = [operators[node].time.median_ns for node in refusal.nodes if node in operators]
         yield Unfused(refusal.nodes, min(own, default=0), refusal.text)

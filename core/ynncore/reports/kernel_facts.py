@@ -29,7 +29,7 @@ from ynncore.reports.upstream import hull, needed_regions
 from ynncore.schedule.algorithms import Algorithm
 from ynncore.schedule.automatic.workload import vector_lanes
 from ynncore.schedule.schedule import Schedule
-from ynncore.stages.plan import THREADS, Level, Loop
+from ynncore.stages.plan import THREADS, Level, Loop, Plan
 from ynncore.stages.stored import Stored
 from ynncore.stages.weights import Derived, Packed, packable_reads
 
@@ -147,19 +147,22 @@ class _Survey:
         self.schedule, self.members, self.sizes = schedule, members, spans_of_sizes(sizes)
         self.kernel = kernel = schedule.kernel_of(members)
         self.root = root = kernel.stages[0]
+        self.plans = {member.name: schedule.plans[member.name] for member in members}
+        if kernel.call is not None:  # A call has no loops, whatever was planned for it.
+            self.plans = {name: Plan((), plan.order) for name, plan in self.plans.items()}
         self.counts = count_kernel(schedule, kernel, sizes)
         whole = self._cursor(root, self._whole(root))
         self.tiles = math.prod(parallel_grid(whole).values()) if all(self._whole(root)) else 0
         runs = thread_tiles(self.tiles, sizes[THREADS.name])
         self.threads, runs = len(runs), runs[:MOST_THREADS_SHOWN]
         moments = Moments(kernel, self.sizes)
-        self.moments = [moments.typical(run) for run in runs]
-        self.neighbours = list(moments.neighbours(self.moments[0])) if runs else []
+        self.moments = [moments.typical(run) for run in runs if kernel.call is None]
+        self.neighbours = list(moments.neighbours(self.moments[0])) if self.moments else []
         self.shares = [self._shares(share_of(whole, run, _axis_names(root))) for run in runs]
         self.stages: dict[str, StageFacts] = {}
 
     def facts(self) -> KernelFacts:
-        roots = [member for member in self.members if self.schedule.plans[member.name].compute_at is None]
+        roots = [member for member in self.members if self.plans[member.name].compute_at is None]
         body = tuple(item for root in roots for item in self._items(root))
         stages = {member.name: self.stages[member.name] for member in self.members}
         return KernelFacts(self.kernel, body, stages, self.tiles, self.threads)
@@ -174,7 +177,7 @@ class _Survey:
         }
         ranges = {axis.name: trips(axis, {**self.sizes, **spans}) for axis in stage.reduction_axes}
         ranges |= zip(_axis_names(stage), region, strict=True)
-        return Cursor(self.schedule.plans[stage.name], ranges, self.sizes)
+        return Cursor(self.plans[stage.name], ranges, self.sizes)
 
     def _shares(self, of_root: Sequence[Box]) -> dict[str, list[Box]]:
         """A thread's share of every stage, given that of the root."""
@@ -189,7 +192,7 @@ class _Survey:
 
     def _items(self, stage: Stored) -> tuple[Item, ...]:
         """The stage, inside those of its loops that are parallel or hold others."""
-        plans, moment = self.schedule.plans, self.moments[0] if self.moments else Moment()
+        plans, moment = self.plans, self.moments[0] if self.moments else Moment()
         plan, region = plans[stage.name], self._whole(stage)
         if plan.compute_at is not None:
             region = moment.regions.get(stage.name, region)
@@ -202,9 +205,7 @@ class _Survey:
                 cursor = self._without_border(stage, cursor)
             loops.append(self._loop(stage, loop, cursor))
             cursor = cursor.within(loop)
-        self.stages[stage.name] = self._stage(
-            stage, region, loops[depth:] if self.kernel.call is None else []
-        )
+        self.stages[stage.name] = self._stage(stage, region, loops[depth:])
         items: tuple[Item, ...] = (self.stages[stage.name],)
         for outer in reversed(loops[:depth]):
             inside = (m for m in self.members if plans[m.name].compute_at == Level(stage.name, outer.name))
@@ -233,7 +234,7 @@ class _Survey:
         return LoopFacts(stage.name, loop.name, loop.kind, axes, cells, step)
 
     def _stage(self, stage: Stored, region: Box, loops: Sequence[LoopFacts]) -> StageFacts:
-        schedule, plan = self.schedule, self.schedule.plans[stage.name]
+        schedule, plan = self.schedule, self.plans[stage.name]
         whole = whole_of(schedule.pipeline, stage.name)
         definitions = schedule.pipeline.inlined.definitions
         read = {access.read.source for access in stage.accesses}
@@ -264,8 +265,8 @@ class _Survey:
 
     def _bands(self, stage: Stored, shares: Sequence[Sequence[Box]], depth: int) -> Iterator[Box]:
         """Where a thread's whole share is one band, an iteration of the stage's next loop stands for it."""
-        axes, plan = _axis_names(stage), self.schedule.plans[stage.name]
-        for moment, share in zip(self.moments, shares, strict=True):
+        axes, plan = _axis_names(stage), self.plans[stage.name]
+        for moment, share in zip(self.moments, shares, strict=False):
             everything = reduce(hull, share or [self._whole(stage)])
             band = moment.bands.get(stage.name, everything)
             if band == everything:
@@ -304,7 +305,7 @@ class _Survey:
         allocated = (s.buffer for each in own for s in statements_in(each.body) if isinstance(s, Allocate))
         if not stage.reductions or all(buffer.scope != "register" for buffer in allocated):
             return 0
-        plan, lanes = self.schedule.plans[stage.name], vector_lanes(stage, self.schedule.target)
+        plan, lanes = self.plans[stage.name], vector_lanes(stage, self.schedule.target)
         along = {loop.name for loop in plan.loops if plan.vector and loop.axis == plan.vector.axis}
         count = max(len(reduction.sources) for reduction in stage.reductions)
         for loop in loops:

@@ -6,12 +6,14 @@ is what directives take. People are shown the label.
 
 from __future__ import annotations
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ynncore.graph.node import Node
 from ynncore.ir.stage import Stage
+from ynncore.ir.write import Write
 from ynncore.schedule.pipeline import Pipeline
 from ynncore.stages.families import (
     FAMILIES,
@@ -72,16 +74,25 @@ def kernel_label(labels: Iterable[Label]) -> str:
     listed = list(labels)
     family = heaviest(label.family for label in listed)
     main = [label for label in listed if label.family == family]
-    steps = Counter(label.nodes[:1] for label in listed if label.family != MOVEMENT)
 
     def text(label: Label) -> str:
-        """An operator with several steps in the kernel is named without them."""
-        return label.text.replace(f" ({label.part})", "") if steps[label.nodes[:1]] > 1 else label.text
+        """An operator with several steps in the kernel is named as its last, without saying which that is."""
+        own = [each for each in listed if each.nodes[:1] == label.nodes[:1] and each.family != MOVEMENT]
+        return own[-1].text.replace(f" ({own[-1].part})", "") if len(own) > 1 else label.text
 
     operators = {label.nodes[:1] for label in main}
     if len(operators) == 1:
         return text(main[-1])
     return f"{text(main[0])} → {'… → ' if len(operators) > 2 else ''}{text(main[-1])}"
+
+
+def relabelled(sentence: str, labels: Mapping[str, Label]) -> str:
+    """A sentence with labels for the stages that it quotes, except as the first argument of a call."""
+
+    def label(match: re.Match[str]) -> str:
+        return match[0] if match[1] or match[2] not in labels else f"'{labels[match[2]].text}'"
+
+    return re.sub(r"(\(?)(?<!\w)'([^']+)'(?!\w)", label, sentence)
 
 
 def whole_of(pipeline: Pipeline, name: str) -> str:
@@ -96,11 +107,16 @@ def is_border(stage: Stage) -> bool:
     return border_of(stage.body) is not None and stage_family(stage) == MOVEMENT
 
 
+def _kind(stage: Stage) -> str:
+    """Writing values into an array is its operator's work, even where they are only copied."""
+    return "elementwise" if isinstance(stage, Write) else stage_family(stage)
+
+
 class _Labeller:
     def __init__(self, pipeline: Pipeline) -> None:
         self.pipeline, self.owners = pipeline, pipeline.program.owners
         self.names = pipeline.history.authored.node_names
-        self.kinds = {stage: stage_family(stage) for stage in pipeline.program.stages}
+        self.kinds = {stage: _kind(stage) for stage in pipeline.program.stages}
         self.last_work = {
             self.owners[stage]: stage
             for stage, kind in self.kinds.items()
@@ -147,7 +163,7 @@ class _Labeller:
         main = self._operators([owned[-1]])[0]
         if is_border(owned[-1]) and family_of(main) != MOVEMENT:
             return Label(f"border for {self._name(main)}", (main,), MOVEMENT, "border")
-        if family_of(main) != MOVEMENT:
+        if family_of(main) != MOVEMENT or self.owners[owned[-1]] in self.last_work:
             return Label(f"{self._name(main)} (copy)", (main,), MOVEMENT, "copy")
         return Label(self._name(main), self._operators(owned[::-1]), MOVEMENT)
 
@@ -167,7 +183,8 @@ class _Labeller:
             return Label(f"{self._name(main)} ({part})", nodes, family, part)
         ending = (stage for stage in own if stage is self.last_work[self.owners[stage]])
         finished = self._operators([chief, *ending])
-        named = [node for node in finished if node is main or family_of(node) != MOVEMENT]
+        writers = [self.owners[stage].authored[-1] for stage in own if isinstance(stage, Write)]
+        named = [node for node in finished if node is main or node in writers or family_of(node) != MOVEMENT]
         if len(named) > _MOST_NAMED:
             return Label(f"{self._name(main)} + {len(named) - 1} more", nodes, family)
         named.sort(key=lambda node: self.places.get(node, 0))

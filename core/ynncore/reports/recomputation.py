@@ -56,8 +56,9 @@ def count_kernel(schedule: Schedule, kernel: Kernel, sizes: Mapping[str, int]) -
     computed: Counter[str] = Counter()
     known: dict[Any, Data] = {Symbol(name): np.array([size]) for name, size in sizes.items()}
     computed.update({stage.name: _count(stage.array.shape, sizes) for stage in kernel.stages if kernel.call})
+    stored = {stage.name for stage in kernel.stages}
     for name, stores in _stores(kernel, storing(kernel, kernel.body), known, np.ones(1)):
-        computed[name] += round(stores)
+        computed[name if name in stored else kernel.name] += round(stores)  # A write stores into its base.
     inlined, arrays = schedule.pipeline.inlined, {stage.name: stage.array for stage in kernel.stages}
     for stage in (inlined.stages[stage.name] for stage in kernel.stages if stage.name in inlined.stages):
         arrays |= {name: inlined.definitions[name] for name in stage.inlined}

@@ -121,7 +121,8 @@ class _Run:
             scope[buffer] = self.memory[array]
             scope[buffer].is_writable = array is root
         for element, meant in kernel.elements.items():
-            self.buffers.setdefault(meant.source, {})[element.source] = None
+            is_base = isinstance(root, Write) and meant.source is root.base  # Its memory is the result's.
+            self.buffers.setdefault(root if is_base else meant.source, {})[element.source] = None
         machine.elements, machine.place, machine.line = kernel.elements, f"kernel {kernel.name}", 0
         try:
             if isinstance(root, Opaque):

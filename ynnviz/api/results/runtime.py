@@ -201,9 +201,9 @@ class Runtime:
     @property
     def memory(self) -> Picture:
         """The arena at the present sizes, drawn as offset against time."""
-        from ynnviz.views.schedule.memory import draw_memory
+        from ynnviz.views.schedule.memory import draw_memory, labelled
 
-        return draw_memory(self.engine.memory_plan, self.engine.graph)
+        return draw_memory(labelled(self.engine.memory_plan, self.engine.schedule), self.engine.graph)
 
     def __repr__(self) -> str:
         inputs, outputs = ends_of(self.engine.graph)

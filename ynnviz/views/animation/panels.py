@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from ynncore.analysis.loop_ranges import Box, Spans
 from ynncore.ir.stage import Array
 from ynncore.reports.frames import Frame, shape_at
+from ynncore.reports.labels import stage_labels
 from ynncore.reports.storage import storage_of
 from ynnviz.views import style
 from ynnviz.views.scene import Group, Rectangle, Shape, Text, text_width
@@ -96,6 +97,7 @@ class PanelLayout:
 
     def __init__(self, schedule: Schedule, frames: Sequence[Frame], sizes: Spans) -> None:
         self._schedule, self._sizes = schedule, sizes
+        self._labels = stage_labels(schedule.pipeline)
         self.panels: dict[Array, Panel] = {}
         self.storage: dict[Array, ScratchPanel] = {}
         self.back: list[Group] = []
@@ -144,7 +146,7 @@ class PanelLayout:
         note = " × ".join(map(str, shape)) or "one number"
         if sum(extent > 1 for extent in shape) > 2 and side > 100:
             note += f", axes {panel.down} and {panel.across}"
-        title = style.shorten(array.name, 24)
+        title = style.shorten(self._labels[array.name].text if is_stage else array.name, 28)
         shapes: list[Shape] = [Text(x, y + 11, title, 12, bold=True), Text(x, y + 25, note, 10, style.MUTED)]
         shapes.append(replace(panel.whole, fill=style.NEUTRAL if is_stage else style.tint(style.GREY, 0.45)))
         width = max(panel.whole.width, text_width(title, 12, True), text_width(note, 10))

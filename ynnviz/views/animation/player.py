@@ -19,7 +19,10 @@ from ynncore.graph.graph import listing
 from ynncore.graph.sizes import LARGEST_SIZE, checked_sizes
 from ynncore.ir.loop_printer import lines_of
 from ynncore.ir.stage import Array
+from ynncore.lower.kernel import Kernel
 from ynncore.reports.frames import ThreadFrame, frames_of
+from ynncore.reports.labels import kernel_label, stage_labels
+from ynncore.reports.short_names import code_names
 from ynncore.reports.upstream import needed_regions
 from ynncore.stages.plan import THREADS
 from ynnviz.views import markup, style
@@ -66,13 +69,11 @@ class Animation:
         self._marks = marks_of(self.frames, self._layout)
         counts = style.plural(len(self), "frame"), style.plural(self._threads, "thread")
         self._caption = ", ".join((*counts, *(f"{name} = {size}" for name, size in sizes.items())))
+        labels = stage_labels(schedule.pipeline)
+        self._titles = [kernel_label(labels[stage.name] for stage in group) for group in schedule.groups]
         self._code = [
-            [f"kernel {kernel.name}:{'  # calls Python' * (kernel.call is not None)}"]
-            + [
-                "  " * (line.depth + 1) + line.text
-                for line in lines_of(kernel.body, [s.name for s in kernel.stages])
-            ]
-            for kernel in schedule.kernels
+            _listing(kernel, title, code_names(schedule.graph, kernel, labels))
+            for kernel, title in zip(schedule.kernels, self._titles, strict=True)
         ]
 
     def __len__(self) -> int:
@@ -161,7 +162,7 @@ class Animation:
 
     def _status(self, step: ThreadFrame) -> str:
         counters = (f"{name} = {r[0]}" + f"…{r[-1]}" * (len(r) > 1) for name, r in step.counters)
-        return f"thread {step.thread}  {', '.join(counters) or self._schedule.kernels[step.kernel].name}"
+        return f"thread {step.thread}  {', '.join(counters) or self._titles[step.kernel]}"
 
     def _still(self, number: int) -> Scene:
         """The panels, a legend, each thread's counters, and the lines around the first thread's."""
@@ -305,6 +306,12 @@ class Animation:
                 "is not empty, and has no step, for each leading axis, as in np.s_[0, 2:4]."
             )
         return array, (*box, *map(range, shape[len(box) :]))
+
+
+def _listing(kernel: Kernel, title: str, names: Mapping[Array, str]) -> list[str]:
+    lines = lines_of(kernel.body, [names[stage.array] for stage in kernel.stages], names)
+    remark = "" if kernel.call is None else "  # calls Python"
+    return [f"kernel {title}:{remark}", *("  " * (line.depth + 1) + line.text for line in lines)]
 
 
 def _rounded(*numbers: float) -> list[float]:

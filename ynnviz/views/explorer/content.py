@@ -26,7 +26,7 @@ from ynnviz.views.graph.drawing import summary
 from ynnviz.views.markup import NodeIds
 from ynnviz.views.profile.charts import draw_roofline, draw_spread
 from ynnviz.views.profile.findings import find
-from ynnviz.views.schedule.memory import draw_memory
+from ynnviz.views.schedule.memory import draw_memory, labelled
 from ynnviz.views.schedule.picture import kernel_html
 from ynnviz.views.schedule.shown import ShownSchedule
 
@@ -151,7 +151,7 @@ class Content:
             return note(f"{measurement.device} wrote this profile, and it holds only times.")
         if kind == "memory":
             plan = runtime.memory_for(sizes or profile.sizes)
-            return panes.relinked(draw_memory(plan, profile.graph).html)
+            return panes.relinked(draw_memory(labelled(plan, runtime.schedule), profile.graph).html)
         return panes.relinked(draw_roofline(profile, measurement.limits).html)
 
     def _form(self, name: str) -> Levels:

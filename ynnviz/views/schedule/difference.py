@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 
-from ynncore.reports.kernel_facts import LoopFacts, StageFacts
+from ynncore.reports.kernel_facts import StageFacts
 from ynnviz.views import style
 from ynnviz.views.picture import Picture
 from ynnviz.views.schedule.kernel import words
@@ -18,154 +18,131 @@ from ynnviz.views.schedule.shown import ShownSchedule
 _GAP = 24
 _SIDE = (WIDTH - _GAP) / 2
 _MOST_KERNELS = 3
-_MOST_CHANGES = 8
+_MOST_STOPS = 10
+_MOST_LISTED = 8
 
 
 def draw_difference(shown: ShownSchedule, baseline: ShownSchedule) -> Picture:
     """The baseline is at the left. Each side opens its first few kernels that differ."""
-    sides = (baseline, shown)
-    changed = [_changed_kernels(side, other) for side, other in (sides, sides[::-1])]
-    opened = [kernels[:_MOST_KERNELS] for kernels in changed]
-    for side, other, kernels, every in zip(sides, sides[::-1], opened, changed, strict=True):
-        side.marked |= {key_of("kernel", kernel) for kernel in every}
-        side.marked |= {key for kernel in kernels for key in _differing_parts(side, other, kernel)}
-    names = dict.fromkeys(
-        n for side, ks in zip(sides, opened, strict=True) for k in ks for n in side.stages_in(k)
-    )
-    changes = [text for name in names for text in _changes(name, shown, baseline)]
-    if len(changes) > _MOST_CHANGES:
-        changes[_MOST_CHANGES:] = [f"and {len(changes) - _MOST_CHANGES} more"]
-    caption = "the two are the same"
-    if any(changed):
-        caption = f"{style.plural(len(changed[0]), 'kernel')} of the baseline became {len(changed[1])}"
-    maps = [
-        _titled_map(title, side, ks)
-        for title, side, ks in zip(("Baseline", "This schedule"), sides, opened, strict=True)
-    ]
-    parts = [_side_by_side(maps)]
-    if any(changed):
+    left, right = _Side("Baseline", baseline, shown), _Side("This schedule", shown, baseline)
+    parts, caption = [_side_by_side(left.map(), right.map())], "the two are the same"
+    if left.changed or right.changed:
+        caption = f"{style.plural(len(left.changed), 'kernel')} changed"
+        caption += f" into {len(right.changed)}" if len(left.changed) != len(right.changed) else ""
+        stages = [name for name in dict.fromkeys((*left.stages, *right.stages)) if left.differences(name)]
+        parts.append(_side_by_side(left.kernels(), right.kernels()))
+        parts += (_side_by_side(left.sentence(name), right.sentence(name)) for name in stages[:_MOST_LISTED])
         parts.append(
-            _side_by_side([_opened(side, kernels) for side, kernels in zip(sides, opened, strict=True)])
+            legend([(side.own, kernel) for side in (left, right) for kernel in side.opened], WIDTH, MARK)
         )
-        parts.append(column([paragraph(text, WIDTH, "•") for text in changes] or [space()]))
-        parts.append(
-            legend(
-                [(side, kernel) for side, ks in zip(sides, opened, strict=True) for kernel in ks], WIDTH, MARK
-            )
-        )
-    whole = column(parts, 12)
+    whole = column(parts, 8)
     slide = with_margin(column([heading("Two schedules", caption, WIDTH, 16), whole], 10))
     return Picture.of_scene(slide.scene(), "Two schedules", caption=caption, body=scoped(drawing_html(whole)))
 
 
-def _side_by_side(pieces: Sequence[Piece]) -> Piece:
-    left, right = (Piece(max(piece.width, _SIDE), piece.height, piece.paint) for piece in pieces)
-    return row([left, space(_GAP), right])
+def _side_by_side(left: Piece, right: Piece) -> Piece:
+    padded = [Piece(max(piece.width, _SIDE), piece.height, piece.paint) for piece in (left, right)]
+    return row([padded[0], space(_GAP), padded[1]])
 
 
-def _titled_map(title: str, side: ShownSchedule, kernels: Sequence[int]) -> Piece:
-    overview = Overview(side, _SIDE, kernels[0] if kernels else 0, most_stops=8)
-    return column([heading(title, side.caption, _SIDE), overview.piece], 6)
+class _Side:
+    """One of the two schedules, marked where it is not like the `other`."""
 
+    def __init__(self, title: str, own: ShownSchedule, other: ShownSchedule) -> None:
+        self.title, self.own, self.other = title, own, other
+        self.changed = [kernel for kernel in range(len(own.schedule.groups)) if self._is_changed(kernel)]
+        self.opened = self.changed[:_MOST_KERNELS]
+        self.stages = [name for kernel in self.opened for name in own.stages_in(kernel)]
+        own.marked |= {key_of("kernel", kernel) for kernel in self.changed}
+        own.marked |= {key for name in self.stages for key in self._differing_parts(name)}
 
-def _opened(side: ShownSchedule, kernels: Sequence[int]) -> Piece:
-    if side.is_small and kernels:
-        return kernel_row(side, side.opened_with(0), _SIDE, has_ends=False)
-    titled = (
-        column([kernel_heading(side, k, _SIDE), kernel_row(side, [k], _SIDE, has_ends=False)], 4)
-        for k in kernels
-    )
-    return column(list(titled) or [space()], 10)
+    def map(self) -> Piece:
+        overview = Overview(self.own, _SIDE, self.opened[0] if self.opened else 0, most_stops=_MOST_STOPS)
+        return column([heading(self.title, self.own.caption, _SIDE), overview.piece], 6)
 
+    def kernels(self) -> Piece:
+        own = self.own
+        if own.is_small and self.opened:
+            return kernel_row(own, own.opened_with(0), _SIDE, has_ends=False)
+        parts = (
+            (kernel_heading(own, k, _SIDE), kernel_row(own, [k], _SIDE, has_ends=False)) for k in self.opened
+        )
+        return column([piece for pair in parts for piece in pair] or [space()], 6)
 
-def _changed_kernels(side: ShownSchedule, other: ShownSchedule) -> list[int]:
-    """From the plans alone, so that kernels that are the same are never lowered."""
+    def differences(self, name: str) -> list[str]:
+        """What is true of a stage here, and not in the other schedule."""
+        if name not in self.own.kernel_of:
+            return ["not stored"]
+        ours = _described(self.own, name)
+        if name not in self.other.kernel_of:
+            return [ours["place"], ours["buffer"]]
+        theirs = _described(self.other, name)
+        texts = [text for what, text in ours.items() if text != theirs[what]]
+        if _walks(self.own, name).keys() != _walks(self.other, name).keys():
+            loops = ", ".join(map(words.loop_name, self._own_loops(name)[:4]))
+            texts.append(f"other loops: {loops}" if loops else "fewer loops")
+        return texts
 
-    def work(shown: ShownSchedule, kernel: int) -> list[object]:
-        members, plans = shown.schedule.groups[kernel], shown.schedule.plans
-        return [(member.name, member.inlined, member.word, plans[member.name]) for member in members]
+    def sentence(self, name: str) -> Piece:
+        label = (self.own if name in self.own.kernel_of else self.other).text(name)
+        return paragraph("; ".join(self.differences(name)), _SIDE, f"{style.shorten(label, 32)}:")
 
-    def is_changed(kernel: int) -> bool:
-        twin = other.kernel_of.get(side.stages_in(kernel)[-1])
-        return twin is None or work(side, kernel) != work(other, twin)
+    def _is_changed(self, kernel: int) -> bool:
+        """From the plans alone, so that kernels that are the same are never lowered."""
+        twin = self.other.kernel_of.get(self.own.stages_in(kernel)[-1])
+        return twin is None or _planned(self.own, kernel) != _planned(self.other, twin)
 
-    return list(filter(is_changed, range(len(side.schedule.groups))))
+    def _own_loops(self, name: str) -> list[str]:
+        theirs = _walks(self.other, name)
+        return [loop for walk, loop in _walks(self.own, name).items() if walk not in theirs]
 
-
-def _stage(side: ShownSchedule, name: str) -> StageFacts:
-    return side.facts(side.kernel_of[name]).stages[name]
-
-
-def _loops(side: ShownSchedule, name: str) -> list[LoopFacts]:
-    return side.facts(side.kernel_of[name]).loops_of(name)
-
-
-def _walk(loops: Sequence[LoopFacts]) -> dict[str, Hashable]:
-    """What each loop does, and inside which other."""
-    real = [loop for loop in loops if loop.trips > 1]
-    walks = [(loop.kind, loop.axes, loop.reducer, loop.cells, loop.step) for loop in real]
-    around = [None, *(loop.axes for loop in real)]
-    return {loop.name: (walk, outer) for loop, walk, outer in zip(real, walks, around, strict=False)}
-
-
-def _differing_parts(side: ShownSchedule, other: ShownSchedule, kernel: int) -> Iterator[str]:
-    for name in side.stages_in(kernel):
-        if name not in other.kernel_of:
+    def _differing_parts(self, name: str) -> Iterator[str]:
+        if name not in self.other.kernel_of:
             yield from (key_of("stage", name), key_of("buffer", name))
-            continue
-        if _settings(side, name) != _settings(other, name):
-            yield key_of("stage", name)
-        if _stage(side, name).storage != _stage(other, name).storage:
-            yield key_of("buffer", name)
-        theirs = set(_walk(_loops(other, name)).values())
-        yield from (
-            key_of("loop", name, loop)
-            for loop, walk in _walk(_loops(side, name)).items()
-            if walk not in theirs
-        )
+            return
+        ours, theirs = _described(self.own, name), _described(self.other, name)
+        for what in ours:
+            if ours[what] != theirs[what]:
+                yield key_of("buffer" if what == "buffer" else "stage", name)
+        yield from (key_of("loop", name, loop) for loop in self._own_loops(name))
 
 
-def _settings(side: ShownSchedule, name: str) -> dict[str, str]:
-    """What can differ of a stage, apart from its loops and its buffer, in words."""
-    plan, stage = side.schedule.plans[name], _stage(side, name)
-    level = plan.compute_at
+def _planned(shown: ShownSchedule, kernel: int) -> list[object]:
+    members, plans = shown.schedule.groups[kernel], shown.schedule.plans
+    return [(member.name, member.inlined, member.word, plans[member.name]) for member in members]
+
+
+def _stage(shown: ShownSchedule, name: str) -> StageFacts:
+    return shown.facts(shown.kernel_of[name]).stages[name]
+
+
+def _walks(shown: ShownSchedule, name: str) -> dict[Hashable, str]:
+    """A stage's loops, by what each does and by the last other axis that is walked outside it."""
+    walks: dict[Hashable, str] = {}
+    loops = [loop for loop in shown.facts(shown.kernel_of[name]).loops_of(name) if loop.trips > 1]
+    for place, loop in enumerate(loops):
+        around = next((outer.axes for outer in reversed(loops[:place]) if outer.axes != loop.axes), None)
+        walks[loop.kind, loop.axes or loop.name, loop.cells, loop.step, around] = loop.name
+    return walks
+
+
+def _described(shown: ShownSchedule, name: str) -> dict[str, str]:
+    """What can differ of a stage, apart from its loops."""
+    plan, stage = shown.schedule.plans[name], _stage(shown, name)
+    place, prefetch = "computed at root", "fetches nothing ahead"
+    if level := plan.compute_at:
+        place = f"computed in loop {words.loop_name(level.loop or '')} of {shown.text(level.stage)}"
+    if plan.prefetch:
+        prefetch = f"fetches {plan.prefetch[1]} ahead in loop {words.loop_name(plan.prefetch[0])}"
+    buffer = "stored whole" if level is None else words.storage_title(stage, stage_roles(stage))
     return {
-        "place": f"in loop {words.loop_name(level.loop or '')} of {side.text(level.stage)}"
-        if level
-        else "at root",
+        "place": place,
         "work": style.plural(stage.elements.computed, "element"),
-        "inlined": ", ".join(stage.inlined) or "nothing",
-        "order in memory": ", ".join(plan.order),
-        "row alignment": str(plan.alignment),
-        "weights": "packed" if stage.packs_weights else "as given",
-        "products in a lane": str(stage.stored.word),
-        "prefetch": f"{plan.prefetch[1]} ahead in {words.loop_name(plan.prefetch[0])}"
-        if plan.prefetch
-        else "none",
-        "stores": "past the cache" if plan.stream else "through the cache",
+        "buffer": f"{buffer}, {style.byte_size(stage.storage.bytes)}",
+        "inlined": f"inlines {', '.join(stage.inlined) or 'nothing'}",
+        "order": f"axes in the order {', '.join(plan.order)}",
+        "weights": "packed weights" if stage.packs_weights else "no packed weights",
+        "word": f"{style.plural(stage.stored.word, 'product')} in a lane",
+        "prefetch": prefetch,
+        "stream": "written past the cache" if plan.stream else "written through the cache",
     }
-
-
-def _changes(name: str, shown: ShownSchedule, baseline: ShownSchedule) -> Iterator[str]:
-    if name not in shown.kernel_of:
-        yield f"{baseline.text(name)}: no longer stored"
-        return
-    if name not in baseline.kernel_of:
-        yield f"{shown.text(name)}: newly stored"
-        return
-
-    def described(side: ShownSchedule) -> dict[str, str]:
-        stage, roles = _stage(side, name), stage_roles(_stage(side, name))
-        loops = (
-            f"{words.loop_name(x.name)} ({x.trips}{'' if x.kind == 'serial' else f', {x.kind}'})"
-            for x in _loops(side, name)
-            if x.trips > 1
-        )
-        buffer = f"{words.storage_title(stage, roles)}, {style.byte_size(stage.storage.bytes)}"
-        return {**_settings(side, name), "buffer": buffer, "loops": " ".join(loops) or "none"}
-
-    before, after = described(baseline), described(shown)
-    if differing := [
-        f"{what} {before[what]} → {after[what]}" for what in after if before[what] != after[what]
-    ]:
-        yield f"{shown.text(name)}: {'; '.join(differing)}"

@@ -111,5 +111,5 @@ def _listing(lines: Iterable[Line]) -> str:
 def _decision(shown: ShownSchedule, decision: Decision) -> str:
     subject = f"{shown.text(decision.stage)}: " if decision.fused is None else ""
     cost = "" if decision.cost_ns is None else f" (estimated {style.duration(decision.cost_ns)})"
-    text = escape(f"{subject}{shown.relabelled(decision.text)}{cost}")
+    text = escape(f"{subject}{words.with_loop_names(shown.relabelled(decision.text))}{cost}")
     return f'<div class="yv-decision"><b>{_VERDICTS[decision.fused]}</b>{text}</div>'

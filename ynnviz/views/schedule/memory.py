@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ynncore.graph.graph import Graph
+from ynncore.reports.labels import kernel_label, stage_labels
 from ynncore.runtime.memory.plan import Block, MemoryPlan
+from ynncore.schedule.schedule import Schedule
 from ynnviz.views import style
 from ynnviz.views.graph.describe import short_name
 from ynnviz.views.markup import NodeIds
@@ -40,6 +42,17 @@ class _Axes:
 
     def y(self, step: float) -> float:
         return _TOP + step * self.row
+
+
+def labelled(plan: MemoryPlan, schedule: Schedule) -> MemoryPlan:
+    """The plan with its blocks and kernels named by the work that they do."""
+    labels = stage_labels(schedule.pipeline)
+    kernels = {group[-1].name: kernel_label(labels[each.name] for each in group) for group in schedule.groups}
+    blocks = (
+        replace(block, name=labels[block.name].text) if block.name in labels else block
+        for block in plan.blocks
+    )
+    return replace(plan, blocks=tuple(blocks), steps=tuple(kernels.get(step, step) for step in plan.steps))
 
 
 def draw_memory(plan: MemoryPlan, graph: Graph | None = None) -> Picture:

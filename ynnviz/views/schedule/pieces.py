@@ -178,7 +178,7 @@ def arrow(left: float, right: float, y: float, thickness: float = 1.5) -> list[S
 
 
 def highlight(x: float, y: float, width: float, height: float) -> Rectangle:
-    return Rectangle(x, y, width, height, stroke=MARK, radius=6, weight=4)
+    return Rectangle(x, y, width, height, stroke=MARK, radius=6, weight=3)
 
 
 def frame(area: Rectangle, colour: str, radius: float, dashed: bool = False) -> list[Shape]:

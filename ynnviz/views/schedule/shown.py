@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -14,7 +13,7 @@ from ynncore.performance.limits import LimitShare, share_of_limit
 from ynncore.performance.measurement import Measurement
 from ynncore.reports.dataflow import dataflow
 from ynncore.reports.kernel_facts import KernelFacts, kernel_facts
-from ynncore.reports.labels import kernel_label, stage_labels
+from ynncore.reports.labels import kernel_label, relabelled, stage_labels
 from ynncore.reports.short_names import outside, scope_of
 from ynncore.runtime.bodies import body_schedule
 from ynncore.runtime.launch_plan import SERIAL_PLAN_NS, SERIAL_STEP_NS
@@ -76,12 +75,7 @@ class ShownSchedule:
         return scope + outside(kernel_label(self.labels[name] for name in stages), scope)
 
     def relabelled(self, sentence: str) -> str:
-        """A sentence of the engine's, with labels for the stages that it quotes, except in calls."""
-
-        def label(match: re.Match[str]) -> str:
-            return match[0] if match[1] else f"'{self.text(match[2])}'"
-
-        return re.sub(r"(\(?)(?<!\w)'([^']+)'(?!\w)", label, sentence)
+        return relabelled(sentence, self.labels)
 
     def ids(self, stages: Iterable[str]) -> tuple[int, ...]:
         """Those of the operators whose work the stages do."""

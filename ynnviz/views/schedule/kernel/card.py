@@ -55,7 +55,8 @@ def stage_card(
     parts = [_tensor(stage, roles, inner), *(_note(note, inner) for note in _counts(kernel, stage, roles))]
     if runs := _runs(shown, stage):
         parts.append(_loops(shown, stage, runs, roles, inner))
-    parts += (_note(note, inner) for note in techniques(shown, stage, scope))
+    if kernel.kernel.call is None:
+        parts += (_note(note, inner) for note in techniques(shown, stage, scope))
     if reached := shown.reached(shown.kernel_of[stage.name], stage.name):
         parts.append(_time(time_and_limit_text(reached), reached.share, inner))
     elif shown.is_editable:

@@ -69,7 +69,7 @@ def kernel_row(shown: ShownSchedule, kernels: Sequence[int], width: float, has_e
     """With `has_ends`, what they read from elsewhere is at the left, and their result at the right."""
     stages = [name for kernel in kernels for name in shown.stages_in(kernel)]
     scope, room = shown.scope(stages), width - (2 * buffers.WIDTH if has_ends else 0)
-    depth = sum(max(_depth(shown, shown.facts(kernel).body), 1) for kernel in kernels)
+    depth = sum(_frame_count(shown, shown.facts(kernel)) for kernel in kernels)
     rows = ceil_div(len(stages), STAGES_IN_A_ROW)
     in_a_row = ceil_div(len(stages), rows)
     spare = room - 2 * _PADDING * depth - (in_a_row if rows > 1 else in_a_row - 1) * buffers.WIDTH
@@ -110,6 +110,11 @@ def _stacked(pieces: Sequence[Piece]) -> Piece:
 
 def _is_framed(shown: ShownSchedule, loop: LoopFacts) -> bool:
     return loop.cells > 1 if shown.is_editable else loop.trips > 1
+
+
+def _frame_count(shown: ShownSchedule, facts: KernelFacts) -> int:
+    """How deep a kernel's frames go, with the one that says that it has a single thread."""
+    return _depth(shown, facts.body) + (1 if facts.tiles <= 1 else 0)
 
 
 def _depth(shown: ShownSchedule, body: Sequence[Item]) -> int:

@@ -8,9 +8,9 @@ from ynncore.analysis.loop_ranges import spans_of_sizes
 from ynncore.reports.labels import whole_of
 from ynncore.reports.short_names import outside
 from ynncore.reports.storage import whole_bytes
-from ynncore.stages.records import Decision
+from ynncore.stages.records import Decision, Directive
 from ynnviz.views import style
-from ynnviz.views.schedule.kernel.words import extra_text
+from ynnviz.views.schedule.kernel.words import extra_text, with_loop_names
 from ynnviz.views.schedule.shown import ShownSchedule
 
 
@@ -24,8 +24,9 @@ def decisions_about(shown: ShownSchedule, kernels: Sequence[int]) -> list[Decisi
 def main_reason(shown: ShownSchedule, kernels: Sequence[int]) -> str:
     """About what is fused if anything is, else about what is stored, else about the loops."""
     stages = [name for kernel in kernels for name in shown.stages_in(kernel)]
-    reason = _fusing(shown, kernels) or _inlining(shown, kernels) or _standing_alone(shown, kernels)
-    return outside(reason, shown.scope(stages))
+    reason = _fusing(shown, kernels) or _inlining(shown, kernels) or _special(shown, kernels)
+    reason = reason or _standing_alone(shown, kernels)
+    return outside(with_loop_names(reason), shown.scope(stages))
 
 
 def _fusing(shown: ShownSchedule, kernels: Sequence[int]) -> str | None:
@@ -41,7 +42,7 @@ def _fusing(shown: ShownSchedule, kernels: Sequence[int]) -> str | None:
     elif shown.schedule.pipeline.options.preset == "ynnpack":
         text = "YNNPACK's rule fuses these stages"
     else:
-        text = "fusing is estimated to be faster"
+        text = "fusing these stages is estimated to be faster"
     text += f": they pass on {style.byte_size(kept)} at a time"
     text += f" and never store {style.byte_size(whole)}" if kept < whole else ""
     worst = max(inner, key=lambda stage: stage.elements.ratio)
@@ -57,6 +58,20 @@ def _inlining(shown: ShownSchedule, kernels: Sequence[int]) -> str | None:
             if asked.get(name):
                 cost = f"but it computes {extra_text(count.ratio)}" if count.ratio > 1 else "at no extra work"
                 return f"your directives inline '{name}': it needs no buffer, {cost}."
+    return None
+
+
+def _special(shown: ShownSchedule, kernels: Sequence[int]) -> str | None:
+    """For a fast algorithm, or for work that is no loop nest."""
+    offered = shown.schedule.pipeline.offered
+    for facts in map(shown.facts, kernels):
+        label = shown.text(facts.root.name)
+        if facts.kernel.call is not None:
+            return f"'{label}' runs between kernels, so all that it reads and gives is stored whole."
+        for algorithm in facts.root.algorithms if facts.root.stored.word == 1 else ():
+            if algorithm in offered:
+                return f"for '{label}', {shown.relabelled(offered[algorithm].text)}."
+            return f"your directives ask for {Directive.of(algorithm)}."
     return None
 
 

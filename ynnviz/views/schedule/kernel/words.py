@@ -21,7 +21,11 @@ def loop_name(name: str) -> str:
     >>> loop_name("y*x.row"), loop_name("c.lane")
     ('(y, x).row', 'c.lane')
     """
-    return re.sub(r"\w+(?:\*\w+)+", lambda match: f"({match[0].replace('*', ', ')})", name).replace("*", ", ")
+    return with_loop_names(name).replace("*", ", ")
+
+
+def with_loop_names(sentence: str) -> str:
+    return re.sub(r"\w+(?:\*\w+)+", lambda match: f"({match[0].replace('*', ', ')})", sentence)
 
 
 def iterations(loop: LoopFacts, roles: AxisRoles) -> str:
