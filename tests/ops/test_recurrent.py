@@ -1,11 +1,16 @@
 """Recurrent layers, against ONNX Runtime."""
 
+from dataclasses import replace
+
 import numpy as np
 import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 
 import ynnviz as yv
+from tests.formats.export.checking import check_export
+from ynncore.graph.graph import Graph
+from ynncore.graph.node import Node
 from ynncore.ir.loops import Accumulate, For, statements_in
 from ynnviz.formats.export import export_onnx
 
@@ -99,6 +104,16 @@ def test_a_saved_layer_is_the_same_layer(name):
     saved = export_onnx(yv.load(model).engine)
     assert [node.op_type for node in saved.graph.node] == [model.graph.node[0].op_type]
     assert_all_close(onnx_runtime(saved, feeds), onnx_runtime(model, feeds), 0)
+
+
+@pytest.mark.parametrize(("dtype", "cell_clip"), [("float64", None), ("float32", 0.2)])
+def test_a_layer_that_onnx_runtime_lacks_is_saved_as_a_loop(dtype, cell_clip):
+    node = (
+        yv.input("x", (2, "T", 3), dtype).lstm(4, direction="bidirectional").value.producer.inputs[0].producer
+    )
+    outputs = Node(replace(node.operator, cell_clip=cell_clip), node.inputs).outputs
+    feeds = {"x": np.random.default_rng(0).standard_normal((2, 5, 3)).astype(dtype)}
+    check_export(Graph(dict(zip("yhc", outputs, strict=True))), feeds)
 
 
 def test_the_batch_may_come_first(engine):

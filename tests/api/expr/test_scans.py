@@ -3,6 +3,7 @@ import pytest
 
 import ynnviz as yv
 from tests.api.expr.both_ways import check, normal
+from tests.formats.export.checking import check_export
 
 E = yv.expr
 
@@ -124,7 +125,10 @@ def test_directives_cannot_break_the_order_of_steps():
     np.testing.assert_array_equal(result, graph.evaluate(x=data)["y"])
 
 
-def test_a_scan_cannot_be_saved_as_onnx(tmp_path):
-    x = yv.input("x", 6)
-    with pytest.raises(yv.UnsupportedError, match="scan 'scan' cannot be saved"):
-        yv.Graph(y=yv.scan(6, 0.0, lambda total, t: total + x[t])).save(tmp_path / "m.onnx")
+def test_a_scan_is_saved_as_a_loop():
+    x, turn = yv.input("x", (2, "T")), yv.constant([[0.0, 2.0], [1.0, 0.5]])
+    k = yv.reduce_axis(2)
+    y = yv.scan(x.shape, [1.0, 3.0], lambda h, i, t: yv.expr.sum(turn[i, k] * h[k], k) + x[i, t] * t, axis=1)
+    feeds = ({"x": np.random.default_rng(0).random((2, steps), np.float32)} for steps in (5, 1, 0))
+    model = check_export(yv.Graph(y=y).engine, *feeds)
+    assert "Loop" in [node.op_type for node in model.graph.node]

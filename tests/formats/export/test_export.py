@@ -13,7 +13,7 @@ from ynncore.graph.node import Node, TensorType, Value, constant
 from ynncore.graph.operator import Primitive, Unknown
 from ynncore.graph.quantization import Quantization
 from ynncore.ir import build
-from ynncore.ir.expr import Op, Previous, Symbol
+from ynncore.ir.expr import Op, Symbol
 from ynncore.ir.stage import compute
 from ynncore.ir.types import DType
 from ynncore.ops.pointwise.elementwise import Clamp, Convert, Math
@@ -240,7 +240,7 @@ def test_operators_need_no_rule(element):
 def test_refusals_name_the_cause():
     x = given("x", 2)
     with pytest.raises(UnsupportedError, match="own 'mine' cannot be saved"):
-        export_onnx(defined_by(lambda x, i, j: Previous(j, build.const(1, DType.F32)) * x[i, j]))
+        export_onnx(defined_by(lambda x, i, j: build.bitcast(x[i, j], DType.I32)))
     with pytest.raises(UnsupportedError, match="Mystery"):
         export_onnx(Graph({"y": Node(Unknown("Mystery", (x.type,), "no definition"), (x,)).outputs[0]}))
     with pytest.raises(FormatError, match="both named 'x'"):

@@ -68,7 +68,7 @@ def _branches(operator: If, node: Node, *inputs: Wire) -> list[Wire]:
 
 
 @exports(Loop, with_empty_inputs=True)
-def _loop(operator: Loop, node: Node, *inputs: Wire) -> list[Wire]:
+def saved_loop(operator: Loop, node: Node, *inputs: Wire) -> list[Wire]:
     """ONNX only stacks. What is joined along an axis is gathered in a sequence, which the loop carries."""
     (body,), sizes = _saved([operator.body], operator.captured, operator)
     own, carried = operator.own_inputs, operator.carried

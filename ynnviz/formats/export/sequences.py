@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from ynncore.errors import UnsupportedError
 from ynncore.graph.node import Node
 from ynncore.ir.types import DType
 from ynncore.ops.sequences.recurrent import Gru, Lstm, Recurrent, Rnn
@@ -18,12 +17,12 @@ from ynnviz.formats.onnx.converters.recurrent import OPERAND_NAMES, activation_a
 
 @exports(Rnn, Gru, Lstm)
 def _recurrent(operator: Recurrent, node: Node, *inputs: Wire) -> list[Wire] | None:
-    """With the steps first, which is the only layout that ONNX Runtime has."""
+    """With the steps first and not in float64, since ONNX Runtime has no other kinds."""
     hidden, dtype = node.outputs[0].shape[-1], inputs[0].dtype
-    if not isinstance(hidden, int):
-        raise UnsupportedError(f"ONNX needs a fixed hidden size, not {hidden}.")
-    attributes: dict[str, Any] = {"hidden_size": hidden, "direction": operator.direction}
-    attributes |= activation_attributes(operator.activations)
+    named = activation_attributes(operator.activations)
+    if not isinstance(hidden, int) or named is None or dtype is DType.F64:
+        return None
+    attributes: dict[str, Any] = {"hidden_size": hidden, "direction": operator.direction, **named}
     if operator.clip is not None:
         attributes["clip"] = float(operator.clip)
     if isinstance(operator, Gru):

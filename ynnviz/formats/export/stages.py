@@ -22,6 +22,7 @@ from ynncore.ir.write import Write
 from ynncore.ops.common.axes import flat_index
 from ynnviz.formats.export import shapes
 from ynnviz.formats.export.formulas import Formula
+from ynnviz.formats.export.scans import translate_scan
 from ynnviz.formats.export.wires import Wire, apply, cast, constant, right_aligned
 
 
@@ -30,9 +31,13 @@ def translate_arrays(outputs: Sequence[Array], known: Mapping[Array, Wire]) -> l
     for stage in stages_of(outputs):
         if isinstance(stage, Opaque):
             raise UnsupportedError("it is a Python function. Define it with yv.compute to save it.")
-        wires[stage] = (
-            _write(stage, wires) if isinstance(stage, Write) else _over(stage.axes, stage.body, wires)
-        )
+        earlier = next((expr for expr in walk(stage.body) if isinstance(expr, ir.Previous)), None)
+        if earlier is not None:
+            wires[stage] = translate_scan(stage, earlier.axis, [_wire_of(x, wires) for x in stage.sources])
+        elif isinstance(stage, Write):
+            wires[stage] = _write(stage, wires)
+        else:
+            wires[stage] = _over(stage.axes, stage.body, wires)
     return [_wire_of(array, wires) for array in outputs]
 
 

@@ -56,8 +56,8 @@ def _activations(call: NodeArguments, kind: type[Recurrent], directions: int) ->
     return () if tuple(found) == kind.usual_activations * directions else tuple(found)
 
 
-def activation_attributes(functions: Sequence[Elementwise]) -> dict[str, list[Any]]:
-    """The attributes that name these activations, for saving a layer."""
+def activation_attributes(functions: Sequence[Elementwise]) -> dict[str, list[Any]] | None:
+    """The attributes that name these activations, for saving a layer. None if ONNX lacks one of them."""
     names: list[str] = []
     alphas: list[float] = []
     betas: list[float] = []
@@ -72,7 +72,7 @@ def activation_attributes(functions: Sequence[Elementwise]) -> dict[str, list[An
                 betas += map(float, numbers[1:])
                 break
         else:
-            raise UnsupportedError(f"ONNX's recurrent layers have no activation {function.label}.")
+            return None
     attributes: dict[str, list[Any]] = {
         "activations": names,
         "activation_alpha": alphas,
