@@ -1,10 +1,12 @@
 """`shapes=`, and sizes that break what a graph assumed of its symbols."""
 
 import pickle
+from contextlib import suppress
 
 import numpy as np
 import onnx
 import pytest
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
 
 import ynnviz as yv
 from tests.formats.onnx.models import assert_matches, make_model, node, noise, onnx_runtime
@@ -68,6 +70,34 @@ def test_a_derived_graph_refuses_them_until_they_are_fixed(case):
         yv.load(model).optimize().graph.compile(threads=1).run(feeds)
     fixed = yv.load(model, shapes={name: array.shape for name, array in feeds.items()})
     assert_matches(fixed.optimize().graph.evaluate(feeds), onnx_runtime(model)(feeds))
+
+
+@pytest.mark.parametrize("optimized", [False, True])
+@pytest.mark.parametrize("case", UNUSUAL)
+def test_a_saved_file_is_right_or_refuses(case, optimized, tmp_path):
+    nodes, declared, runs = UNUSUAL[case]
+    model, path = model_of(nodes, *declared), tmp_path / "m.onnx"
+    graph = yv.load(model)
+    (graph.optimize().graph if optimized else graph).save(path)
+    for shapes in runs:
+        feeds = feeds_of(*shapes)
+        for run in (yv.load(path).evaluate, onnx_runtime(path)):
+            with suppress(yv.ShapeError, Fail, InvalidArgument):
+                assert_matches(run(feeds), onnx_runtime(model)(feeds))
+
+
+@pytest.mark.parametrize("second", ["N", "M"])
+def test_a_saved_file_checks_the_sizes_that_it_takes_for_equal(second, tmp_path):
+    path, usual, unusual = tmp_path / "m.onnx", feeds_of((3,), (3,)), feeds_of((1,), (3,))
+    yv.load(model_of(COUNT, ["N"], [second])).save(path)
+    for _ in range(2):
+        graph = yv.load(path)
+        assert graph.evaluate(usual)["y"] == onnx_runtime(path)(usual)["y"] == 3
+        with pytest.raises(yv.ShapeError):
+            graph.evaluate(unusual)
+        with pytest.raises(Fail, match="assumed_sizes"):
+            onnx_runtime(path)(unusual)
+        graph.save(path)
 
 
 def test_a_saved_squeeze_never_keeps_an_axis_of_one(tmp_path):

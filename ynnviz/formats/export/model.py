@@ -15,6 +15,7 @@ from ynncore.ir.expr import Symbol
 from ynncore.ir.types import Data, DType
 from ynncore.ordering import topological
 from ynnviz.formats.export.control import SavedBody
+from ynnviz.formats.export.guards import size_guard
 from ynnviz.formats.export.translate import WiredGraph, translate_graph
 from ynnviz.formats.export.wires import (
     CONSTANT,
@@ -70,7 +71,7 @@ def assemble(graph: Graph) -> tuple[ModelProto, dict[str, Data]]:
     graph.require_known_operators()
     _check_names(graph)
     model = ModelProto(producer_name="ynnviz")
-    weights, opset = _write_graph(graph, {}, model.graph)
+    weights, opset = _write_graph(graph, {}, model.graph, is_main=True)
     model.opset_import.append(helper.make_opsetid("", opset))
     model.ir_version = helper.find_min_ir_version_for(model.opset_import)
     write_metadata(graph.metadata, model)
@@ -79,14 +80,14 @@ def assemble(graph: Graph) -> tuple[ModelProto, dict[str, Data]]:
 
 
 def _write_graph(
-    graph: Graph, size_inputs: Mapping[str, str], proto: GraphProto
+    graph: Graph, size_inputs: Mapping[str, str], proto: GraphProto, is_main: bool = False
 ) -> tuple[dict[str, Data], int]:
     """Fills in all but the initializers, and gives what they hold and the opset that it needs."""
     translation = translate_graph(graph)
     translation.sizes.update(
         {symbol: translation.wires[graph.inputs[name]] for symbol, name in size_inputs.items()}
     )
-    program = _Program(graph, translation)
+    program = _Program(graph, translation, size_guard(graph, translation) if is_main else None)
     weights: dict[str, Data] = {}
     opset = program.opset
     proto.name = "graph"
@@ -153,7 +154,7 @@ def _declare(name: str, value: Value) -> ValueInfoProto:
 class _Program:
     """The distinct wires that the outputs need, producers first, with only real operators among them."""
 
-    def __init__(self, graph: Graph, translation: WiredGraph) -> None:
+    def __init__(self, graph: Graph, translation: WiredGraph, guard: Wire | None) -> None:
         self._inputs = [translation.wires[value] for value in graph.inputs.values()]
         self._distinct: dict[Hashable, Wire] = {}
         self._weights: dict[Hashable, list[Wire]] = {}
@@ -168,7 +169,7 @@ class _Program:
         def sources(wire: Wire) -> list[Wire]:
             return [sizes[wire.name]] if wire.kind == SYMBOL and wire.name in sizes else wire.operands
 
-        needed = topological(outputs.values(), sources)
+        needed = topological([*outputs.values(), *filter(None, [guard])], sources)
         self.opset = max(map(_first_opset, (*self._inputs, *needed)), default=20)
         for wire in needed:
             owner = translation.owners.get(wire, "constant")

@@ -34,6 +34,7 @@ from ynnviz.formats.onnx.schemas import unsupported
 from ynnviz.formats.onnx.sequences import Sequences
 from ynnviz.formats.onnx.steps import (
     MAX_STEPS,
+    SIZE_GUARD,
     FlatNode,
     function_steps,
     inline_functions,
@@ -99,7 +100,13 @@ class _OnnxImporter:
         weights |= {tensor.values.name: tensor for tensor in graph.sparse_initializer}
         fed = {info.name: info for info in graph.input if info.name not in weights}
         outputs = [info.name for info in graph.output]
-        steps = needed_steps(inline_functions(self.model), {*constants, *weights, *fed}, outputs)
+        steps = inline_functions(self.model)
+        is_guarded = self.model.producer_name == "ynnviz" and any(
+            SIZE_GUARD in step.outputs for step in steps
+        )
+        steps = needed_steps(
+            steps, {*constants, *weights, *fed}, [*outputs, SIZE_GUARD] if is_guarded else outputs
+        )
         used = {name for step in steps for name in step.inputs + step.captured}.union(outputs)
         self.values.update(constants)
         for name, shape in input_shapes(fed.values()).items():

@@ -87,7 +87,7 @@ class Sequences:
 
     def as_outputs(self, outputs: Mapping[str, Value]) -> dict[str, Value]:
         """A sequence "y" of fixed length becomes the outputs "y.0", "y.1" and so on."""
-        found = {}
+        found: dict[str, Value] = {}
         for name, value in outputs.items():
             if isinstance(contents := self.get(value), Listed):
                 found |= {f"{name}.{position}": item for position, item in enumerate(contents.items)}

@@ -12,6 +12,8 @@ from ynncore.graph.limits import MAX_NESTING
 from ynncore.ordering import topological
 
 MAX_STEPS = 200_000
+SIZE_GUARD = "assumed_sizes"
+"""In a file that ynnviz saved, a tensor that no output needs, but that fails unless the sizes are right."""
 
 
 @dataclass(frozen=True, eq=False)
