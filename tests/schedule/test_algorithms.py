@@ -71,3 +71,14 @@ def test_a_transposed_operand_is_copied_into_panels(keys):
     feeds = {"a": normal(3, 150, 40), "b": normal(3, 71 if keys == "T" else keys, 40)}
     expected = feeds["a"] @ feeds["b"].transpose(0, 2, 1)
     np.testing.assert_allclose(graph.compile().run(feeds)["y"], expected, atol=1e-4)
+
+
+def test_only_the_part_of_a_joint_product_that_is_read_is_copied_into_panels():
+    x = normal(4, 70, 96)
+    joint = yv.input("x", x.shape)
+    graph = yv.Graph(y=joint[..., :32] @ joint[..., 32:64].transpose((0, 2, 1)))
+    assert chosen(graph) == [PackInput]
+    (panels,) = (stage for name, stage in graph.schedule().engine.stages.items() if name.endswith("panels"))
+    assert panels.array.shape[-2] == 32
+    expected = x[..., :32] @ x[..., 32:64].transpose(0, 2, 1)
+    np.testing.assert_allclose(graph.compile().run(x=x)["y"], expected, atol=1e-4)

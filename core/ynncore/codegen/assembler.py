@@ -5,6 +5,7 @@ Doing both here means that no LLVM optimization pass has to run, which is most o
 
 from __future__ import annotations
 
+import operator
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,15 +13,22 @@ from typing import Any, NamedTuple
 
 from ynncore.ir.types import DType
 
+_FOLDED = {"add": operator.add, "mul": operator.mul, "and": operator.and_, "xor": operator.xor}
+"""What is worked out here for constant vectors, so that addresses and masks can tell their lanes."""
+
 
 class Operand(NamedTuple):
-    """An LLVM value. `depth` is the scope in which it is defined, and 0 for a literal."""
+    """An LLVM value. `depth` is the scope in which it is defined, and 0 for a literal.
+
+    A constant vector has its `literal` in every lane, or else `each` lane's own number.
+    """
 
     text: str
     element: str
     lanes: int = 1
     depth: int = 0
     literal: Any = None
+    each: tuple[int, ...] | None = None
 
     @property
     def type(self) -> str:
@@ -52,7 +60,11 @@ def literal(value: Any, element: str, lanes: int = 1) -> Operand:
 
 def sequence(values: Sequence[int], element: str) -> Operand:
     items = ", ".join(str(literal(value, element)) for value in values)
-    return Operand(f"<{items}>", element, len(values))
+    return Operand(f"<{items}>", element, len(values), each=tuple(values))
+
+
+def known_lanes(value: Operand, lanes: int) -> tuple[int, ...] | None:
+    return value.each if value.literal is None else (value.literal,) * lanes
 
 
 @dataclass
@@ -98,6 +110,10 @@ class Assembler:
 
     def binary(self, instruction: str, left: Operand, right: Operand) -> Operand:
         left, right = self.alike(left, right)
+        if (left.each or right.each) and instruction in _FOLDED:
+            lefts, rights = known_lanes(left, left.lanes), known_lanes(right, left.lanes)
+            if lefts and rights:
+                return sequence(list(map(_FOLDED[instruction], lefts, rights)), left.element)
         element = "i1" if "cmp" in instruction else left.element
         return self.pure(f"{instruction} {left}, {right.text}", element, left.lanes, left, right)
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ynncore.codegen import arithmetic, memory
-from ynncore.codegen.assembler import Assembler, Operand, element_type, literal, sequence
+from ynncore.codegen.assembler import Assembler, Operand, element_type, known_lanes, literal, sequence
 from ynncore.codegen.expand import expand, library_function
 from ynncore.codegen.interface import STATUS, Interface
 from ynncore.codegen.memory import Address, Mask
@@ -102,6 +103,8 @@ class Expressions:
             return Index(ON_INTEGERS[op](left.offset, right.offset))
         is_natural = op in (Op.FLOORDIV, Op.MOD) and all(operand.limits[0] >= 0 for operand in expr.operands)
         operands = [self.operand(left), self.operand(right)]
+        if (folded := _folded(op, operands, "i64")) is not None:
+            return _opaque(folded)
         return _opaque(
             self.code.sealed(
                 arithmetic.apply(self.code, op, DType.U64 if is_natural else INDEX, operands, self.target)
@@ -128,14 +131,20 @@ class Expressions:
     def address(self, element: ir.Read) -> Address:
         index, pointer = self.index(flat_index(element)), self.pointers[element.source]
         type_ = "i8" if element.dtype is DType.BOOL else element_type(element.dtype)
-        if any(part.lanes > 1 for part, _ in index.parts):
+        by_lane = tuple((part, scale) for part, scale in index.parts if part.lanes > 1)
+        if any(part.each is None for part, _ in by_lane):
             return Address(
                 memory.advance(self.code, pointer, type_, self.operand(index)), type_, 0, self.lanes
             )
-        for part in (*self._scaled_parts(index), literal(index.offset, "i64")):
+        common = Index(parts=tuple(part for part in index.parts if part not in by_lane))
+        for part in (*self._scaled_parts(common), literal(index.offset, "i64")):
             if part.depth > pointer.depth > 0:
                 pointer = self.code.sealed(pointer)
             pointer = memory.advance(self.code, pointer, type_, part)
+        if by_lane:
+            offsets = self.operand(Index(0, index.stride, by_lane))
+            pointers = memory.advance(self.code, pointer, type_, offsets)
+            return Address(pointers, type_, 0, self.lanes, pointer, offsets.each)
         return Address(pointer, type_, index.stride, self.lanes if index.stride else 1)
 
     def register(self, element: ir.Read) -> tuple[tuple[Array, int], bool] | None:
@@ -171,12 +180,9 @@ class Expressions:
                 return literal(value, element_type(dtype))
             case ir.Apply(op, operands) if arithmetic.has_instruction(op, operands[0].dtype, self.target):
                 values = list(map(self.value, operands))
-                if (
-                    operands[0].dtype is INDEX
-                    and op in ir.COMPARISONS
-                    and None not in (v.literal for v in values)
-                ):
-                    return literal(ON_INTEGERS[op](values[0].literal, values[1].literal), "i1")
+                compares_indices = operands[0].dtype is INDEX and op in ir.COMPARISONS
+                if compares_indices and (folded := _folded(op, values, "i1")) is not None:
+                    return folded
                 return arithmetic.apply(code, op, operands[0].dtype, values, self.target)
             case ir.Cast(value, DType.I32) if arithmetic.fits_in_int32(value):
                 is_rounded = isinstance(value, ir.Apply) and value.op is Op.ROUND
@@ -255,3 +261,13 @@ class Expressions:
 
 def _opaque(operand: Operand) -> Index:
     return Index(parts=((operand, 1),)) if operand.literal is None else Index(int(operand.literal))
+
+
+def _folded(op: Op, operands: Sequence[Operand], element: str) -> Operand | None:
+    """The result on two indices, if every lane of both is a constant."""
+    lanes = max(operand.lanes for operand in operands)
+    lefts, rights = (known_lanes(operand, lanes) for operand in operands)
+    if lefts is None or rights is None:
+        return None
+    results = list(map(ON_INTEGERS[op], lefts, rights))
+    return literal(results[0], element) if len(set(results)) == 1 else sequence(results, element)

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ynncore.codegen.assembler import Assembler, Operand, literal, sequence, suffix, vector_type
 
-_MAX_SHUFFLED_STRIDE = 4
+_MOST_SHUFFLED_VECTORS = 4
 
 
 @dataclass(frozen=True)
 class Address:
-    """Lane i is `stride`·i elements after `pointer`, or with a vector of pointers, at its own."""
+    """Lane i is `stride`·i elements after `pointer`, or with a vector of pointers, at its own.
+
+    Those pointers may be known to lie at constant `offsets` from one `base`.
+    """
 
     pointer: Operand
     element: str
     stride: int
     lanes: int
+    base: Operand | None = None
+    offsets: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,13 @@ class Mask:
             if count == lanes
             else code.binary("and", prefix, self.condition)
         )
+
+    def known(self, lanes: int) -> list[int] | None:
+        """The lanes that are on, if those are constant."""
+        if self.condition is None:
+            return list(range(self.count or lanes))
+        each = self.condition.each
+        return None if each is None else [lane for lane in range(self.count or lanes) if each[lane]]
 
     def any(self, code: Assembler) -> Operand | None:
         """Whether some lane is on; None if that is certain."""
@@ -97,8 +110,11 @@ def load(code: Assembler, address: Address, mask: Mask, harmless: Operand) -> Op
             f"llvm.masked.load.{suffix(zero)}.p0", type_, [pointer, mask.vector(code, lanes), zero]
         )
         return code.here(call, element, lanes)
-    if pointer.lanes == 1 and mask.condition is None:
-        return _load_strided(code, address, mask.count or lanes, harmless)
+    base = pointer if pointer.lanes == 1 else address.base
+    if base is not None and (wanted_lanes := mask.known(lanes)) is not None:
+        offsets = address.offsets or [lane * address.stride for lane in range(lanes)]
+        wanted_offsets = {lane: offsets[lane] for lane in wanted_lanes}
+        return _load_picked(code, Address(base, element, 1, lanes), wanted_offsets, harmless)
     pointers = _pointers(code, address)
     function = f"llvm.masked.gather.{suffix(zero)}.{suffix(pointers)}"
     return code.here(
@@ -106,26 +122,30 @@ def load(code: Assembler, address: Address, mask: Mask, harmless: Operand) -> Op
     )
 
 
-def _load_strided(code: Assembler, address: Address, count: int, harmless: Operand) -> Operand:
-    """Close elements come from whole vectors, shuffled; distant ones one at a time, which beats a gather."""
-    element, stride, lanes = address.element, address.stride, address.lanes
+def _load_picked(code: Assembler, start: Address, offsets: Mapping[int, int], harmless: Operand) -> Operand:
+    """Each wanted lane's element, from its offset. Nothing before the first or after the last is read.
+
+    Close elements come from whole vectors, shuffled; distant ones one at a time, which beats a gather.
+    """
+    element, lanes = start.element, start.lanes
 
     def at(offset: int, step: int, mask: Mask) -> Operand:
-        pointer = advance(code, address.pointer, element, literal(offset, "i64"))
+        pointer = advance(code, start.pointer, element, literal(offset, "i64"))
         return load(code, Address(pointer, element, step, lanes), mask, harmless)
 
-    if not 0 < stride <= _MAX_SHUFFLED_STRIDE:
-        return code.gather_lanes(
-            [at(lane * stride, 0, Mask()) if lane < count else literal(0, element) for lane in range(lanes)]
-        )
-    span = (count - 1) * stride + 1
-    result = literal(0, element, lanes)
-    for start in range(0, span, lanes):
-        first = max(0, min(start, span - lanes))  # the last vector ends at the last element
+    low, high = min(offsets.values(), default=0), max(offsets.values(), default=0)
+    windows: dict[int, list[int]] = {}
+    for lane, offset in offsets.items():
+        windows.setdefault((offset - low) // lanes, []).append(lane)
+    if len(windows) > min(_MOST_SHUFFLED_VECTORS, len(offsets) / 2):
+        zero = literal(0, element)
+        return code.gather_lanes([at(offsets[i], 0, Mask()) if i in offsets else zero for i in range(lanes)])
+    span, result = high - low + 1, literal(0, element, lanes)
+    for window, picked in windows.items():
+        first = low + max(0, min(window * lanes, span - lanes))  # the last vector ends at the last element
         part = at(first, 1, Mask(span if span < lanes else None))
-        inside = [start <= lane * stride < min(start + lanes, span) for lane in range(lanes)]
         result = code.shuffle(
-            result, part, [lanes + i * stride - first if ok else i for i, ok in enumerate(inside)]
+            result, part, [lanes + offsets[i] - first if i in picked else i for i in range(lanes)]
         )
     return result
 

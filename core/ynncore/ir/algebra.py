@@ -273,6 +273,19 @@ def extremum(op: Op, left: Expr, right: Expr) -> Expr:
     return Apply(op, tuple(sorted((left, right), key=_rank, reverse=True)))
 
 
+def deciding_part(gap: Expr) -> Expr | None:
+    """A simpler value that is negative just where `gap` is, if a multiple of a remainder outweighs the rest.
+
+    Interleaving the halves of a concatenation tests 58·(c % 2) + c // 2 < 58, which asks only for c % 2.
+    """
+    for factors, coefficient in terms_of(gap).items():
+        if abs(coefficient) > 1 and any(isinstance(each, Apply) and each.op is Op.MOD for each in factors):
+            high, low = _divide(gap, number(abs(coefficient)))
+            if low.limits[0] >= 0 and low.limits[1] < abs(coefficient):
+                return high
+    return None
+
+
 def decide(op: Op, left: Expr, right: Expr) -> bool | None:
     """The result of a comparison, if it is the same for all values."""
     gap = add(right, left, -1)

@@ -147,6 +147,10 @@ def _apply_to_indices(op: Op, operands: tuple[Expr, ...]) -> Expr | None:
             raise DTypeError("sizes and indices divide with //, not /.")
     if op in COMPARISONS and (verdict := algebra.decide(op, *operands)) is not None:
         return const(verdict, DType.BOOL)
+    if op in (Op.LT, Op.LE):
+        left, right = operands
+        if (part := algebra.deciding_part(right - left - 1 if op is Op.LT else right - left)) is not None:
+            return part >= 0
     return None
 
 

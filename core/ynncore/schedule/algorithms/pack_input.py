@@ -34,6 +34,14 @@ def enlarged(whole: Stored, name: str, source: Array, shape: Sequence[Dim], dtyp
     return replace(part_of(whole, name, axes, element), is_pinned=False)
 
 
+def _used_range(index: Expr, size: Dim) -> tuple[int, Dim]:
+    """The first cell of a dimension that an index can reach, and how many."""
+    low, high = index.limits
+    if isinstance(size, int) and 0 <= low <= high < size:
+        return int(low), int(high - low) + 1
+    return 0, size
+
+
 @dataclass(frozen=True)
 class PackInput(Algorithm):
     """Copies what a reduction reads of `source` into panels along `axis`, `width` elements wide."""
@@ -62,6 +70,11 @@ class PackInput(Algorithm):
         before = [place for place in others if summed.isdisjoint(read.indices[place].free)]
         after = [place for place in others if place not in before]
 
+        # Keys are often one part of a product that also holds the queries and the values.
+        used = {place: _used_range(read.indices[place], source.shape[place]) for place in others}
+        starts = [used[place][0] if place in used else 0 for place in range(source.rank)]
+        sizes = [used[place][1] if place in used else 0 for place in range(source.rank)]
+
         def arranged(items: Sequence[Dim], panel: Dim, lane: Dim) -> list[Dim]:
             return [*(items[place] for place in before), panel, *(items[place] for place in after), lane]
 
@@ -69,17 +82,16 @@ class PackInput(Algorithm):
             at = dict(zip((*before, split, *after), indices, strict=False))
             position, size = at[split] * width + indices[-1], source.shape[split]
             plain, clamped = (
-                source.stored((at | {split: index})[place] for place in range(source.rank))
+                source.stored((at | {split: index})[place] + starts[place] for place in range(source.rank))
                 for index in (position, build.minimum(position, size - 1))
             )
             return build.guard(at[split] < size // width, plain, clamped)
 
-        shape = arranged(source.shape, build.ceil_div(source.shape[split], width), width)
+        shape = arranged(sizes, build.ceil_div(source.shape[split], width), width)
         labels = [*(f"i{place}" for place in before), "panel", *(f"i{place}" for place in after), "lane"]
         copy = part_of(stage, name("panels"), list(map(build.axis, labels, shape)), element)
-        packed = copy.array.stored(
-            arranged(read.indices, read.indices[split] // width, read.indices[split] % width)
-        )
+        local = [index - start for index, start in zip(read.indices, starts, strict=True)]
+        packed = copy.array.stored(arranged(local, local[split] // width, local[split] % width))
 
         def redirect(each: Read) -> Expr:
             return packed if each is read else each

@@ -156,12 +156,14 @@ class TilingProblem:
             loads /= workload.stage.word
         if axis is None or pattern.is_packable or (stride := pattern.strides.get(axis, 0)) == 0:
             return loads
+        if stride is None and pattern.shuffled.get(axis, math.inf) <= costs.most_shuffled_stride:
+            return loads * costs.strided_load_slots * pattern.shuffled[axis]
         if stride is None:
             return loads * costs.scattered_lane_slots * self._lanes_used(axis)
         if stride == 1:
             is_shifted = any(pattern.strides.get(cell) == 1 for cell in pattern.within if cell is not axis)
             return loads * (costs.shifted_load_slots if is_shifted else costs.dense_load_slots)
-        pieces = stride if 0 < stride <= costs.most_shuffled_stride else self._lanes_used(axis)
+        pieces = abs(stride) if abs(stride) <= costs.most_shuffled_stride else self._lanes_used(axis)
         return loads * (costs.strided_load_slots * pieces)
 
     def _store_slots(self, vector: Var) -> int:

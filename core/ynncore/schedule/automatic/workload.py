@@ -13,7 +13,7 @@ from ynncore.ir import algebra, build
 from ynncore.ir.expr import Apply, Cast, Const, Dim, Expr, Guard, Op, Read, Reduce, Var
 from ynncore.ir.stage import Array
 from ynncore.ir.symbolic_bounds import is_size
-from ynncore.ir.traverse import substitute
+from ynncore.ir.traverse import resolve, substitute
 from ynncore.ir.types import INDEX
 from ynncore.stages.stored import StageRead, Stored, guarded_box
 from ynncore.stages.weights import packable_reads
@@ -40,7 +40,8 @@ class Arithmetic(NamedTuple):
 class AccessPattern:
     """One read. `strides` holds the axes that it moves with: elements per step, or None if that varies.
 
-    `depths` gives the stride of the outermost dimension that each axis takes part in.
+    `depths` gives the stride of the outermost dimension that each axis takes part in. Where the lanes of
+    a vector along an axis have no stride but repeat a pattern, `shuffled` says how many vectors hold them.
     """
 
     source: Array
@@ -48,6 +49,7 @@ class AccessPattern:
     strides: dict[Var, int | None]
     depths: dict[Var, int]
     is_packable: bool
+    shuffled: dict[Var, int]
 
 
 def vector_lanes(stage: Stored, target: Target) -> int:
@@ -155,7 +157,30 @@ class Workload:
                     depths[axis] = max(depths.get(axis, 0), step)
                     slope, earlier = self._slope(index, axis), strides.get(axis, 0)
                     strides[axis] = None if slope is None or earlier is None else earlier + slope * step
-        return AccessPattern(source, access.within, strides, depths, is_packable)
+        shuffled = {}
+        for axis in (axis for axis, stride in strides.items() if stride is None):
+            parts = (index * step for index, step in zip(access.read.indices, steps, strict=True))
+            if count := self._vectors_touched(sum(parts, build.const(0)), axis):
+                shuffled[axis] = count
+        return AccessPattern(source, access.within, strides, depths, is_packable, shuffled)
+
+    def _by_lane(self, index: Expr, axis: Var) -> tuple[Expr, Var]:
+        """The index within an aligned run of one vector along an axis, and the variable for the lane."""
+        lane = build.axis("lane", self.lanes)
+        aligned = build.axis("vector", build.ceil_div(axis.size, self.lanes)) * self.lanes + lane
+        return substitute(index, {axis: aligned}), lane
+
+    def _vectors_touched(self, offset: Expr, axis: Var) -> int | None:
+        """How many vectors hold the elements for one, if its lanes are always the same distances apart."""
+        if offset.reads:
+            return None
+        moved, lane = self._by_lane(offset, axis)
+        terms = algebra.terms_of(moved).items()
+        pattern = algebra.from_terms({term: c for term, c in terms if any(lane in f.free for f in term)})
+        if pattern.free != {lane}:
+            return None
+        places = [resolve(substitute(pattern, {lane: build.const(i)}), {}) for i in range(self.lanes)]
+        return len({(place - min(places)) // self.lanes for place in places})
 
     def _slope(self, index: Expr, axis: Var) -> int | None:
         """How far an index moves per step of an axis, within an aligned run of one vector."""
@@ -164,9 +189,7 @@ class Workload:
         if index.reads:
             return None
         if (line := algebra.linear_in(index, axis)) is None:
-            lane = build.axis("lane", self.lanes)
-            aligned = build.axis("vector", build.ceil_div(axis.size, self.lanes)) * self.lanes + lane
-            line = algebra.linear_in(substitute(index, {axis: aligned}), lane)
+            line = algebra.linear_in(*self._by_lane(index, axis))
         if line is None or not is_size(line[0]):
             return None
         return int(line[0].value) if isinstance(line[0], Const) else self.typical(line[0])
