@@ -1,7 +1,5 @@
 """Each rule: graphs on which it fires, graphs on which it must not, and random values through both."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -16,6 +14,7 @@ from tests.passes.checking import (
     random_feeds,
     weights,
 )
+from tests.rule_reference import MANUAL, with_current_rules
 from ynncore.graph.node import constant
 from ynncore.graph.quantization import Quantization
 from ynncore.ir.expr import Op, Symbol
@@ -441,7 +440,7 @@ def test_a_constant_that_fails_is_left_to_fail_at_run_time():
 
 
 def test_the_manual_lists_every_rule():
-    manual = (Path(__file__).parents[2] / "docs/optimizer.md").read_text(encoding="utf-8")
-    rows = [f"| `{rule.name}` | {rule.formula} |" for rule in (*RULES, Duplicates)]
-    rows += [f"| {rewrite} | {reason} |" for rewrite, reason in GIVEN_BY_CODE_GENERATION + LEFT_OUT]
+    manual = MANUAL.read_text(encoding="utf-8")
+    assert manual == with_current_rules(manual), "run python -m tests.rule_reference"
+    rows = [f"| {rewrite} | {reason} |" for rewrite, reason in GIVEN_BY_CODE_GENERATION + LEFT_OUT]
     assert [row for row in rows if row not in manual] == []

@@ -154,7 +154,9 @@ class _Driver:
             elif (end := ends.get(heir)) is None:
                 ends[node] = Fate("kept", heir, step)
             else:
-                decides = step and end.node and (end.step is None or len(step.before) > 1 or not step.after)
+                # The step to report is the first that merged or removed the node, or else the last of all.
+                merges = step is not None and (len(step.before) > 1 or not step.after)
+                decides = step is not None and end.node is not None and (merges or end.step is None)
                 ends[node] = Fate(end.kind, end.node, step) if decides else end
         origins = {node: dict.fromkeys(node.origins) for node in optimized.nodes}
         for node in self.graph.nodes:

@@ -125,7 +125,7 @@ def _before_chain_ends(graph: Graph, layers: set[Node]) -> set[Value]:
 
 
 def _before_whole_numbers(graph: Graph, layers: set[Node]) -> dict[Node, str]:
-    """The nodes between a layer or an input and a conversion to large integers, such as indices."""
+    """The nodes between a layer or an input and a conversion to large integers, such as indices or sizes."""
     reasons: dict[Node, str] = {}
     for node in reversed(graph.nodes):
         operator = node.operator
@@ -135,6 +135,8 @@ def _before_whole_numbers(graph: Graph, layers: set[Node]) -> dict[Node, str]:
             and node.inputs[0].dtype.is_float
         ):
             reasons[node] = f"'{graph.node_names[node]}' takes whole numbers, which fp16 rounds above 2,048"
+        elif node.signature.binds and any(value.dtype.is_float for value in node.inputs):
+            reasons[node] = f"'{graph.node_names[node]}' finds a size, which rounding could change"
         if node in reasons:
             for value in node.inputs:
                 if value.producer is not None and value.dtype.is_float and value.producer not in layers:

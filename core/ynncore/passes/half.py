@@ -16,6 +16,7 @@ from ynncore.graph.operator import Composite, Operator, Primitive, placeholders
 from ynncore.ir.types import Data, DType
 from ynncore.ops.composing.bundle import Bundle
 from ynncore.ops.composing.precision import converted
+from ynncore.ops.control.operators import Control
 from ynncore.ops.movement.layout import Pad
 from ynncore.ops.pointwise.elementwise import Convert
 from ynncore.ops.quantized.convert import Dequantize
@@ -38,7 +39,9 @@ def to_fp16(graph: Graph, keep: Collection[Node] = (), force: bool = False) -> N
     if kept.issuperset(in_fp32):
         raise UnsupportedError(f"no operator {'that is not kept ' if kept else ''}computes in fp32.")
     chains = WideChains({}, set()) if force else wide_chains(graph)
-    reasons = chains.reasons | dict.fromkeys(kept, "it is named in keep=")
+    with_bodies = [node for node in in_fp32 if isinstance(node.operator, Control)]
+    reasons = chains.reasons | dict.fromkeys(with_bodies, "branches and loops are not narrowed")
+    reasons |= dict.fromkeys(kept, "it is named in keep=")
     chosen = set(in_fp32).difference(reasons)
     narrowing = _Narrowing(graph)
     problems = []

@@ -127,5 +127,7 @@ class History:
             return f"{subject} was rewritten{by}" if fate.step else f"{subject} was kept as it is"
         others = [origin for origin in fate.node.origins[:5] if origin is not node][:4]
         more = len(fate.node.origins) - 1 - len(others)
-        partners = ", ".join(map(self.authored.describe, others)) + f" and {more} more" * (more > 0)
+        partners = ", ".join(map(self.authored.describe, others))
+        if more > 0:
+            partners += f" and {more} more"
         return f"{subject} was merged with {partners}{by}"

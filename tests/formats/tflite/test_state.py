@@ -252,3 +252,41 @@ def test_a_recurrent_state_follows_the_batch_size():
     batch, single = real(3, 4, 3), yv.load(writer.bytes())
     results = yv.load(writer.bytes(), shapes={"x": ("N", 4, 3)}).compile().run(x=batch)["y"]
     np.testing.assert_allclose(results[2:], single.evaluate(x=batch[2:])["y"], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("shape", "is_normalized", "options", "form"),
+    [
+        ((2, 4), False, {"projClip": 0.4}, {"peepholes": True}),
+        ((4, 2), True, {"timeMajor": True, "cellClip": 0.5}, {"coupled": True}),
+        ((2,), True, {}, {}),
+    ],
+)
+def test_an_lstm_with_a_projection_and_layer_normalization(engine, shape, is_normalized, options, form):
+    writer = ModelWriter()
+    operands = [writer.input((*shape, 3)), *lstm_weights(writer, **form)[:-2]]
+    operands += [
+        writer.constant(real(5, 5)),
+        writer.constant(real(5)),
+        *(variable(writer, (2, 5)) for _ in "hc"),
+    ]
+    operands += [writer.constant(real(5)) if is_normalized and gate >= 0 else -1 for gate in operands[1:5]]
+    kind, table = (
+        ("UNIDIRECTIONAL_SEQUENCE_LSTM", "UnidirectionalSequenceLSTMOptions")
+        if shape[1:]
+        else ("LSTM", "LSTMOptions")
+    )
+    writer.operator(
+        kind, operands, [writer.output((*shape, 5))], **{table: {"fusedActivationFunction": 4, **options}}
+    )
+    assert_runs_match(engine, writer, [real(*shape, 3)], [real(*shape, 3)], atol=1e-4)
+
+
+def test_svdf(engine):
+    writer = ModelWriter()
+    weights = [writer.constant(real(*shape)) for shape in ((6, 3), (6, 4), (3,))]
+    operands = [writer.input((2, 3)), *weights, variable(writer, (2, 24))]
+    writer.operator(
+        "SVDF", operands, [writer.output((2, 3))], SVDFOptions={"rank": 2, "fusedActivationFunction": 1}
+    )
+    assert_runs_match(engine, writer, *([real(2, 3)] for _ in range(5)))

@@ -132,7 +132,10 @@ def test_blocks_load_back_as_integer_products_on_packed_weights(tmp_path, bits):
     q.save(tmp_path / "model.onnx")
     loaded = yv.load(tmp_path / "model.onnx")
     products = [n for n in loaded.optimize().graph.engine.nodes if n.operator.label.startswith("block_")]
-    assert [node.inputs[2].data.dtype.name for node in products] == [f"uint{bits}", f"uint{bits}", "uint8"]
+    assert [node.inputs[2].data.dtype.name for node in products] == [
+        *[{8: "int8", 4: "uint4"}[bits]] * 2,
+        "int8",
+    ]
     for graph in (q, loaded):
         assert relative_error(graph.compile().run(IDS)["y"], q.evaluate(IDS)["y"]) < 2e-3
 
@@ -199,7 +202,7 @@ def test_only_the_named_layers_are_quantized(options):
 def test_the_table_counts_each_weight_once_and_survives_pickling():
     q = pickle.loads(pickle.dumps(language_model("copy").quantize(mode="dynamic", bits=4)))
     rows = {row["layer"]: row for row in q.precision().records()}
-    assert (rows["embed"]["bytes"], rows["head"]["bytes"]) == (200 * 64 + 200 * 4, 0)
+    assert (rows["embed"]["bytes"], rows["head"]["bytes"]) == (200 * 64 + 400 * 2, 0)
     assert rows["up"]["bytes"] == 8192 // 2 + 256 * 2 + 256 // 2
     assert (rows["up"]["weights"], rows["up"]["activations"]) == (
         "uint4 in blocks of 32",
@@ -223,3 +226,34 @@ def test_layers_before_an_unknown_operator_are_quantized():
     q = yv.load(helper.make_model(graph, opset_imports=opsets)).quantize({"x": normal(2, 4)})
     assert named(q, "before").operator.label == "quantized_matmul"
     assert "follows an operator that cannot run" in q.precision().reasons["after"]
+
+
+def test_a_long_table_joins_repeated_layers():
+    h = yv.input("x", (1, 8))
+    for number in range(30):
+        h = h.dense(8, name=f"block{number}")
+    table = yv.Graph(y=h).quantize(mode="dynamic", keep="block7").precision()
+    assert [line.split("  ")[0] for line in repr(table).splitlines()[1:-1]] == ["block* ×29", "block7"]
+    assert len(table.records()) == 30
+
+
+@pytest.mark.parametrize("narrow", ["int8", "dynamic", "fp16"])
+def test_layers_around_a_branch_and_a_size_from_data_are_narrowed(narrow):
+    def branch(name):
+        result = helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, (6, 4))
+        return helper.make_graph([helper.make_node("MatMul", ["a", "v"], [name])], name, [], [result])
+
+    nodes = [
+        helper.make_node("MatMul", ["x", "w"], ["a"], "before"),
+        helper.make_node("If", ["flag"], ["b"], "choose", then_branch=branch("t"), else_branch=branch("e")),
+        helper.make_node("Compress", ["b", "rows"], ["c"], axis=0),
+        helper.make_node("MatMul", ["c", "w"], ["y"], "after"),
+    ]
+    kinds = {"x": (1, (6, 4)), "flag": (9, ()), "rows": (9, (6,)), "y": (1, None)}
+    *inputs, y = (helper.make_tensor_value_info(name, *kind) for name, kind in kinds.items())
+    weights = [numpy_helper.from_array(normal(4, 4, seed=seed), name) for seed, name in enumerate("wv")]
+    g = yv.load(helper.make_model(helper.make_graph(nodes, "g", inputs, [y], weights)))
+    feeds = {"x": normal(6, 4), "flag": True, "rows": np.arange(6) % 2 == 0}
+    q = g.to_fp16() if narrow == "fp16" else g.quantize(feeds, mode=narrow)
+    assert 0 < relative_error(q.compile().run(feeds)["y"], g.evaluate(feeds)["y"]) < 0.05
+    assert "branches and loops" in q.precision().reasons["choose"]

@@ -47,7 +47,7 @@ class Compressing(GraphBase):
 
         "dynamic" quantizes each layer's input as it runs, against weights of 8 or 4 `bits`. "int4" stores
         4-bit weights and computes in float. Neither reads samples. 4-bit weights have a scale per `block`
-        (32) inputs, and so has a dynamic layer's input at 4 bits, in a language model, or if it is given.
+        (32) inputs. A dynamic layer has blocks on both sides at 4 bits, in a language model, or if asked.
 
         Nodes named in `keep` stay in float, and with `only`, so do all that it does not name. The result's
         `precision()` lists each layer's types and bytes.

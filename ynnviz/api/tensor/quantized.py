@@ -20,7 +20,7 @@ from ynncore.ops.products.linear import Matmul
 from ynncore.ops.quantized.convert import Dequantize, Quantize, Requantize
 from ynncore.ops.quantized.dynamic import DynamicQuantize
 from ynncore.ops.quantized.rounding import Lookup, Relabel
-from ynncore.ops.quantized.wrapper import Quantized
+from ynncore.ops.quantized.wrapper import Quantized, unwrapped
 from ynnviz.api.common.arguments import array, integer, optional_integer, optional_name, reported
 from ynnviz.api.tensor.operands import Operand, TensorBase, as_value, authored, real_type
 from ynnviz.api.tensor.weights import seed_as
@@ -151,7 +151,7 @@ class QuantizedMethods(TensorBase):
         node, clamp = _as_layer(result.value, list(stand_ins))
         inputs = [stand_ins.get(value, value) for value in node.inputs]
         # The builder has already wrapped a layer that reads a quantized tensor from outside.
-        inner = node.operator.operator if isinstance(node.operator, Quantized) else node.operator
+        inner = unwrapped(node.operator)
         is_product = isinstance(inner, Conv | Matmul)
         source = inputs[0].type.quantization if inputs else None
         if is_product and inputs[1].data is not None and inputs[1].dtype.is_float:

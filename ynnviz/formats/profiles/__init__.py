@@ -1,4 +1,7 @@
-"""Profiles that other runtimes wrote, laid over the authored graph."""
+"""Profiles that other runtimes wrote, laid over the authored graph.
+
+`onnxruntime` and `litert` each read a file into a `recording`, and `matching` finds its kernels' nodes.
+"""
 
 from __future__ import annotations
 

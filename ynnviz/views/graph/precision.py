@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Any
 
 from ynncore.graph.graph import Graph
@@ -16,6 +16,8 @@ from ynnviz.views.report import Report
 from ynnviz.views.table import Row, draw_table
 
 _HEADINGS = ("Layer", "Operator", "Weights", "Activations", "Bytes", "Why")
+_MOST_ROWS = 24
+_NUMBER = re.compile(r"\d+")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,8 +58,8 @@ class PrecisionReport(Report):
     def draw(self) -> Picture:
         places = {node: place for place, node in enumerate(self.graph.nodes)}
         rows = [
-            Row(cells, faint=not layer.bytes, nodes=[places[layer.node]], tooltip=layer.reason)
-            for layer, cells in zip(self.layers, self._cells(), strict=True)
+            Row(_cells(alike), nodes=[places[layer.node] for layer in alike], tooltip=alike[0].reason)
+            for alike in self._groups()
         ]
         return draw_table("Precision", _HEADINGS, rows, numeric=[4], caption=self._summary())
 
@@ -66,15 +68,15 @@ class PrecisionReport(Report):
         summary = markup.escape(f"Precision: {self._summary()}")
         return markup.styled(f"<details><summary>{summary}</summary>{self.draw().html}</details>")
 
-    def _cells(self) -> list[tuple[str, ...]]:
-        cells: list[tuple[str, ...]] = []
-        for reason, run in groupby(self.layers, lambda layer: layer.reason):
-            for place, layer in enumerate(run):
-                kind = layer.node.operator.label.removeprefix("quantized_")
-                size = byte_size(layer.bytes) if layer.bytes else ""
-                why = "likewise" if reason and place else reason
-                cells.append((layer.name, kind, layer.weights, layer.activations, size, why))
-        return cells
+    def _groups(self) -> list[list[LayerPrecision]]:
+        """A long table joins the rows that differ only in their names' numbers, largest first."""
+        if len(self.layers) <= _MOST_ROWS:
+            return [[layer] for layer in self.layers]
+        groups: dict[tuple[str, ...], list[LayerPrecision]] = {}
+        for layer in self.layers:
+            texts = (layer.name, layer.node.operator.label, layer.weights, layer.activations, layer.reason)
+            groups.setdefault((_NUMBER.sub("*", texts[0]), *texts[1:]), []).append(layer)
+        return sorted(groups.values(), key=lambda alike: -sum(layer.bytes for layer in alike))
 
     def _summary(self) -> str:
         summary = f"{byte_size(self.bytes)} of weights"
@@ -85,7 +87,14 @@ class PrecisionReport(Report):
         )
 
     def __repr__(self) -> str:
-        lines = [_HEADINGS, *self._cells()]
+        lines = [_HEADINGS, *map(_cells, self._groups())]
         widths = [max(len(line[column]) for line in lines) for column in range(len(_HEADINGS))]
         padded = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
         return "\n".join((*padded, self._summary()))
+
+
+def _cells(alike: Sequence[LayerPrecision]) -> tuple[str, ...]:
+    first, size = alike[0], sum(layer.bytes for layer in alike)
+    name = first.name if len(alike) == 1 else f"{_NUMBER.sub('*', first.name)} ×{len(alike)}"
+    kind = first.node.operator.label.removeprefix("quantized_")
+    return name, kind, first.weights, first.activations, byte_size(size) if size else "", first.reason

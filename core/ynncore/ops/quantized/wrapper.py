@@ -155,6 +155,11 @@ class Quantized(Composite):
         return self._finish(y)
 
 
+def unwrapped(operator: Operator) -> Operator:
+    """The operator on real numbers that this one is, or stands for."""
+    return operator.operator if isinstance(operator, Quantized) else operator
+
+
 def _real(x: Value) -> Value:
     return x if x.type.quantization is None else Dequantize()(x)
 

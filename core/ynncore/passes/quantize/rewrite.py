@@ -13,6 +13,7 @@ from ynncore.graph.graph import Graph, NarrowedGraph
 from ynncore.graph.node import Node, Value
 from ynncore.graph.quantization import Quantization
 from ynncore.ir.types import DType
+from ynncore.ops.control.operators import Control
 from ynncore.ops.movement.indexing import Gather
 from ynncore.ops.movement.layout import Pad
 from ynncore.ops.pointwise.elementwise import Clamp, Convert
@@ -119,7 +120,7 @@ def quantize_weights(
     """Weights of 8 or 4 bits, on activations that are float or, if `dynamic`, quantized as the graph runs.
 
     4-bit weights have a scale for each `block` inputs, and so do the activations that meet them. At 8 bits,
-    activations are in blocks if `block` is given, or in a language model, where outliers are the rule.
+    both are in blocks if `block` is given, or in a language model, where outliers are the rule.
     """
     rewriter = _Rewriter(_prepared(graph), selection, Calibration({}, {}, {}))
     if block is None and (bits == 4 or rewriter.embeddings.predicts_tokens):
@@ -201,11 +202,15 @@ class _Rewriter:
                 self.explain(node, reason)
             return
         table, indices = node.inputs
-        block = scheme.block if scheme.bits == 4 else None
-        if block is not None and (reason := self._why_8_bit_table(table, block)):
+        bits, block = scheme.bits, scheme.block
+        if bits == 4 and block is not None and (reason := self._why_8_bit_table(table, block)):
             self.explain(node, reason)
-            block = None
-        self.emit(Quantized(Gather()), [self.weights.table(table, block), self.rebuilder[indices]], node)
+            bits = 8
+        self.emit(Quantized(Gather()), [self._table(table, bits, scheme), self.rebuilder[indices]], node)
+
+    def _table(self, table: Value, bits: int, scheme: _Scheme) -> Value:
+        has_blocks = scheme.block and table.shape[1] % scheme.block == 0 and (bits == 4 or scheme.dynamic)
+        return self.weights.table(table, bits, scheme.block if has_blocks else None)
 
     def _why_8_bit_table(self, table: Value, block: int) -> str | None:
         if table in self.embeddings.tied.values():
@@ -225,6 +230,8 @@ class _Rewriter:
             return self._choices[node] if has_weights or is_product or self._choices[node] == _KEPT else None
         if reason := self._obstacles.get(node):
             return reason
+        if isinstance(node.operator, Control) and has_weights:
+            return "layers inside branches and loops are not quantized"
         if is_product and not has_float_weights(node):
             return "it has no constant float weights"
         for value in (*node.inputs, *node.outputs):
@@ -242,12 +249,12 @@ class _Rewriter:
         block = scheme.block if scheme.block and _splits(node, scheme.block) else None
         if (table := self.embeddings.tied.get(node)) is not None and np.isfinite(contents(table)).all():
             assert isinstance(operator, Matmul)
-            operator, stored = replace(operator, transpose_b=True), [self.weights.table(table)]
+            operator, stored = replace(operator, transpose_b=True), [self._table(table, 8, scheme)]
             why_8_bits = "it shares an embedding's table"
         elif scheme.bits == 4 and scheme.block and not scheme.dynamic:
             stored, why_8_bits = self.weights.int4(node, scheme.block), "it has too few inputs for blocks"
-        elif scheme.bits == 4 and block:
-            stored, why_8_bits = self.weights.uint4(node, block), ""
+        elif block:
+            stored, why_8_bits = self.weights.in_blocks(node, scheme.bits, block), ""
         else:
             stored = self.weights.int8(node)
             why_8_bits = f"only a matrix whose inputs split into blocks of {scheme.block} takes 4 bits"

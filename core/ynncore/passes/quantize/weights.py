@@ -30,7 +30,7 @@ class WeightQuantizer:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._made: dict[TensorType, list[Value]] = {}
-        self._tables: dict[tuple[Value, int | None], Value] = {}
+        self._tables: dict[tuple[Value, int, int | None], Value] = {}
 
     def int8(self, node: Node, input_scale: float | None = None) -> list[Value]:
         """Symmetric weights with a scale per output channel, then the bias if it can be an int32.
@@ -64,24 +64,24 @@ class WeightQuantizer:
         name = self._graph.value_names[weights]
         return [self._shared(quantize_constant(self._real(node, 1), DType.I4, axis, block, name=name))]
 
-    def uint4(self, node: Node, block: int) -> list[Value]:
-        """A matrix with a scale and a zero point for every `block` inputs of each output."""
+    def in_blocks(self, node: Node, bits: int, block: int) -> list[Value]:
+        """A matrix with its own parameters for every `block` inputs of each output."""
         weights, real = node.inputs[1], self._real(node, 1)
         if _input_axis(node) == 1:
-            return [self._shared(self._stored(weights, real, _least_squares(real, block), DType.U4))]
-        by_output = self._stored(weights, real.T, _least_squares(real.T, block), DType.U4)
+            return [self._shared(self._stored(weights, real, *_block_parameters(real, bits, block)))]
+        by_output = self._stored(weights, real.T, *_block_parameters(real.T, bits, block))
         return [self._shared(transposed_constant(by_output, (1, 0)))]
 
-    def table(self, table: Value, block: int | None = None) -> Value:
-        """An embedding table as int8 with a scale for each row, or with a `block` as 4-bit blocks."""
-        if (table, block) not in self._tables:
+    def table(self, table: Value, bits: int, block: int | None) -> Value:
+        """An embedding table in blocks, or without them as int8 with a scale for each row."""
+        if (table, bits, block) not in self._tables:
             real, name = contents(table).astype(np.float32, copy=False), self._graph.value_names[table]
             if block is None:
                 stored = quantize_constant(real, name=name)
             else:
-                stored = self._stored(table, real, _least_squares(real, block), DType.U4)
-            self._tables[table, block] = self._shared(stored)
-        return self._tables[table, block]
+                stored = self._stored(table, real, *_block_parameters(real, bits, block))
+            self._tables[table, bits, block] = self._shared(stored)
+        return self._tables[table, bits, block]
 
     def _shared(self, stored: Value) -> Value:
         """An earlier constant that equals this one, or else itself. The type holds the scales."""
@@ -106,6 +106,14 @@ class WeightQuantizer:
         return real
 
 
+def _block_parameters(matrix: Data, bits: int, block: int) -> tuple[Quantization, DType]:
+    """8-bit blocks are symmetric. At 4 bits, a zero point is worth its bytes."""
+    if bits == 4:
+        return _least_squares(matrix, block), DType.U4
+    peaks = np.abs(matrix).reshape(len(matrix), -1, block).max(2)
+    return Quantization(_in_half_precision(peaks / 127), np.zeros(()), 1, block), DType.I8
+
+
 def _least_squares(matrix: Data, block: int) -> Quantization:
     """For each block of each row, the 4-bit scale and zero point that leave the least squared error."""
     blocks = matrix.reshape(len(matrix), -1, block)
@@ -125,11 +133,12 @@ def _least_squares(matrix: Data, block: int) -> Quantization:
 
 
 def _in_half_precision(scales: Data) -> Data:
-    """The scales rounded to fp16, in which they can then be stored, unless some are too large or small."""
+    """The scales rounded up to fp16, in which they can be stored, unless some are too large or small."""
     scales = np.where(scales < np.finfo(np.float32).tiny, np.float32(1), scales)
     with np.errstate(over="ignore"):
-        rounded = scales.astype(np.float16).astype(np.float32)
-    return rounded if np.allclose(rounded, scales, rtol=0.02, atol=0) else scales
+        nearest = scales.astype(np.float16)
+        rounded = np.where(nearest < scales, np.nextafter(nearest, np.float16(np.inf)), nearest)
+    return rounded.astype(np.float32) if np.allclose(rounded, scales, rtol=0.25, atol=0) else scales
 
 
 def _is_input_major(node: Node) -> bool:

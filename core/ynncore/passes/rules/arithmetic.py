@@ -55,7 +55,9 @@ def drop_identity_operand(node: Node) -> Outcome:
             continue
         if x.dtype.is_float and node.operator.op in (Op.ADD, Op.SUB):
             assert operand.data is not None
-            if (np.signbit(operand.data) != (node.operator.op is Op.ADD)).any():
+            # Only adding -0 and subtracting +0 leave both zeros as they are.
+            is_negative = np.signbit(operand.data)
+            if np.any(~is_negative if node.operator.op is Op.ADD else is_negative):
                 return Obstacle(node, "removed", "it turns -0 into +0, which decides the sign of 1/x")
         return x
     return None

@@ -24,9 +24,11 @@ RESHAPES = (Reshape, ExpandDims, Squeeze, FuseDims, SplitDim)
 def drop_copy(node: Node) -> Outcome:
     """copy(x) -> x, as does any movement that leaves every element in its place"""
     x = node.inputs[0]
-    if x.type != node.outputs[0].type or isinstance(node.operator, Densify):
+    if x.type != node.outputs[0].type:
         return None
     match node.operator:
+        case Densify():  # a copy that marks its operand as sparse
+            stays = False
         case Transpose(axes):
             stays = normalize_axes(axes, x.rank) == tuple(range(x.rank))
         case Slice(starts, _, steps):

@@ -10,7 +10,7 @@ from ynncore.ir import build
 from ynncore.ops.movement.layout import Pad
 from ynncore.ops.products.convolution import Conv
 from ynncore.ops.products.deconvolution import Deconv
-from ynncore.ops.quantized.wrapper import Quantized
+from ynncore.ops.quantized.wrapper import Quantized, unwrapped
 from ynncore.ops.spatial.pooling import Pool
 from ynncore.passes.rebuild import derive
 from ynncore.passes.rule import Outcome, fusion, not_merged
@@ -18,16 +18,12 @@ from ynncore.passes.rules.operands import uniform_value
 from ynncore.passes.uses import Uses
 
 
-def _unwrapped(operator: Operator) -> Operator:
-    return operator.operator if isinstance(operator, Quantized) else operator
-
-
 @fusion(Conv, Pool, Quantized)
 def merge_zero_pad(node: Node, uses: Uses) -> Outcome:
     """conv(pad(x, 0), padding) -> conv(x, padding + pad)"""
     if not node.inputs or (pad := node.inputs[0].producer) is None:
         return None
-    padded, conv, padding = node.inputs[0], _unwrapped(node.operator), _unwrapped(pad.operator)
+    padded, conv, padding = node.inputs[0], unwrapped(node.operator), unwrapped(pad.operator)
     if not isinstance(padding, Pad) or not isinstance(conv, Conv | Pool):
         return None
     if isinstance(conv, Pool):

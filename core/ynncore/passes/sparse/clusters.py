@@ -146,8 +146,8 @@ class _Analysis:
                     )
                 elif members.get(value.producer, Role.EXIT) is Role.EXIT and node in self.reaches_exit:
                     yield f"{describe(node)} reads {self.outsider(value.producer)}"
-        exitless = Role.EXIT not in members.values()
-        lacking = "it has no exit (a global average pool or depth_to_space): " * exitless
+        has_exit = Role.EXIT in members.values()
+        lacking = "" if has_exit else "it has no exit (a global average pool or depth_to_space): "
         for node, role in members.items():
             if role is Role.EXIT:
                 continue

@@ -16,7 +16,7 @@ from ynncore.ops.products.linear import Matmul
 from ynncore.ops.quantized.convert import Dequantize
 from ynncore.ops.quantized.dynamic import DequantizeLinear
 from ynncore.ops.quantized.rounding import aligned
-from ynncore.ops.quantized.wrapper import Quantized
+from ynncore.ops.quantized.wrapper import unwrapped
 from ynncore.passes.rebuild import Rebuilder, derive
 from ynncore.passes.stored_weights import contents, unpacking, window_of
 
@@ -46,14 +46,14 @@ def prune(graph: Graph, share: float, keep: Collection[Node] = (), pointwise_onl
     if not pruned:
         layers = "1×1 convolution" if pointwise_only else "convolution or matrix product"
         raise UnsupportedError(
-            f"prune: there is no {layers} with constant weights{' outside keep=' * bool(kept)}, "
+            f"prune: there is no {layers} with constant weights{' outside keep=' if kept else ''}, "
             "so there is nothing to prune. Depthwise filters do not count."
         )
     return rebuilder.finish()
 
 
 def _is_prunable(node: Node, pointwise_only: bool) -> bool:
-    operator = node.operator.operator if isinstance(node.operator, Quantized) else node.operator
+    operator = unwrapped(node.operator)
     if not isinstance(operator, Conv):
         return isinstance(operator, Matmul) and not pointwise_only
     x, weights = node.inputs[:2]
