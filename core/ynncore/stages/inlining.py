@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -17,8 +18,10 @@ from ynncore.ir import algebra, build
 from ynncore.ir.expr import Apply, Const, Expr, Guard, Op, Previous, Read, Reduce, Var
 from ynncore.ir.opaque import Opaque
 from ynncore.ir.stage import Array, Constant, Stage
+from ynncore.ir.symbolic_bounds import is_size
 from ynncore.ir.traverse import map_children, reads_in, rewrite, substitute, walk
 from ynncore.ir.write import Write, loop_form
+from ynncore.stages.pieces import is_join, pieces_of, with_pieces_outermost
 from ynncore.stages.program import Program, with_constants
 from ynncore.stages.records import Decision
 from ynncore.stages.stored import StageRead, Stored, accesses_in, border_of
@@ -27,6 +30,8 @@ MAX_DEPTH = 100
 """How deep an expression may grow. Longer chains are stored part-way."""
 _MAX_INLINED = 64
 _LONGEST_INDEX = 150
+_DEEPEST_JOIN = 16
+"""A chain of concatenations is stored at this depth, since each reader gets loops for every piece."""
 
 
 @dataclass(eq=False)
@@ -40,6 +45,8 @@ class _Consumer:
     reduces: bool
     producers: list[Stage] = field(default_factory=list)
     expansions: dict[Expr, Expr] = field(default_factory=dict)
+    pieces: set[Expr] = field(default_factory=set)
+    """The reads that only one piece of a join makes."""
 
     def finish(self) -> Expr:
         done: dict[Expr, Expr] = {}
@@ -65,8 +72,13 @@ def inline_stages(
     uses: dict[Array, _Uses] = {}
     consumers: list[_Consumer] = []
     decisions = []
+    epilogues = _epilogues(program)
 
     def note_uses(consumer: _Consumer, body: Expr, at: StageRead | None) -> None:
+        if is_join(body):
+            consumer.pieces.update(piece for piece in pieces_of(body) if isinstance(piece, Read))
+        elif at is not None and at.read in consumer.pieces:
+            consumer.pieces.update(reads_in(body))
         for access in accesses_in(body, at.within, at.guarded, at.depth) if at else accesses_in(body):
             found = uses.setdefault(access.read.source, {})
             key = (consumer, access.read, access.within)
@@ -82,7 +94,7 @@ def inline_stages(
         if obstacle is None and stage.name in chosen:
             obstacle = None if chosen[stage.name] else "the schedule stores it"
         elif obstacle is None:
-            obstacle = _obstacle(program, stage, body, readers, fuse)
+            obstacle = _obstacle(program, stage, body, readers, fuse, stage in epilogues)
         if readers:
             decisions += _explain(program, stage, readers, obstacle)
         if obstacle is not None:
@@ -155,7 +167,9 @@ def _instantiate(body: Expr, axes: tuple[Var, ...], at: tuple[Expr, ...], names:
     )
 
 
-def _obstacle(program: Program, stage: Stage, body: Expr, uses: _Uses, fuse: bool) -> str | None:
+def _obstacle(
+    program: Program, stage: Stage, body: Expr, uses: _Uses, fuse: bool, is_epilogue: bool
+) -> str | None:
     """Why inlining would not pay, or None if it would."""
     owner = program.owners.get(stage)
     consumers = list(dict.fromkeys(consumer for consumer, _, _ in uses))
@@ -167,6 +181,10 @@ def _obstacle(program: Program, stage: Stage, body: Expr, uses: _Uses, fuse: boo
         math.prod(program.typical(a.size) for a in consumer.axes + within) for consumer, _, within in uses
     )
     reuse = evaluations / math.prod(map(program.typical, stage.shape))
+    if len(uses) == 1 and not is_epilogue:  # an epilogue does better in its reduction's registers
+        (((consumer, read, _), access),) = uses.items()
+        if read in consumer.pieces and _takes_pieces(consumer, access):
+            reuse = 1
     in_reduction = any(within for _, _, within in uses)
     repeated = f"each element of '{stage.name}' would be computed {reuse:.3g} times"
     if len(consumers) > 1:
@@ -179,6 +197,8 @@ def _obstacle(program: Program, stage: Stage, body: Expr, uses: _Uses, fuse: boo
         return repeated if costly and in_reduction and reuse > 4 else None
     if in_reduction and all(isinstance(r.source, Constant) for r in reads_in(body)) and not _reduces(body):
         return None  # weights that stay packed until they are used
+    if _is_copy_of_pieces(body) and all(_takes_pieces(key[0], access) for key, access in uses.items()):
+        return None  # each reader goes straight to the pieces
     only_padded = (
         len(uses) == 1
         and not in_reduction
@@ -194,6 +214,29 @@ def _obstacle(program: Program, stage: Stage, body: Expr, uses: _Uses, fuse: boo
     if _reduces(body):
         return repeated if len(uses) > 1 else _epilogue_obstacle(program, stage, body, uses)
     return None
+
+
+def _is_copy_of_pieces(body: Expr) -> bool:
+    return is_join(body) and all(isinstance(piece, Read) for piece in pieces_of(body))
+
+
+def _takes_pieces(consumer: _Consumer, access: StageRead) -> bool:
+    """Whether a join that is read here would still have boxes for pieces, and not too many of them."""
+    if access.within or consumer.reduces or access.depth > _DEEPEST_JOIN or isinstance(consumer.stage, Write):
+        return False
+    moving = [index for index in access.read.indices if index.free]
+    is_shifted = all(any(is_size(index - axis) for axis in consumer.axes) for index in moving)
+    return is_shifted and _is_plain(access.read, consumer)
+
+
+def _epilogues(program: Program) -> set[Array]:
+    """The reductions, and the stages that follow one with no other reader on the way."""
+    readers = Counter(source for stage in program.stages for source in stage.sources)
+    found: set[Array] = set()
+    for stage in program.stages:
+        if _reduces(stage.body) or any(source in found and readers[source] == 1 for source in stage.sources):
+            found.add(stage)
+    return found
 
 
 def _pads(consumer: _Consumer) -> bool:
@@ -280,7 +323,7 @@ def _stored(program: Program, consumer: _Consumer) -> Stored:
     return Stored(
         consumer.stage,
         consumer.axes,
-        consumer.finish(),
+        with_pieces_outermost(consumer.finish()),
         nodes,
         tuple(producer.name for producer in producers),
     )
