@@ -26,6 +26,12 @@ def shortened(size: Dim) -> Dim:
     return build.dim(algebra.polynomial(terms, size.offset))
 
 
+def named_if_long(size: Dim) -> Dim:
+    """A name for the whole of a long size, even a sum, such as the length of a hundred joined inputs."""
+    is_long = isinstance(size, Expr) and size.length > LONGEST_PART and is_size(size)
+    return _named(build.const(size)) if is_long else size
+
+
 def operands_of(size: Expr) -> tuple[Expr, ...]:
     """What must be computed before a size. Unlike `children`, this looks inside a name."""
     return (size.definition,) if isinstance(size, NamedSize) else size.children

@@ -12,6 +12,7 @@ from ynncore.graph.operator import Primitive
 from ynncore.graph.quantization import Quantization
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Expr
+from ynncore.ir.named_sizes import named_if_long
 from ynncore.ir.stage import Array, Stage, compute
 from ynncore.ops.common.axes import (
     broadcast_shape,
@@ -177,7 +178,7 @@ class Concatenate(Movement):
         parts = [x for x in inputs if x.shape[axis] != 0] or [inputs[0]]
         starts: list[Dim] = [0]
         for x in parts:
-            starts.append(starts[-1] + x.shape[axis])
+            starts.append(named_if_long(starts[-1] + x.shape[axis]))
         columns = enumerate(zip(*(x.shape for x in inputs), strict=True))
         shape = [starts[-1] if a == axis else same_size(column, message) for a, column in columns]
 
