@@ -64,6 +64,14 @@ FILTERS = {
     "one sign": (lambda random, w: np.abs(w), False),
     "pruned weights": (lambda random, w: w * (random.random(w.shape) < 0.5), False),
     "pruned kernels": (lambda random, w: w * (random.random((len(w), 1, 1, w.shape[3])) < 0.99), False),
+    "faint kernels": (
+        lambda random, w: w * np.where(random.random((len(w), 1, 1, 32)) < 0.01, 1e-7, 1),
+        False,
+    ),
+    "one filter is a row": (
+        lambda random, w: np.concatenate([w[:1] * [[[1e-7]], [[1]], [[1e-7]]], w[1:]]),
+        False,
+    ),
     "no corner": (lambda random, w: w * (np.arange(9) > 0).reshape(3, 3, 1), False),
     "nearly a point": (lambda random, w: w * np.where(np.arange(9) == 4, 1, 1e-7).reshape(3, 3, 1), False),
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -29,6 +30,8 @@ from ynncore.stages.weights import Derived, Packed, packable_reads
 from ynncore.target.cpu import Target
 
 _LARGEST_WEIGHT = 1e30
+_verdicts: WeakKeyDictionary[Read, bool] = WeakKeyDictionary()
+"""Whether each living read of weights is tame, which takes several passes over them to find."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +97,10 @@ def find_pattern(stage: Stored) -> Pattern | None:
 
 def has_tame_weights(pattern: Pattern) -> bool:
     """Whether the weights let Winograd keep its errors local, so that it may be chosen unasked."""
-    return _has_finite_weights(pattern) and are_dense(evaluate_stage(pattern.filters, {}, {}))
+    if pattern.w not in _verdicts:
+        filters = evaluate_stage(pattern.filters, {}, {})
+        _verdicts[pattern.w] = _has_finite_weights(pattern) and are_dense(filters)
+    return _verdicts[pattern.w]
 
 
 def _has_finite_weights(pattern: Pattern) -> bool:

@@ -25,10 +25,12 @@ _LEAST_CHANNEL_SCALE = 1e-12
 """With these two limits, no input is above 1e34, so the transforms cannot overflow."""
 
 _MOST_ZEROS = 0.1
-"""The share of one filter's weights that may be zero. A whole tap is a ninth."""
+"""The share of one filter's weights that may be zero."""
 _NEGLIGIBLE, _MOST_NEGLIGIBLE = 0.01, 0.25
 """A weight's size beside the mean of its like, and the share of all weights that may be smaller."""
-_SAMPLED_FILTERS = 16
+_GAP = 1e-3
+"""A filter's tap, or its kernel for one channel, is as good as missing below this share of its like."""
+_SAMPLES = 16
 
 
 def is_uneven(magnitudes: Sequence[Sequence[Expr]], rows: Sequence[Expr], columns: Sequence[Expr]) -> Expr:
@@ -69,7 +71,7 @@ def are_dense(filters: Data) -> bool:
     Masks, stencils and pruned filters do not. Filters of one sign are left out too: they count or average,
     and are expected to do so exactly. `filters` is [3, 3, in, out].
     """
-    sample = filters[..., :: max(filters.shape[-1] // _SAMPLED_FILTERS, 1)].astype(np.float64)
+    sample = filters[..., :: max(filters.shape[-1] // _SAMPLES, 1)].astype(np.float64)
     sample = sample[..., sample.any((0, 1, 2))]
     sample = sample[:, :, sample.any((0, 1, 3))]
     if sample.size == 0:
@@ -78,14 +80,26 @@ def are_dense(filters: Data) -> bool:
     sizes = _relative(_relative(np.abs(sample), (0, 1, 2)), (0, 1, 3))
     if has_both_signs.mean() <= 0.5 or (sizes < _NEGLIGIBLE).mean() > _MOST_NEGLIGIBLE:
         return False
-    return bool(filters.all()) or _has_scattered_zeros(filters != 0)
+    return _has_no_gaps(np.abs(filters.reshape(9, *filters.shape[2:])))
 
 
-def _has_scattered_zeros(is_present: Data) -> bool:
-    """Whether every filter reads every channel, nearly in full. Wholly unused ones do not count."""
-    taps = is_present.sum((0, 1))
-    taps = taps[taps.any(1)][:, taps.any(0)]
-    return bool(taps.all() and taps.mean(0).min() >= 9 * (1 - _MOST_ZEROS))
+def _has_no_gaps(sizes: Data) -> bool:
+    """Whether every filter uses every tap and channel. Wholly unused filters and channels do not count.
+
+    `sizes` is [tap, in, out]. Trained networks have a few filters and channels that have all but died, so
+    kernels are compared with medians, which those do not move.
+    """
+    kernels = sizes.sum(0)
+    has_channel, has_filter = kernels.any(1), kernels.any(0)
+    taps, kernels = sizes.sum(1)[:, has_filter], kernels[has_channel][:, has_filter].astype(np.float64)
+    present = (
+        has_channel.sum() * len(sizes) if sizes.all() else np.count_nonzero(sizes, (0, 1))[has_filter].min()
+    )
+    if not kernels.all() or present < (1 - _MOST_ZEROS) * has_channel.sum() * len(sizes):
+        return False
+    for _ in ("filters", "channels"):
+        kernels = (kernels / np.median(kernels[:: max(len(kernels) // _SAMPLES, 1)], 0)).T
+    return bool(kernels.min() > _GAP and _relative(taps, (0,)).min() > _GAP)
 
 
 def _relative(sizes: Data, axes: tuple[int, ...]) -> Data:
