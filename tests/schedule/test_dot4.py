@@ -71,3 +71,23 @@ def test_blocks_use_the_dot_product_instruction(target, bits):
     source = emit(kernels[-1], interface_of(kernels[-1]), target)
     assert any(instruction in source for instruction in ("vpdpbusd", "pmadd", "sdot"))
     assert compile_object(source, target).data
+
+
+def test_the_colours_of_a_picture_make_one_word_whatever_its_layout(target):
+    random = np.random.default_rng(0)
+    x, weights = (
+        random.integers(-128, 128, (1, 3, 20, 21), np.int8),
+        random.integers(-128, 128, (32, 5, 5, 3), np.int8),
+    )
+    picture = yv.input("x", x.shape, "int8").transpose((0, 2, 3, 1))
+    graph = yv.Graph(y=picture.conv2d(yv.constant(weights), stride=2))
+    result = Runtime(Executable(in_words(graph, target))).run({"x": x})["y"]
+    np.testing.assert_array_equal(result, graph.evaluate(x=x)["y"])
+
+
+def test_the_sums_of_a_long_filter_are_taken_once_and_not_in_each_run():
+    x = yv.input("x", (1, 3, 3, 512))
+    graph = yv.Graph(y=x.conv2d(16, 3, padding="valid")).quantize(
+        {"x": np.random.default_rng(0).random(x.shape)}
+    )
+    assert sum(bool(stage.reductions) for stage in graph.schedule().engine.stages.values()) == 1

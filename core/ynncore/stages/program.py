@@ -6,13 +6,15 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from ynncore.errors import RunError
 from ynncore.evaluate.arrays import evaluate_stage
 from ynncore.graph.graph import Graph, Names
 from ynncore.graph.instantiate import instantiate
 from ynncore.graph.node import Node, Value
 from ynncore.ir import build
-from ynncore.ir.expr import Dim, Expr, Read, Symbol, Var
+from ynncore.ir.expr import Const, Dim, Expr, Read, Symbol, Var
 from ynncore.ir.opaque import Opaque
 from ynncore.ir.stage import Array, Constant, Stage, compute
 from ynncore.ir.traverse import reads_in, resolve, rewrite, substitute
@@ -129,8 +131,16 @@ def _fold(stage: Stage, folded: dict[Array, Constant], owner: str) -> None:
         return
     if _waits_for_run(stage) or any(isinstance(variable, Symbol) for variable in stage.body.free):
         return
-    count = math.prod(stage.shape)
-    largest = max(constants, key=lambda constant: constant.data.size, default=None)
+    shape = [resolve(size, {}) for size in stage.shape]
+    count = math.prod(shape)
+    is_formula = not isinstance(stage, Opaque | Write)
+    if count > _SMALL and is_formula and all(map(_is_one_number, constants)):
+        if isinstance(body := with_constants(stage.body, folded), Const):
+            number = np.array(body.value, stage.dtype.numpy)
+            folded[stage] = Constant.of(stage.name, np.broadcast_to(number, shape))
+        return
+    varied = (constant for constant in constants if not _is_one_number(constant))
+    largest = max(varied, key=lambda constant: constant.data.size, default=None)
     unpacks = (
         largest is not None and largest.dtype.bits < 8 <= stage.dtype.bits and count == largest.data.size
     )
@@ -143,13 +153,18 @@ def _fold(stage: Stage, folded: dict[Array, Constant], owner: str) -> None:
     folded[stage] = Constant(stage.name, stage.dtype, stage.shape, data)
 
 
+def _is_one_number(constant: Constant) -> bool:
+    """Whether it has one element, or is a large broadcast of one, which takes no memory."""
+    return constant.data.size == 1 or (constant.data.size > _SMALL and not any(constant.data.strides))
+
+
 def with_constants(body: Expr, folded: dict[Array, Constant]) -> Expr:
     """`body` reading folded stages as constants, and single numbers as literals."""
 
     def replace(expr: Expr) -> Expr:
         if isinstance(expr, Read) and isinstance(source := folded.get(expr.source, expr.source), Constant):
-            if source.data.size == 1 and not any(index.reads for index in expr.indices):
-                return build.const(source.data.item(), source.dtype)
+            if _is_one_number(source) and not any(index.reads for index in expr.indices):
+                return build.const(source.data.item(0), source.dtype)
             return Read(source, expr.indices)
         return expr
 

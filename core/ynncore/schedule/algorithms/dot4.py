@@ -124,9 +124,7 @@ def _in_words(
     assert isinstance(axis.size, int)
     reduction, x, w, _ = product
     steps = build.axis(axis.name, ceil_div(axis.size, form.step))
-    stages = _copy_for_words(stage, name, x, axis, form)
-    if stages:
-        x = Read(stages[0].array, x.indices)
+    stages, x = _copy_for_words(stage, name, x, axis, form)
     own = [a for a in (*stage.axes, *stage.reduction_axes) if a in w.free and a not in reduction.axes]
     axes = [*own, *(each for each in reduction.axes if each is not axis), axis]
     values = Stage(w.source.name, w.dtype, tuple(each.size for each in axes), tuple(axes), w)
@@ -159,8 +157,11 @@ def _in_words(
 
 def _copy_for_words(
     stage: Stored, name: Callable[[str], str], x: Read, axis: Var, form: WordForm
-) -> list[Stored]:
-    """A copy of x that is widened, or padded to whole steps, if it needs either."""
+) -> tuple[list[Stored], Read]:
+    """A copy of x that is widened, or padded to whole steps, if it needs either, and the read of that.
+
+    A padded axis is stored innermost, which is how the three colours of a picture become one word.
+    """
     assert isinstance(axis.size, int)
     spare, widens = -axis.size % form.step, form.x_type.bytes > 1
     if spare and any(index is not axis for index in x.indices if axis in index.free):
@@ -168,10 +169,17 @@ def _copy_for_words(
             f"'{axis.name}' has {axis.size} steps, and only a whole axis can be padded to words."
         )
     if not spare and not widens:
-        return []
+        return [], x
     sized = zip(x.source.shape, x.indices, strict=True)
     shape = [size + spare if index is axis else size for size, index in sized]
-    return [enlarged(stage, name("words"), x.source, shape, form.x_type if widens else x.dtype)]
+    copy = enlarged(stage, name("words"), x.source, shape, form.x_type if widens else x.dtype)
+    order = list(range(x.source.rank))
+    if spare:
+        order.sort(key=lambda place: x.indices[place] is axis)
+        axes = tuple(copy.axes[place] for place in order)
+        array = replace(copy.array, shape=tuple(each.size for each in axes))
+        copy = replace(copy, array=array, axes=axes, is_pinned=True)
+    return [copy], Read(copy.array, tuple(x.indices[place] for place in order))
 
 
 def _excess(stage: Stored, name: str, product: ByteProduct, rows: Sequence[Var], lift: int) -> Stored:

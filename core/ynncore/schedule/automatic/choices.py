@@ -100,13 +100,16 @@ def _dot4(layout: StageLayout) -> Iterator[Option]:
         pattern = next(pattern for pattern in workload.patterns if pattern.source is product.x.source)
         for axis in product.reduction.axes:
             count = workload.extents[axis]
-            fits = count % form.step == 0 or axis in product.x.indices
+            if count % form.step:  # a padded copy puts the axis innermost
+                makes_words = axis in product.x.indices and count > 2
+            else:
+                makes_words = pattern.strides.get(axis) == 1
             # With one row, the direct sum may run along the weights' rows. Words do better across them.
             outputs = math.prod(
                 workload.extents[each] for each in workload.stage.axes if each in product.w.free
             )
             is_across = layout.axis not in pattern.strides or outputs >= workload.lanes
-            if pattern.strides.get(axis) == 1 and is_across and fits:
+            if makes_words and is_across:
                 words = round_up(count, form.step) // form.word
                 share = words / count * costs.dot4_step_share + costs.dot4_fixed_share
                 algorithm = Dot4(workload.stage.name, axis.name)
