@@ -102,7 +102,8 @@ def test_one_compile_serves_every_length_and_batch(name):
 def test_a_saved_layer_is_the_same_layer(name):
     model, feeds = LAYERS[name], feeds_for(LAYERS[name], 4, 3)
     saved = export_onnx(yv.load(model).engine)
-    assert [node.op_type for node in saved.graph.node] == [model.graph.node[0].op_type]
+    own = [node.op_type for node in saved.graph.node if node.name.startswith("layer")]
+    assert own == [model.graph.node[0].op_type]
     assert_all_close(onnx_runtime(saved, feeds), onnx_runtime(model, feeds), 0)
 
 
@@ -150,3 +151,11 @@ def test_a_step_is_one_vector_loop_with_each_gate_summed_once(kind, attributes):
     assert [s.kind for s in inside if isinstance(s, For)][-1] == "vector"
     assert "state" not in [s.variable.name for s in inside if isinstance(s, For)]
     assert schedule.plans["layer.states"].pack_weights
+
+
+@pytest.mark.parametrize(("direction", "steps"), [(0, [0, 1]), (1, [1, 2, 3])])
+def test_an_element_depends_on_its_own_sequence_so_far(direction, steps):
+    model = layer("LSTM", shape=(4, 3), **BOTH)
+    explanation = yv.load(model).inspect(feeds_for(model, 4, 3)).explain("y", (1, direction, 2, 0))
+    times, entries, _ = explanation.operands["x"].indices.T
+    assert (sorted(set(times)), set(entries)) == (steps, {2})

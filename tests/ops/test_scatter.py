@@ -155,6 +155,13 @@ def test_a_chain_of_writes_leaves_its_constant_and_its_outputs_alone(chain):
     np.testing.assert_array_equal(saved.run(None, feeds), expected)
 
 
+def test_nothing_is_copied_between_two_writes(chain):
+    graph, feeds, _ = chain
+    profile = graph.compile().profile(feeds, runs=1).engine
+    ran = {profile.kernels[part.kernel].name for part in profile.timeline if part.tiles}
+    assert {kernel.name for kernel in profile.kernels} - ran == {"mul.base"}
+
+
 def test_a_written_element_is_explained_by_its_updates(chain):
     graph, feeds, expected = chain
     inspection = graph.inspect(feeds)

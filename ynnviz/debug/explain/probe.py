@@ -19,7 +19,9 @@ from ynncore.ir.opaque import Opaque
 from ynncore.ir.stage import Array, Constant, Stage, stages_of
 from ynncore.ir.traverse import reads_in, resolve, walk
 from ynncore.ir.types import Data
+from ynncore.ir.write import Write
 from ynncore.ops.control.operators import ControlCall
+from ynncore.stages.stored import Stored
 from ynnviz.debug.run.run import Run
 
 Places: TypeAlias = Mapping[Var, Data]
@@ -108,11 +110,15 @@ class Probe(dict[Array, Data]):
         if isinstance(stage, Opaque):
             return (OperandReads(source, self._all_of(source), _EVERYWHERE) for source in stage.sources)
         places = dict(zip(stage.axes, indices, strict=True))
-        if scans := [part for part in walk(stage.body) if isinstance(part, ir.Previous)]:
-            last = places[scans[0].axis].max()
-            if any(scan.at for scan in scans):
-                places = dict(zip(stage.axes, self._all_of(stage), strict=True))
-            places[scans[0].axis] = _leading(np.arange(last + 1), places)
+        scan = Stored(stage, stage.axes, stage.body, ())
+        if scan.scan_axis is not None and not isinstance(stage, Write):
+            last = places[scan.scan_axis].max()
+            if scan.mixed_axes:  # earlier steps matter all along these, but not in other sequences
+                sized = zip(stage.axes, self.shape(stage), strict=True)
+                spans = {a: np.arange(n) if a in scan.mixed_axes else np.unique(places[a]) for a, n in sized}
+                del spans[scan.scan_axis]
+                places = dict(zip(spans, np.ix_(*spans.values()), strict=True))
+            places[scan.scan_axis] = _leading(np.arange(last + 1), places)
         return self._accesses((stage.body,), places, _EVERYWHERE)
 
     def _all_of(self, array: Array) -> tuple[Data, ...]:

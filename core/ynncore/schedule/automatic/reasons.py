@@ -57,6 +57,8 @@ def about_root(
     names = " and ".join(f"'{reader.name}'" for reader in readers[:3])
     size = byte_size(layout.workload.bytes_of(stage.array))
     reason = f"bands of its {size} were estimated to cost more in rereading and recomputing than they save"
+    if stage.scan_axis is not None:
+        reason = "it is a scan, which needs all of its earlier steps"
     yield Decision(
         stage.nodes, stage.name, f"'{stage.name}' is not computed inside {names}, because {reason}", False
     )
