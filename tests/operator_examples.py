@@ -36,6 +36,7 @@ from ynncore.ops.spatial.sampling import DeformedWindows, GridSample
 from ynncore.ops.statistics import channel_norms, random, reductions
 from ynncore.ops.statistics.normalization import BatchNorm, Hardmax, LayerNorm, LogSoftmax, RmsNorm, Softmax
 from ynncore.ops.transformer.attention import Attention
+from ynncore.ops.transformer.cache import AppendToCache
 from ynncore.ops.transformer.rope import Rope
 
 N, H, W = map(Symbol, "NHW")
@@ -242,6 +243,7 @@ FAMILIES = {
         (compaction.Unique(COUNT), VECTOR),
         (NonMaxSuppression(COUNT), "f32[B,N,4] f32[B,C,N] i64[] bool[]"),
         (ReadSizes((COUNT,), (abs(ELEMENT),), (Element(ELEMENT, 0, (0,)),)), "i64[1]"),
+        (AppendToCache(8), "f32[1,2,5,4] f32[1,2,3,4] i64[1]"),
         (Assuming(N > 1, "it needs two rows."), MATRIX),
     ],
     "Control flow": [

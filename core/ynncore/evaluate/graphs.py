@@ -17,7 +17,7 @@ from ynncore.graph.instantiate import arrays_for, instantiate
 from ynncore.graph.limits import check_memory, within_memory
 from ynncore.graph.node import Body, Node, Value
 from ynncore.graph.variants import fitted
-from ynncore.ir.opaque import Opaque
+from ynncore.ir.opaque import Opaque, PythonCall
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data
 from ynncore.ops.control.operators import ControlCall
@@ -35,7 +35,11 @@ def evaluate_node(node: Node, inputs: Sequence[Data], sizes: MutableMapping[str,
         return evaluate_arrays(results, known, sizes)
     assert isinstance(results[0], Opaque)
     call = results[0].call
-    arguments = evaluate_arrays(call.arguments, known, sizes)
+    return evaluate_call(call, evaluate_arrays(call.arguments, known, sizes), sizes)
+
+
+def evaluate_call(call: PythonCall, arguments: Sequence[Data], sizes: MutableMapping[str, int]) -> list[Data]:
+    """The results of a Python function, a branch or a loop."""
     if isinstance(call, ControlCall):
         bodies = {name: partial(evaluate_body, body) for name, body in call.control.bodies.items()}
         return call.run_with(bodies, arguments, sizes)

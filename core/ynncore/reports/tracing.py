@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from ynncore.analysis.loop_ranges import spans_of_sizes, work_in
 from ynncore.errors import RunError, UnsupportedError
+from ynncore.evaluate.graphs import evaluate_call
 from ynncore.graph.feeds import as_inputs, bind_sizes
 from ynncore.ir.expr import Dim, Symbol
 from ynncore.ir.loops import Buffer
@@ -64,7 +65,7 @@ def trace_schedule(schedule: Schedule, feeds: Mapping[str, Any], threads: int = 
     inputs = as_inputs(schedule.graph, feeds)
     sizes = bind_sizes(schedule.graph, {name: array.shape for name, array in inputs.items()})
     sizes[THREADS.name] = threads
-    known = spans_of_sizes(sizes)
+    known = spans_of_sizes({**schedule.program.sizes, **sizes})
     if (work := sum(work_in(kernel.body, known) for kernel in schedule.kernels)) > MOST_STATEMENTS:
         raise UnsupportedError(
             f"tracing would run {work:,} statements one by one, and the limit is {MOST_STATEMENTS:,}. "
@@ -105,6 +106,7 @@ class _Run:
 
     def kernel(self, kernel: Kernel) -> None:
         machine, root = self.machine, kernel.stages[0].array
+        results = self._results(root, kernel) if isinstance(root, Opaque) else []
         scope: Environment = {
             Thread: self.thread,
             **{Symbol(name): size for name, size in self.sizes.items()},
@@ -126,13 +128,23 @@ class _Run:
         machine.elements, machine.place, machine.line = kernel.elements, f"kernel {kernel.name}", 0
         try:
             if isinstance(root, Opaque):
-                self._call(root, kernel.stages[0].operands)
+                self._store(root, results)
             machine.run(kernel.body, scope)
         except RunError as error:
             raise RunError(f"kernel '{kernel.name}': {error}") from error.__cause__
 
-    def _call(self, root: Opaque, operands: Iterable[Array]) -> None:
-        results = root.call.run([self.contents(array) for array in operands], self.sizes)
+    def _results(self, root: Opaque, kernel: Kernel) -> list[Data]:
+        """Before their memory is made, since they may decide its size. Bodies are evaluated with NumPy."""
+        operands = kernel.stages[0].operands
+        arguments = [
+            self.contents(a) if a in self.memory else self.given.get(a, weights_of(a)) for a in operands
+        ]
+        try:
+            return evaluate_call(root.call, [data for data in arguments if data is not None], self.sizes)
+        except RunError as error:
+            raise RunError(f"kernel '{kernel.name}': {error}") from error.__cause__
+
+    def _store(self, root: Opaque, results: Sequence[Data]) -> None:
         for array, cells in self.memory.items():
             if isinstance(array, Opaque) and array.call is root.call:
                 cells.initial = results[array.position]

@@ -51,12 +51,13 @@ class Binding:
         given = {name: feeds[name] for name in converted if isinstance(feeds[name], np.ndarray)}
         self.inputs = {name: np.asarray(given.get(name, array)).view() for name, array in converted.items()}
         shapes = output_shapes(executable, self.plan, sizes)
+        shapes = {name: shape for name, shape in shapes.items() if name not in executable.updates}
         self.outputs = _outputs(executable, shapes, self.inputs, outputs)
         fed = {executable.inputs[name]: np.asarray(array).view() for name, array in converted.items()}
         targets = {
             array: np.asarray(self.outputs[name]).view()
             for name, array in executable.outputs.items()
-            if None not in shapes[name]
+            if name in shapes and None not in shapes[name]
         }
         memory = fed | targets
         self._pins = [pin for array in (*memory.values(), *self.inputs.values()) for pin in _pins(array)]
@@ -137,7 +138,7 @@ def _pins(owner: object) -> Iterator[object]:
 def _outputs(
     executable: Executable, shapes: Mapping[str, Shape], inputs: Mapping[str, Data], given: Mapping[str, Any]
 ) -> dict[str, Data]:
-    expected = executable.outputs
+    expected = {name: executable.outputs[name] for name in shapes}
     if unknown := [name for name in given if name not in expected]:
         raise ArgumentError(
             f"there is no output named {unknown[0]!r}. The outputs are: {', '.join(map(repr, expected))}."

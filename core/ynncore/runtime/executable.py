@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 from ynncore.codegen.cache import Batch
 from ynncore.codegen.interface import ENTRY
@@ -12,6 +14,7 @@ from ynncore.graph.feeds import check_sizes, require_bound
 from ynncore.graph.graph import Graph
 from ynncore.ir.expr import Dim, Read, Symbol
 from ynncore.ir.stage import Array, Constant
+from ynncore.ir.write import Write
 from ynncore.ops.control.operators import Control, ControlCall
 from ynncore.runtime.bodies import body_schedule
 from ynncore.runtime.memory.allocation import address_of
@@ -34,9 +37,18 @@ class CompiledBody(NamedTuple):
 
 
 class Executable:
-    """`templates` has the tables of each of `segments`, and `bodies` the code that branches and loops run."""
+    """`templates` has the tables of each of `segments`, and `bodies` the code that branches and loops run.
 
-    def __init__(self, schedule: Schedule, progress: Progress = lambda done, total: None) -> None:
+    `replacing` gives some outputs an input that a run may overwrite. `updates` has those that are only writes
+    into that input, and so take place in its memory.
+    """
+
+    def __init__(
+        self,
+        schedule: Schedule,
+        progress: Progress = lambda done, total: None,
+        replacing: Mapping[str, str] | None = None,
+    ) -> None:
         self.schedule, self.graph, program = schedule, schedule.graph, schedule.program
         self.inputs = {
             name: program.inputs.get(name) or Array(name, value.dtype, value.shape)
@@ -53,7 +65,11 @@ class Executable:
             # LLVM is still at work on other threads.
             arrays = dict.fromkeys(array for step in self.steps for array in step.sizes)
             constants = dict.fromkeys(array for array in arrays if isinstance(array, Constant | Packed))
-            self.segments = segments_of(self.graph, self.steps, self.outputs.values(), constants)
+            self.updates = self._in_place(replacing or {})
+            self.aliases = {self.outputs[name]: self.inputs[old] for name, old in self.updates.items()}
+            self.segments = segments_of(
+                self.graph, self.steps, self.outputs.values(), constants, self.aliases
+            )
             rates = list(map(self._ns_per_work, self.segments))
             read = {array for segment in self.segments for step in segment.steps for array in step.sizes}
             self.weights = weights_cache.prepare([array for array in constants if array in read])
@@ -68,6 +84,18 @@ class Executable:
             step: self._compile_bodies(step, step.call.control, lambda *_: progress(total - 1, total))
             for step in self.steps
             if isinstance(step.call, ControlCall)
+        }
+
+    def _in_place(self, replacing: Mapping[str, str]) -> dict[str, str]:
+        """A write starts from a copy of its input, which is not needed if nothing else reads that."""
+        readers = Counter(array for step in self.steps for array in step.sizes)
+        copies = {step.stages[0].array: step.copied for step in self.steps}
+        return {
+            name: old
+            for name, old in replacing.items()
+            if isinstance(output := self.outputs[name], Write)
+            and copies.get(output.base) is self.inputs[old]
+            and readers[self.inputs[old]] == 1
         }
 
     def _ns_per_work(self, segment: Segment) -> list[float]:
@@ -101,8 +129,8 @@ class Executable:
         """The values of all segments' formulas. `sizes` includes those that come from data."""
         return {size: n for segment in self.segments for size, n in segment.evaluate(sizes, threads).items()}
 
-    def __reduce__(self) -> tuple[type[Executable], tuple[Schedule]]:
-        return Executable, (self.schedule,)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Executable, replacing=self.updates), (self.schedule,)
 
 
 def require_runnable(graph: Graph) -> None:

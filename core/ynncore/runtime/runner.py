@@ -109,6 +109,8 @@ class Runner:
     ) -> list[Data]:
         """The outputs, written into `targets` where it has them. Sizes from data are added to `sizes`."""
         memory = dict(zip(self._inputs, inputs, strict=True))
+        for output, old in self.executable.aliases.items():
+            memory[output] = memory[old]
         held = 0
         for plans in self.plans:
             segment, call = plans.segment, plans.at(sizes)

@@ -31,6 +31,8 @@ class Segment:
     """The arrays outside the arena that its steps read or write."""
     made: dict[Array, Dim]
     """Those of them that it writes, with their bytes."""
+    aliases: Mapping[Array, Array]
+    """The outputs that are written in the memory of an input, with that input."""
     released: tuple[Array, ...]
     """The arrays outside the arena that nothing needs once `ending` has run."""
     conditions: tuple[Dim, ...]
@@ -41,7 +43,8 @@ class Segment:
     def slots(self) -> dict[Array, int]:
         """The place of each array in `external`. A write's base is the same memory as the write."""
         slots = {array: slot for slot, array in enumerate(self.external)}
-        return slots | {array.base: slots[array] for array in self.made if isinstance(array, Write)}
+        slots |= {output: slots[old] for output, old in self.aliases.items() if old in slots}
+        return slots | {array.base: slot for array, slot in slots.items() if isinstance(array, Write)}
 
     @cached_property
     def _formulas(self) -> Formulas:
@@ -64,7 +67,11 @@ class Segment:
 
 
 def segments_of(
-    graph: Graph, steps: Sequence[Launch], outputs: Collection[Array], weights: Collection[Array]
+    graph: Graph,
+    steps: Sequence[Launch],
+    outputs: Collection[Array],
+    weights: Collection[Array],
+    aliases: Mapping[Array, Array],
 ) -> list[Segment]:
     """There is one more segment than there are steps that end one."""
     runs: list[list[Launch]] = [[]]
@@ -93,15 +100,21 @@ def segments_of(
     for number, run in enumerate(runs):
         ending = endings[number] if number < len(endings) else None
         written = {stage.array: step.sizes[stage.array] for step in run for stage in step.results}
-        made = {array: size for array, size in written.items() if last_use[array] > number}
-        used = dict.fromkeys(array for step in run for array in step.sizes if array not in weights)
+        made = {
+            array: size
+            for array, size in written.items()
+            if last_use[array] > number and array not in aliases
+        }
+        used = dict.fromkeys(
+            aliases.get(array, array) for step in run for array in step.sizes if array not in weights
+        )
         external = tuple(array for array in used if array in made or array not in written)
         touched = dict.fromkeys((*external, *(ending.sizes if ending else ())))
         released = (
             a for a in touched if isinstance(a, Stage) and a not in weights and last_use[a] < number + 1
         )
         limits = (tuple(known.get(number, ())) for known in (known_conditions, known_counts))
-        segments.append(Segment(tuple(run), ending, external, made, tuple(released), *limits))
+        segments.append(Segment(tuple(run), ending, external, made, aliases, tuple(released), *limits))
     return segments
 
 

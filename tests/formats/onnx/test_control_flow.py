@@ -155,4 +155,4 @@ def test_bodies_draw_as_boxes_that_open():
     graph = yv.load(flow.positives_or_all())
     assert ">compress<" not in graph.draw().svg
     opened = graph.draw(open="choice").svg
-    assert all(text in opened for text in (">compress<", ">negate<", "then of if", "else of if"))
+    assert all(text in opened for text in (">compress<", ">negate<", ">then<", ">else<"))

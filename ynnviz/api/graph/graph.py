@@ -12,7 +12,7 @@ from ynncore.errors import ArgumentError, FormatError
 from ynncore.evaluate.graphs import evaluate
 from ynncore.graph import graph as engine
 from ynncore.ir.types import Data
-from ynncore.ops.control.operators import bodies_of
+from ynncore.ops.control.operators import Control, bodies_of, nodes_inside
 from ynncore.ops.user.registry import Registry
 from ynncore.text import plural, quoted
 from ynnviz.api.common.base import ends_of
@@ -96,6 +96,7 @@ class Graph(Compiling, Scheduling, Optimizing, Compressing, Debugging, Exploring
             opened = [node for node in self.engine.nodes if open and bodies_of(node)]
         else:
             opened = self.engine.lookup.nodes(open, "draw")
+        opened += (inner for inner in nodes_inside(opened) if isinstance(inner.operator, Control))
         return draw_graph(self.engine, opened=opened, collapse=collapse)
 
     def save(self, path: str | PathLike[str]) -> None:

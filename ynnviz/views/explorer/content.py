@@ -10,6 +10,7 @@ from typing import Any
 from ynncore.errors import ArgumentError, Error, UnsupportedError
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
+from ynncore.ops.control.operators import nodes_inside
 from ynncore.passes.driver import optimize
 from ynncore.passes.history import History
 from ynncore.performance.measurement import Measurement
@@ -55,6 +56,8 @@ class Content:
         measurements: Sequence[Measurement] = (),
         title: str = "",
     ) -> None:
+        inner = (name for node in nodes_inside(graph.nodes) for name in node.signature.binds)
+        sizes = {**dict.fromkeys(sorted({*graph.data_sizes, *inner} - sizes.keys()), 1), **sizes}
         self.graph, self.sizes, self.title = graph, dict(sizes), title or "Explorer"
         self.measurements = list(measurements)
         self.overlays: dict[str, colourings.Colouring] = {}

@@ -73,6 +73,8 @@ class Boxes:
 
     def _card(self, node: Node, owner: Node, operands: Sequence[Value], frame: int | None) -> Box:
         label = node.operator.label
+        if isinstance(node.operator, Control):  # Its single numbers belong to the operators in its bodies.
+            operands = [value for value in operands if value.data is not None and value.data.size > 1]
         details = _wrapped(describe.attribute_texts(node), " · ") + _constants(operands)
         if isinstance(node.operator, Unknown):
             details.insert(0, "unknown operator: cannot run")
@@ -170,18 +172,17 @@ class Diagram(Boxes):
         frame: int | None,
     ) -> None:
         """A frame for each body, whose results lead to the box of the branch or loop."""
-        title = self._graph.describe(node) if node is owner else node.operator.label
         ends = []
         for name, body in control.bodies.items():
             entering = control.entering(body, node.inputs).items()
             inner = {placeholder: source[value] for placeholder, value in entering if value in source}
             if body.nodes:
-                self.frames.append(Frame(style.printable(f"{name} of {title}"), owner, frame))
+                self.frames.append(Frame(name, owner, frame))
             own_frame = len(self.frames) - 1
             for part in body.nodes:
                 self._add_node(part, owner, inner, control.entering(body, operands), own_frame)
             ends.append((body.outputs, inner))
-        head = self._add(self._card(node, owner, operands[: control.deciding_inputs], frame))
+        head = self._add(self._card(node, owner, (), frame))
         self._connect(node.inputs[: control.deciding_inputs], source, head)
         for results, inner in ends:
             self._connect(results, inner, head)

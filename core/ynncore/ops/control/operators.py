@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
@@ -90,6 +90,12 @@ def bodies_of(node: Node) -> dict[str, Body]:
     if isinstance(node.operator, Control):
         return node.operator.bodies
     return {} if node.signature.decomposition is None else {"": node.signature.decomposition}
+
+
+def nodes_inside(nodes: Iterable[Node]) -> list[Node]:
+    """The nodes in the bodies of these, at any depth."""
+    found = [part for node in nodes for body in bodies_of(node).values() for part in body.nodes]
+    return found + nodes_inside(dict.fromkeys(found)) if found else []
 
 
 def _require_types(arrays: Sequence[Array], wanted: Sequence[Any], varying: Sequence[Dim] = ()) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from ynncore.ops.movement.layout import Reshape
 class NonZero(Primitive):
     """y[axis, n] = the position along `axis` of the n-th element that is not 0, in row-major order"""
 
-    count: Symbol
+    count: Symbol = field(repr=False)
 
     def define(self, *inputs: Array) -> tuple[Opaque, ...]:
         (x,) = inputs
@@ -43,7 +43,7 @@ def _non_zero(x: Data) -> tuple[Data, tuple[int]]:
 class Compress(Composite):
     """The slices of x along `axis` at which `condition` holds. Without an axis, x is flattened first."""
 
-    count: Symbol
+    count: Symbol = field(repr=False)
     axis: int | None = None
 
     def decompose(self, *inputs: Value) -> Value:
@@ -63,7 +63,7 @@ class Unique(Primitive):
     Without an axis, x is flattened first. They ascend if `is_sorted`, and otherwise keep their order in x.
     """
 
-    count: Symbol
+    count: Symbol = field(repr=False)
     axis: int | None = None
     is_sorted: bool = True
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class NonMaxSuppression(Primitive):
     must exceed. The last may be left out. A box is two opposite corners or, if `centred`, a centre and sides.
     """
 
-    count: Symbol
+    count: Symbol = field(repr=False)
     centred: bool = False
 
     def define(self, *inputs: Array) -> tuple[Opaque, ...]:

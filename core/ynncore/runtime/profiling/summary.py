@@ -19,6 +19,7 @@ from ynncore.runtime.profiling.times import KernelTime, Spread, StageTime, TimeS
 from ynncore.runtime.steps import Launch
 from ynncore.runtime.trace import RunTrace
 from ynncore.stages.flops import flops
+from ynncore.stages.stored import Stored
 
 _MOST_SLICES = 5_000
 """A timeline shows about this many of the slices inside bodies, from the start of the run."""
@@ -53,7 +54,7 @@ class Summary:
                 passes.setdefault(plan, []).append((run, words))
             for ending in trace.endings:
                 tally = self._tallies[ending.step]
-                tally.times[run] += (ending.end_ns - ending.start_ns) / len(ending.step.stages)
+                tally.times[run] += ending.end_ns - ending.start_ns
                 tally.bytes_moved += ending.bytes_moved
         for plan, own in passes.items():
             self._add(plan, [run for run, _ in own], np.array([words for _, words in own]))
@@ -61,7 +62,7 @@ class Summary:
     def _list(self, executable: Executable, scope: str, owners: tuple[Node, ...]) -> list[_Tally]:
         labels, listed = stage_labels(executable.schedule.pipeline), []
         for step in executable.steps:
-            stages = len(step.stages)
+            stages = len(_timed_stages(step))
             tally = _Tally(step, labels, scope, owners, np.zeros((self._runs, stages)), [0] * stages)
             self._tallies[step] = tally
             listed.append(tally)
@@ -90,9 +91,7 @@ class Summary:
 
     def _kernel_time(self, tally: _Tally) -> KernelTime:
         step, scope = tally.step, tally.scope
-        times = tally.times - sum(each.times.sum(1, keepdims=True) for each in tally.inside) / len(
-            step.stages
-        )
+        times = tally.times - sum(each.times.sum(1, keepdims=True) for each in tally.inside)
         stages = [
             StageTime(
                 scope + stage.name,
@@ -101,9 +100,9 @@ class Summary:
                 tally.flops[number] // self._runs,
                 scope + tally.labels[stage.name].text,
             )
-            for number, stage in enumerate(step.stages)
+            for number, stage in enumerate(_timed_stages(step))
         ]
-        label = scope + kernel_label(tally.labels[stage.name] for stage in reversed(step.stages))
+        label = scope + kernel_label(tally.labels[stage.name] for stage in reversed(_timed_stages(step)))
         total = Spread.of(np.rint(times.sum(1)))
         return KernelTime(
             scope + step.name, total, tuple(reversed(stages)), tally.bytes_moved // self._runs, label
@@ -126,6 +125,11 @@ class Summary:
                 slices += own
                 in_bodies += len(own) if is_in_body else 0
         return tuple(sorted(slices, key=lambda piece: piece.kernel))
+
+
+def _timed_stages(step: Launch) -> Sequence[Stored]:
+    """A branch or a loop has a stage for each result, but only one time."""
+    return step.stages[-1:] if step.ends_segment else step.stages
 
 
 def _slices(kernel: int, records: Records, words: Data, origin: int) -> Iterator[TimeSlice]:

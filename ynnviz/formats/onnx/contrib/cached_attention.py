@@ -12,12 +12,12 @@ from ynncore.ir.types import DType
 from ynncore.ops.composing.precision import converted
 from ynncore.ops.movement.indexing import Gather
 from ynncore.ops.movement.layout import Broadcast, Concatenate, Pad, Reshape
-from ynncore.ops.movement.scatter import TensorScatter
 from ynncore.ops.movement.shaping import ExpandDims, Split, slice_axis
 from ynncore.ops.movement.sources import Iota, size_as
 from ynncore.ops.pointwise.elementwise import Math, Where
 from ynncore.ops.statistics.normalization import RmsNorm
 from ynncore.ops.transformer.attention import Attention
+from ynncore.ops.transformer.cache import AppendToCache
 from ynncore.ops.transformer.rope import Rope
 from ynnviz.formats.onnx.call import NodeArguments, outputs
 from ynnviz.formats.onnx.contrib.attention import by_head, by_token
@@ -137,11 +137,7 @@ def _appended(past: Value | None, new: Value, starts: Value, total: Dim) -> Valu
     if past is None:
         require(build.equal(total, new.shape[2]), f"without a past, {new} must hold all {total} tokens.")
         return new
-    length = build.dim(build.maximum(past.shape[2], total))
-    is_past = less(Iota((length, 1), steps=(1, 0))(), Reshape((starts.shape[0], 1, 1, 1))(starts))
-    return TensorScatter(2)(
-        Where()(is_past, _lengthened(past, 2, length), scalar(0, past.dtype)), new, starts
-    )
+    return AppendToCache(build.dim(build.maximum(past.shape[2], total)))(past, new, starts)
 
 
 def _mask(call: NodeArguments, places: Value, ends: Value, keys: Dim, dtype: DType) -> Value:
