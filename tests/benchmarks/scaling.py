@@ -143,6 +143,7 @@ JOBS = {
     "Profile.save json": ("profile", lambda m, p: p.save(m.folder / "p.json")),
     "Profile.save html": ("profile", lambda m, p: p.save(m.folder / "p.html")),
     "Schedule shown": ("schedule", lambda m, s: shown(s)),
+    "Schedule.difference": ("schedule", lambda m, s: shown(s.difference(s.reset("head")))),
     "Schedule.python": ("schedule", lambda m, s: s.python()),
     "Schedule.reset": ("schedule", lambda m, s: s.reset("head")),
     "Schedule.inline": ("schedule", lambda m, s: s.inline("b0/filter")),
@@ -159,6 +160,7 @@ JOBS = {
     "widget Explorer.measure": ("explorer", lambda m, e: e.measure()),
     "widget History.explore": ("history", lambda m, h: h.explore()),
     "widget Inspection.explore": ("graph", lambda m, g: g.inspect(m.feeds).explore()),
+    "widget Schedule.explore": ("schedule", lambda m, s: s.explore(m.feeds, threads=1).wait()),
     "widget Lowering.explore": ("schedule", lambda m, s: s.lowering("head").explore()),
     "ynnviz report": (
         "files",

@@ -1,7 +1,7 @@
 """What fusion gains on a chain of stencils, and how soon an edited schedule answers.
 
 Run `python -m tests.benchmarks.schedules`. The goals: fused stencils at least 1.7 times as fast as with
-`fuse=False`, in under 1 MB; under 1 s from a directive to its loop view and timing; about 1 s to replay
+`fuse=False`, in under 1 MB; under 1 s from a directive to its picture and timing; about 1 s to replay
 MobileNetV2's printed schedule.
 """
 
@@ -48,7 +48,7 @@ def edits():
         times.append(time.perf_counter() - start)
     compiled = cache.counts["compiled"] - before
     print(
-        f"\nan edit, its loop view and its profile: {np.median(times):.2f} s; {compiled} compiles for 3 edits"
+        f"\nan edit, its picture and its profile: {np.median(times):.2f} s; {compiled} compiles for 3 edits"
     )
 
 

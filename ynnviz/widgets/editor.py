@@ -110,12 +110,16 @@ class ScheduleEditor(anywidget.AnyWidget):
 
     def _measure(self) -> None:
         """On the worker's thread. Drawing the outcome starts the next measurement."""
-        if (attempt := self._attempts.next_to_measure()) is not None:
-            try:
-                self._attempts.measure(attempt, lambda done, total: None)
-            except Exception as error:
-                attempt.failure = _in_words(error)
+        if (attempt := self._attempts.next_to_measure()) is None:
+            return
+        try:
+            self._attempts.measure(attempt)
+        except Exception as error:
+            attempt.failure = _in_words(error)
+        try:
             self._refresh()
+        except Exception as error:
+            self.view = {**self.view, "verdict": _in_words(error), "isWrong": True, "isMeasured": True}
 
     def _receive(self, _: object, message: dict[str, Any], buffers: object) -> None:
         """Jupyter hides what a callback raises in its log, so every failure is sent to the page."""
@@ -177,8 +181,10 @@ class ScheduleEditor(anywidget.AnyWidget):
         return f'<section class="yv-view">{self._page.html}{texts}</section>'
 
     def _ipython_display_(self) -> None:
+        """The cell lasts until the first measurement ends, so that the next cell does not disturb it."""
         with self._lock:
             self._still.show(self, self._still_html(), self._page.svg)
+        self.wait()
 
     def __repr__(self) -> str:
         return f"<Schedule editor with {style.plural(len(self._attempts.all), 'attempt')}>"

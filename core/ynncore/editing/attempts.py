@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 
 from ynncore.ir.types import Data
 from ynncore.performance.measurement import Measurement
-from ynncore.runtime.executable import Executable, Progress
+from ynncore.runtime.executable import Executable
 from ynncore.runtime.runtime import Runtime
 from ynncore.schedule.schedule import Schedule
+from ynncore.tuning import machine
 from ynncore.tuning.timing import difference, run_times
 
 _TIMING_NS = 40_000_000
@@ -70,9 +71,9 @@ class Attempts:
         """The first attempt comes first, since the others are checked against it."""
         return next((each for each in (self.all[0], self.present, *self.all[::-1]) if each.is_waiting), None)
 
-    def measure(self, attempt: Attempt, progress: Progress) -> None:
+    def measure(self, attempt: Attempt) -> None:
         """Only the kernels that no earlier attempt had are compiled."""
-        runtime = Runtime(Executable(attempt.schedule, progress), self.threads)
+        runtime = Runtime(Executable(attempt.schedule), self.threads)
         outputs = runtime.run(self._feeds)
         self._reference = self._reference or outputs
         runtime.setup(self._feeds)
@@ -83,7 +84,7 @@ class Attempts:
         # Stamping every stage of a fine-grained loop costs time, so the total is that of plain runs.
         profile = replace(runtime.profile(self._feeds, runs), total=time)
         measurement = Measurement(profile, runtime.with_threads(self.threads))
-        measurement.limits  # noqa: B018  Measured now, the first time, so that drawing never waits for it.
+        machine.measure(self.threads)  # It is slow the first time, and drawing the outcome needs it.
         attempt.outcome = Outcome(measurement, peak_bytes, *difference(outputs, self._reference))
 
 

@@ -111,8 +111,7 @@ class Offers:
         stage = self._facts(name).stages[name]
         yield from self._places(name)
         yield from self._keeping(name)
-        ranked = sorted(stage.inlined, key=lambda each: -stage.inlined[each].ratio)
-        for inlined in ranked[:_MOST_ALIKE]:
+        for inlined in self._worth_storing(stage)[:_MOST_ALIKE]:
             yield _plain(f"Store {inlined} in a buffer of its own", "compute_root", inlined, replans=True)
         yield _plain("Let the scheduler choose its loops", "automate", name)
         if self._schedule.plans[name].loops != plain_loops(stage.stored):
@@ -142,6 +141,13 @@ class Offers:
 
     def _loops(self, stage: str) -> list[LoopFacts]:
         return [loop for loop in self._facts(stage).loops_of(stage) if loop.cells > 1]
+
+    def _worth_storing(self, stage: StageFacts) -> list[str]:
+        """Of the stages inlined into one, the operators' results and those that are computed again."""
+        operators, asked = self._schedule.graph.lookup.operators, self._schedule.pipeline.options.inlining
+        ratios = {name: count.ratio / max(stage.elements.ratio, 1) for name, count in stage.inlined.items()}
+        names = (name for name, ratio in ratios.items() if name in operators or name in asked or ratio > 1.01)
+        return sorted(names, key=lambda name: -ratios[name])
 
     def _producers(self, stage: str) -> list[str]:
         """Those of the stage and of the stages inside its loops."""

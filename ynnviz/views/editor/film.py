@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ynncore.analysis.loop_ranges import spans_of_sizes
@@ -58,10 +58,14 @@ def _frame(steps: Sequence[ThreadFrame], drawing: Drawing) -> dict[str, Any]:
                 (touch.array.name, cells) for touch in in_rings for cells in touch.cells
             ):
                 marks += drawing.slots[name](cells, fill, "none")
-    return {"done": _plain(done), "now": _plain([*read, *written]), "text": _counters(steps[0])}
+    return {
+        "done": _plain(done),
+        "now": _plain(dict.fromkeys((*read, *written))),
+        "text": _counters(steps[0]),
+    }
 
 
-def _plain(marks: Sequence[Rectangle]) -> list[list[float | str]]:
+def _plain(marks: Iterable[Rectangle]) -> list[list[float | str]]:
     return [[*(round(number, 2) for number in (m.x, m.y, m.width, m.height)), m.fill] for m in marks]
 
 

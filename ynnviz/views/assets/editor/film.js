@@ -14,7 +14,7 @@ function filmPlayer(editor) {
   const controls = make("span", { className: "yv-film", hidden: true }, stopButton, slider, counters);
   /** @type {?Film} */
   let film = null;
-  let [timer, request] = [0, null];
+  let [timer, request, layer, drawnFrames] = [0, null, null, 0];
 
   function rectangle(svg, /** @type {Mark} */ [x, y, width, height, fill]) {
     const element = document.createElementNS(svg.namespaceURI, "rect");
@@ -22,12 +22,20 @@ function filmPlayer(editor) {
     return element;
   }
 
+  /** Marks that stay are added as the film advances, and drawn afresh only when it goes back. */
   function show(/** @type {number} */ frame) {
     const svg = editor.picture.querySelector(".yv-opened svg");
-    const layer = svg.querySelector(".yv-playing") ?? svg.appendChild(document.createElementNS(svg.namespaceURI, "g"));
-    const marks = [...film.frames.slice(0, frame + 1).flatMap(({ done }) => done), ...film.frames[frame].now];
-    layer.setAttribute("class", "yv-playing");
-    layer.replaceChildren(...marks.map((mark) => rectangle(svg, mark)));
+    const group = () => document.createElementNS(svg.namespaceURI, "g");
+    if (!layer?.isConnected || frame < drawnFrames - 1) {
+      layer?.remove();
+      layer = svg.appendChild(group());
+      layer.setAttribute("class", "yv-playing");
+      layer.append(group(), group());
+      drawnFrames = 0;
+    }
+    const [done, now] = layer.children;
+    for (; drawnFrames <= frame; drawnFrames++) done.append(...film.frames[drawnFrames].done.map((mark) => rectangle(svg, mark)));
+    now.replaceChildren(...film.frames[frame].now.map((mark) => rectangle(svg, mark)));
     slider.value = frame;
     counters.textContent = film.frames[frame].text;
   }
@@ -42,7 +50,7 @@ function filmPlayer(editor) {
     pause();
     film = request = null;
     controls.hidden = true;
-    editor.picture.querySelector(".yv-playing")?.remove();
+    layer?.remove();
   }
 
   /** @returns {Promise<boolean>} Whether there is a film of the picture that is still on show. */
