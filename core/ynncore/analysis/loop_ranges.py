@@ -14,20 +14,20 @@ from ynncore.ir.expr import Dim, Expr, Op
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import INDEX, DType
 
-Span: TypeAlias = tuple[int, int]
+Range: TypeAlias = tuple[int, int]
 """The least and the greatest value. A condition is (0, 0), (1, 1) or, where it varies, (0, 1)."""
-Spans: TypeAlias = Mapping[Any, Span]
+Ranges: TypeAlias = Mapping[Any, Range]
 Box: TypeAlias = tuple[range, ...]
 
 _FAR = 1 << 62
-ANY: Span = (-_FAR, _FAR)
+ANY: Range = (-_FAR, _FAR)
 
 
-def spans_of_sizes(sizes: Mapping[str, int]) -> Spans:
+def ranges_of_sizes(sizes: Mapping[str, int]) -> Ranges:
     return {ir.Symbol(name): (size, size) for name, size in sizes.items()}
 
 
-def span_of(expr: Dim, known: Spans) -> Span:
+def range_of(expr: Dim, known: Ranges) -> Range:
     """Bounds on an index or a condition while variables and symbols run over `known`."""
     if not isinstance(expr, Expr):
         return expr, expr
@@ -41,26 +41,26 @@ def span_of(expr: Dim, known: Spans) -> Span:
         case ir.NamedSize() if all(symbol in known for symbol in expr.free):
             size = resolve(expr, {symbol.name: known[symbol][0] for symbol in expr.free})
             return size, size
-        case ir.Select(condition, then, otherwise) if len(verdicts := set(span_of(condition, known))) == 1:
-            return span_of(then if verdicts.pop() else otherwise, known)
+        case ir.Select(condition, then, otherwise) if len(verdicts := set(range_of(condition, known))) == 1:
+            return range_of(then if verdicts.pop() else otherwise, known)
         case ir.Var() | ir.Symbol() | ir.NamedSize() | ir.Checked():
             low, high = expr.limits
         case _ if expr.dtype is DType.BOOL:
             return _verdicts(expr, known)
         case _:
-            low, high = limits(expr, lambda part: span_of(part, known))
+            low, high = limits(expr, lambda part: range_of(part, known))
     return int(max(low, -_FAR)), int(min(high, _FAR))
 
 
-def _verdicts(condition: Expr, known: Spans) -> Span:
+def _verdicts(condition: Expr, known: Ranges) -> Range:
     match condition:
         case ir.Apply(Op.NOT, (operand,)):
-            low, high = span_of(operand, known)
+            low, high = range_of(operand, known)
             return 1 - high, 1 - low
         case ir.Apply(op, (left, right)):
-            (a, b), (c, d) = span_of(left, known), span_of(right, known)
+            (a, b), (c, d) = range_of(left, known), range_of(right, known)
             overlap, is_same = a <= d and c <= b, a == b == c == d
-            by_op: dict[Op, Span] = {
+            by_op: dict[Op, Range] = {
                 Op.AND: (min(a, c), min(b, d)),
                 Op.OR: (max(a, c), max(b, d)),
                 Op.LT: (b < c, a < d),
@@ -72,17 +72,17 @@ def _verdicts(condition: Expr, known: Spans) -> Span:
     return 0, 1
 
 
-def pieces_of(index: Expr, extent: int, known: Spans) -> list[range]:
+def pieces_of(index: Expr, extent: int, known: Ranges) -> list[range]:
     """The positions below `extent` that an index takes. A remainder that wraps gives two ranges."""
-    bounds = [span_of(index, known)]
+    bounds = [range_of(index, known)]
     if isinstance(index, ir.Apply) and index.op is Op.MOD:
-        (low, high), (size, most) = (span_of(operand, known) for operand in index.operands)
+        (low, high), (size, most) = (range_of(operand, known) for operand in index.operands)
         if size == most > high - low + 1 and low // size != high // size:
             bounds = [(low % size, size - 1), (0, high % size)]
     return [piece for low, high in bounds if (piece := range(max(low, 0), min(high + 1, extent)))]
 
 
-def reads_within(root: Expr, known: Spans) -> Iterator[tuple[ir.Read, Spans]]:
+def reads_within(root: Expr, known: Ranges) -> Iterator[tuple[ir.Read, Ranges]]:
     """The reads that may happen, each with the bounds that hold at it."""
     seen, pending = set(), [root]
     while pending:
@@ -92,25 +92,25 @@ def reads_within(root: Expr, known: Spans) -> Iterator[tuple[ir.Read, Spans]]:
         if isinstance(expr, ir.Read):
             yield expr, known
         if isinstance(expr, ir.Reduce):
-            inner = {**known, **{axis: (0, span_of(axis.size, known)[1] - 1) for axis in expr.axes}}
+            inner = {**known, **{axis: (0, range_of(axis.size, known)[1] - 1) for axis in expr.axes}}
             for child in expr.children:
                 yield from reads_within(child, inner)
         elif isinstance(expr, ir.Guard):
             arms = expr.otherwise, expr.then
-            pending += [expr.condition, *(arms[verdict] for verdict in set(span_of(expr.condition, known)))]
+            pending += [expr.condition, *(arms[verdict] for verdict in set(range_of(expr.condition, known)))]
         else:
             pending += expr.children[::-1]
 
 
-def trips(variable: ir.Var, known: Spans) -> range:
+def trips(variable: ir.Var, known: Ranges) -> range:
     """The values of a loop's counter. One whose extent comes from data counts as 16 of them."""
     if variable in known:
         return range(known[variable][0], known[variable][1] + 1)
-    least, most = span_of(variable.size, known)
+    least, most = range_of(variable.size, known)
     return range(16 if least <= 0 and most > 1 << 30 else most)
 
 
-def entered(statement: AnyStatement, known: Spans) -> Spans | None:
+def entered(statement: AnyStatement, known: Ranges) -> Ranges | None:
     """The bounds within a statement's body, or None if it never runs."""
     match statement:
         case loops.For() | device.Launch():
@@ -118,22 +118,22 @@ def entered(statement: AnyStatement, known: Spans) -> Spans | None:
             return (
                 {**known, **{v: (r[0], r[-1]) for v, r in ranges.items()}} if all(ranges.values()) else None
             )
-        case loops.If(condition) if not span_of(condition, known)[1]:
+        case loops.If(condition) if not range_of(condition, known)[1]:
             return None
     return known
 
 
-def with_spans(body: Body, known: Spans) -> Iterator[tuple[AnyStatement, Spans]]:
+def with_ranges(body: Body, known: Ranges) -> Iterator[tuple[AnyStatement, Ranges]]:
     for statement in body:
         yield statement, known
         if isinstance(statement, loops.Let):
-            known = {**known, statement.variable: span_of(statement.value, known)}
+            known = {**known, statement.variable: range_of(statement.value, known)}
 
 
-def work_in(body: Body, known: Spans, by_lanes: bool = True) -> int:
+def work_in(body: Body, known: Ranges, by_lanes: bool = True) -> int:
     """At most how many statements run. Without `by_lanes`, a whole vector counts once."""
     total = 0
-    for statement, bounds in with_spans(body, known):
+    for statement, bounds in with_ranges(body, known):
         if not body_of(statement):
             total += not isinstance(statement, loops.Let | loops.Allocate | loops.Prefetch)
         elif (inner := entered(statement, bounds)) is not None:

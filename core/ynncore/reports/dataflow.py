@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
-from ynncore.analysis.loop_ranges import Spans, span_of, spans_of_sizes
+from ynncore.analysis.loop_ranges import Ranges, range_of, ranges_of_sizes
 from ynncore.ir.stage import Array
 from ynncore.reports.frames import shape_at
 from ynncore.reports.labels import Label
@@ -45,7 +45,7 @@ def dataflow(
     schedule: Schedule, labels: Mapping[str, Label], sizes: Mapping[str, int], threads: int
 ) -> Dataflow:
     """It comes from the plans alone, so nothing is lowered."""
-    known = spans_of_sizes({**sizes, THREADS.name: threads})
+    known = ranges_of_sizes({**sizes, THREADS.name: threads})
     writers: dict[Array, int | None] = dict.fromkeys(schedule.program.inputs.values())
     readers: dict[Array, dict[int, None]] = {}
     for index, members in enumerate(schedule.groups):
@@ -72,7 +72,7 @@ def dataflow(
     return Dataflow(buffers, tuple(patterns))
 
 
-def _pattern(schedule: Schedule, stage: Stored, label: Label, known: Spans) -> Hashable:
+def _pattern(schedule: Schedule, stage: Stored, label: Label, known: Ranges) -> Hashable:
     plan = schedule.plans[stage.name]
     places = (
         level and schedule.plans[level.stage].position(level.loop)
@@ -82,8 +82,8 @@ def _pattern(schedule: Schedule, stage: Stored, label: Label, known: Spans) -> H
         shape_at(stage.array, known),
         stage.array.dtype,
         label.part,
-        tuple(span_of(axis.size, known) for axis in stage.reduction_axes),
+        tuple(range_of(axis.size, known) for axis in stage.reduction_axes),
         tuple(node.operator.label for node in stage.nodes),
-        tuple((span_of(loop.step, known), loop.kind) for loop in plan.loops),
+        tuple((range_of(loop.step, known), loop.kind) for loop in plan.loops),
         tuple(places),
     )

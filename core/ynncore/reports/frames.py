@@ -14,13 +14,13 @@ from typing import TypeAlias
 
 from ynncore.analysis.loop_ranges import (
     Box,
-    Spans,
+    Ranges,
     entered,
     pieces_of,
+    range_of,
     reads_within,
-    span_of,
     trips,
-    with_spans,
+    with_ranges,
     work_in,
 )
 from ynncore.ir import loops
@@ -56,11 +56,11 @@ class ThreadFrame:
 Frame: TypeAlias = tuple[ThreadFrame, ...]
 
 
-def shape_at(array: Array, known: Spans) -> tuple[int, ...]:
-    return tuple(max(span_of(extent, known)[1], 0) for extent in array.shape)
+def shape_at(array: Array, known: Ranges) -> tuple[int, ...]:
+    return tuple(max(range_of(extent, known)[1], 0) for extent in array.shape)
 
 
-def frames_of(kernels: Sequence[Kernel], known: Spans, threads: int, most: int) -> list[Frame]:
+def frames_of(kernels: Sequence[Kernel], known: Ranges, threads: int, most: int) -> list[Frame]:
     """Threads advance side by side, each through the range of tiles that the runtime first gives it."""
     works = [work_in(kernel.body, known, by_lanes=False) for kernel in kernels]
     shared = sum(
@@ -78,7 +78,7 @@ def frames_of(kernels: Sequence[Kernel], known: Spans, threads: int, most: int) 
         grain *= 1.5
 
 
-def _kernel_frames(kernel: Kernel, number: int, known: Spans, threads: int, grain: float) -> Iterator[Frame]:
+def _kernel_frames(kernel: Kernel, number: int, known: Ranges, threads: int, grain: float) -> Iterator[Frame]:
     if kernel.call is not None:
         whole = {a: tuple(map(range, shape_at(a, known))) for a in kernel.arguments.values()}
         touches = [Touch(array, whole[array], buffer, ()) for buffer, array in kernel.arguments.items()]
@@ -125,8 +125,8 @@ class _Walk:
         self.lines = {id(statement): line for line, statement in enumerate(all_statements(kernel.body))}
         self.allocated: list[Array] = []
 
-    def steps(self, body: Body, known: Spans, counters: tuple[Var, ...]) -> Iterator[ThreadFrame]:
-        for statement, spans in with_spans(body, known):
+    def steps(self, body: Body, known: Ranges, counters: tuple[Var, ...]) -> Iterator[ThreadFrame]:
+        for statement, spans in with_ranges(body, known):
             if isinstance(statement, loops.For):
                 yield from self._loop(statement, spans, (*counters, statement.variable))
             elif not body_of(statement):
@@ -134,7 +134,7 @@ class _Walk:
             elif entered(statement, spans) is not None:
                 yield from self.steps(body_of(statement), spans, counters)
 
-    def _loop(self, loop: loops.For, known: Spans, counters: tuple[Var, ...]) -> Iterator[ThreadFrame]:
+    def _loop(self, loop: loops.For, known: Ranges, counters: tuple[Var, ...]) -> Iterator[ThreadFrame]:
         positions, work = trips(loop.variable, known), work_in((loop,), known, by_lanes=False)
         if not work:
             return
@@ -147,7 +147,7 @@ class _Walk:
                 yield from self._whole(loop, spans, counters)
 
     def _whole(
-        self, statement: AnyStatement, known: Spans, counters: tuple[Var, ...]
+        self, statement: AnyStatement, known: Ranges, counters: tuple[Var, ...]
     ) -> Iterator[ThreadFrame]:
         reads: list[Touch] = []
         writes: list[Touch] = []
@@ -161,8 +161,8 @@ class _Walk:
             )
             self.allocated.clear()
 
-    def _gather(self, body: Body, known: Spans, reads: list[Touch], writes: list[Touch]) -> None:
-        for statement, spans in with_spans(body, known):
+    def _gather(self, body: Body, known: Ranges, reads: list[Touch], writes: list[Touch]) -> None:
+        for statement, spans in with_ranges(body, known):
             if isinstance(statement, loops.Allocate):
                 self.allocated.append(statement.buffer)
             elif isinstance(statement, loops.Store | loops.Accumulate):
@@ -174,7 +174,7 @@ class _Walk:
             elif body_of(statement) and (inner := entered(statement, spans)) is not None:
                 self._gather(body_of(statement), inner, reads, writes)
 
-    def _touches(self, access: Read, known: Spans) -> list[Touch]:
+    def _touches(self, access: Read, known: Ranges) -> list[Touch]:
         """None for an accumulator, which stands for no array."""
         if (meant := self.kernel.elements.get(access)) is None:
             return []
@@ -182,6 +182,6 @@ class _Walk:
         return [Touch(meant.source, box, access.source, cells) for box in boxes_of(meant, known)]
 
 
-def boxes_of(element: Read, known: Spans) -> Iterator[Box]:
+def boxes_of(element: Read, known: Ranges) -> Iterator[Box]:
     sized = zip(element.indices, shape_at(element.source, known), strict=True)
     return product(*(pieces_of(index, extent, known) for index, extent in sized))

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import TypeAlias
 
-from ynncore.analysis.loop_ranges import Box, span_of, spans_of_sizes, trips
+from ynncore.analysis.loop_ranges import Box, range_of, ranges_of_sizes, trips
 from ynncore.counts import ceil_div
 from ynncore.ir import build
 from ynncore.ir.expr import Read
@@ -144,7 +144,7 @@ def kernel_facts(schedule: Schedule, index: int, sizes: Mapping[str, int], threa
 
 class _Survey:
     def __init__(self, schedule: Schedule, members: Sequence[Stored], sizes: Mapping[str, int]) -> None:
-        self.schedule, self.members, self.sizes = schedule, members, spans_of_sizes(sizes)
+        self.schedule, self.members, self.sizes = schedule, members, ranges_of_sizes(sizes)
         self.kernel = kernel = schedule.kernel_of(members)
         self.root = root = kernel.stages[0]
         self.plans = {member.name: schedule.plans[member.name] for member in members}
@@ -168,7 +168,7 @@ class _Survey:
         return KernelFacts(self.kernel, body, stages, self.tiles, self.threads)
 
     def _whole(self, stage: Stored) -> Box:
-        return tuple(range(max(span_of(axis.size, self.sizes)[1], 0)) for axis in stage.axes)
+        return tuple(range(max(range_of(axis.size, self.sizes)[1], 0)) for axis in stage.axes)
 
     def _cursor(self, stage: Stored, region: Box) -> Cursor:
         spans = {
@@ -216,7 +216,7 @@ class _Survey:
 
     def _without_border(self, stage: Stored, cursor: Cursor) -> Cursor:
         """A border is filled by loops of its own."""
-        widths = {axis.name: max(span_of(size, self.sizes)[1], 0) for axis, size in stage.interior.items()}
+        widths = {axis.name: max(range_of(size, self.sizes)[1], 0) for axis, size in stage.interior.items()}
         ranges = {axis: cells[: widths.get(axis)] for axis, cells in cursor.ranges.items()}
         return Cursor(cursor.plan, ranges, self.sizes)
 

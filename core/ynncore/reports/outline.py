@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ynncore.analysis.loop_ranges import spans_of_sizes
+from ynncore.analysis.loop_ranges import ranges_of_sizes
 from ynncore.graph.node import Node
 from ynncore.ir import build
 from ynncore.ir.expr import Apply, Const, Expr, Guard, Read
@@ -172,7 +172,7 @@ class _Writer:
                 return size
             array = found[1].source
             stored, plan = self.schedule.stages[array.name], self.schedule.plans[array.name]
-            storage = storage_of(kernel, stored, plan, spans_of_sizes(self.sizes))
+            storage = storage_of(kernel, stored, plan, ranges_of_sizes(self.sizes))
             whole = resolve(build.product((*array.shape, array.dtype.bytes)), self.sizes)
             ring = "" if storage.ring is None else f", in a ring of {storage.extents[storage.ring]}"
             return f"{size} in place of {byte_size(whole)}{ring}"

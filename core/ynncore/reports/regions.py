@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
-from ynncore.analysis.loop_ranges import Box, Spans, entered, span_of, trips, with_spans
+from ynncore.analysis.loop_ranges import Box, Ranges, entered, range_of, trips, with_ranges
 from ynncore.counts import ceil_div
 from ynncore.ir.device import Body, all_statements
 from ynncore.ir.expr import Var
@@ -28,7 +28,7 @@ class Cursor:
 
     plan: Plan
     ranges: Mapping[str, range]
-    sizes: Spans
+    sizes: Ranges
 
     def cells(self, axis: str) -> range:
         """A fused axis counts through the cells that its parts have left."""
@@ -38,7 +38,7 @@ class Cursor:
         return range(len(self.cells(fusion.outer)) * len(self.cells(fusion.inner)))
 
     def step(self, loop: Loop) -> int:
-        return max(span_of(loop.step, self.sizes)[1], 1)
+        return max(range_of(loop.step, self.sizes)[1], 1)
 
     def trips(self, loop: Loop) -> int:
         return ceil_div(len(self.cells(loop.axis)), self.step(loop))
@@ -109,7 +109,7 @@ class Moment:
 class Moments:
     """Reads boxes from a kernel's loop IR, by fixing its outer counters and bounding the rest."""
 
-    def __init__(self, kernel: Kernel, sizes: Spans) -> None:
+    def __init__(self, kernel: Kernel, sizes: Ranges) -> None:
         self._kernel, self._sizes, self._body = kernel, sizes, storing(kernel, kernel.body)
 
     def typical(self, tiles: range) -> Moment:
@@ -141,8 +141,8 @@ class Moments:
         self._follow(self._body, self._sizes, moment, progress)
         return moment
 
-    def _follow(self, block: Body, known: Spans, moment: Moment, progress: float) -> None:
-        for statement, spans in with_spans(block, known):
+    def _follow(self, block: Body, known: Ranges, moment: Moment, progress: float) -> None:
+        for statement, spans in with_ranges(block, known):
             is_outer = any(isinstance(inner, Produce) for inner in all_statements((statement,)))
             if isinstance(statement, For) and (is_outer or statement.kind == "parallel"):
                 values = trips(statement.variable, spans)
@@ -165,9 +165,9 @@ class Moments:
             else:
                 self._bound((statement,), spans, moment.bands)
 
-    def _bound(self, block: Body, known: Spans, boxes: dict[str, Box]) -> None:
+    def _bound(self, block: Body, known: Ranges, boxes: dict[str, Box]) -> None:
         """Widen each stage's box by what the block stores."""
-        for statement, spans in with_spans(block, known):
+        for statement, spans in with_ranges(block, known):
             if isinstance(statement, Store):
                 meant = self._kernel.elements[statement.element]
                 for box in boxes_of(meant, spans):

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from ynncore.analysis.loop_ranges import Spans
+from ynncore.analysis.loop_ranges import Ranges
 from ynncore.ir.expr import Apply, Op
 from ynncore.ir.loops import Buffer
 from ynncore.ir.stage import Array
@@ -44,7 +44,7 @@ class Storage:
         return self.elements * self.element_bytes
 
 
-def storage_of(kernel: Kernel, stage: Stored, plan: Plan, sizes: Spans) -> Storage:
+def storage_of(kernel: Kernel, stage: Stored, plan: Plan, sizes: Ranges) -> Storage:
     """Read from the loop IR. A stage that nothing reads at these sizes has a buffer with no room."""
     array = stage.array
     accesses = [(access, meant) for access, meant in kernel.elements.items() if meant.source is array]
@@ -66,7 +66,7 @@ def storage_of(kernel: Kernel, stage: Stored, plan: Plan, sizes: Spans) -> Stora
     return Storage("tile", extents, array.dtype.bytes, places, None, sides)
 
 
-def whole_bytes(array: Array, sizes: Spans) -> int:
+def whole_bytes(array: Array, sizes: Ranges) -> int:
     return math.prod(shape_at(array, sizes)) * array.dtype.bytes
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ynncore.analysis.loop_ranges import spans_of_sizes, work_in
+from ynncore.analysis.loop_ranges import ranges_of_sizes, work_in
 from ynncore.errors import RunError, UnsupportedError
 from ynncore.evaluate.graphs import evaluate_call
 from ynncore.graph.feeds import as_inputs, bind_sizes
@@ -65,7 +65,7 @@ def trace_schedule(schedule: Schedule, feeds: Mapping[str, Any], threads: int = 
     inputs = as_inputs(schedule.graph, feeds)
     sizes = bind_sizes(schedule.graph, {name: array.shape for name, array in inputs.items()})
     sizes[THREADS.name] = threads
-    known = spans_of_sizes({**schedule.program.sizes, **sizes})
+    known = ranges_of_sizes({**schedule.program.sizes, **sizes})
     if (work := sum(work_in(kernel.body, known) for kernel in schedule.kernels)) > MOST_STATEMENTS:
         raise UnsupportedError(
             f"tracing would run {work:,} statements one by one, and the limit is {MOST_STATEMENTS:,}. "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ynncore.analysis.loop_ranges import Box, Spans, reads_within, span_of
+from ynncore.analysis.loop_ranges import Box, Ranges, range_of, reads_within
 from ynncore.ir import build
 from ynncore.ir.stage import Array
 from ynncore.ir.write import Write
@@ -18,7 +18,7 @@ def hull(first: Box, second: Box) -> Box:
     )
 
 
-def needed_regions(stages: Iterable[Stored], array: Array, region: Box, sizes: Spans) -> dict[Array, Box]:
+def needed_regions(stages: Iterable[Stored], array: Array, region: Box, sizes: Ranges) -> dict[Array, Box]:
     """A bounding box for each array that `region` depends on. `stages` lists producers first."""
     needed = {array: region} if all(region) else {}
     for stage in reversed(list(stages)):
@@ -26,7 +26,7 @@ def needed_regions(stages: Iterable[Stored], array: Array, region: Box, sizes: S
             continue
         if isinstance(stage.array, Write):  # any of its writes may land in the region
             needed[stage.array.base] = box
-            box = tuple(range(span_of(build.const(axis.size), sizes)[1]) for axis in stage.axes)
+            box = tuple(range(range_of(build.const(axis.size), sizes)[1]) for axis in stage.axes)
             if not all(box):
                 continue
         # A scan needs all of its earlier steps.

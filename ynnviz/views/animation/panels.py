@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from ynncore.analysis.loop_ranges import Box, Spans
+from ynncore.analysis.loop_ranges import Box, Ranges
 from ynncore.ir.stage import Array
 from ynncore.reports.frames import Frame, shape_at
 from ynncore.reports.labels import stage_labels
@@ -95,7 +95,7 @@ class ScratchPanel:
 class PanelLayout:
     """`panels` has each array that is shown, and `storage` those that are kept in scratch memory."""
 
-    def __init__(self, schedule: Schedule, frames: Sequence[Frame], sizes: Spans) -> None:
+    def __init__(self, schedule: Schedule, frames: Sequence[Frame], sizes: Ranges) -> None:
         self._schedule, self._sizes = schedule, sizes
         self._labels = stage_labels(schedule.pipeline)
         self.panels: dict[Array, Panel] = {}

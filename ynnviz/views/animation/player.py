@@ -11,7 +11,7 @@ from numbers import Integral
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from ynncore.analysis.loop_ranges import Box, spans_of_sizes
+from ynncore.analysis.loop_ranges import Box, ranges_of_sizes
 from ynncore.counts import whole_number
 from ynncore.errors import ArgumentError, ShapeError, UnsupportedError
 from ynncore.graph.feeds import failed_checks
@@ -60,7 +60,7 @@ class Animation:
     """Plays in a notebook. `frames` holds each thread's step in each frame, as data."""
 
     def __init__(self, schedule: Schedule, sizes: Mapping[str, int], threads: int) -> None:
-        self._schedule, self._sizes = schedule, spans_of_sizes({**sizes, THREADS.name: threads})
+        self._schedule, self._sizes = schedule, ranges_of_sizes({**sizes, THREADS.name: threads})
         self.frames = frames_of(schedule.kernels, self._sizes, threads, _FRAMES)
         if not self.frames:
             raise ArgumentError("there is nothing to animate, since every output is empty.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ynncore.analysis.loop_ranges import spans_of_sizes
+from ynncore.analysis.loop_ranges import ranges_of_sizes
 from ynncore.reports.frames import ThreadFrame, frames_of
 from ynncore.stages.plan import THREADS
 from ynnviz.views import style
@@ -28,7 +28,7 @@ _LENGTH_MS, _SHORTEST_MS, _LONGEST_MS = 10_000, 50, 400
 
 def film_of(shown: ShownSchedule, kernels: Sequence[int], drawing: Drawing) -> dict[str, Any]:
     """Each frame has marks that stay, as `done`, and marks of its own, as `now`."""
-    sizes = spans_of_sizes({**shown.sizes, THREADS.name: shown.threads})
+    sizes = ranges_of_sizes({**shown.sizes, THREADS.name: shown.threads})
     lowered = [shown.facts(kernel).kernel for kernel in kernels]
     frames = frames_of(lowered, sizes, min(shown.threads, len(style.THREADS)), _FRAMES)
     return {

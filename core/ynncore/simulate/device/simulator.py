@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ynncore.analysis.loop_ranges import spans_of_sizes, work_in
+from ynncore.analysis.loop_ranges import ranges_of_sizes, work_in
 from ynncore.errors import ArgumentError, RunError, ShapeError, UnsupportedError
 from ynncore.graph.feeds import as_input, symbol_values
 from ynncore.ir import device, loops
@@ -56,7 +56,7 @@ def simulate(
             f"the program calls '{unknown[0]}', which is not registered. Give it to `register`, or in "
             f"functions=. The registered ones are: {', '.join(functions) or 'none'}."
         )
-    if (work := work_in(program.body, spans_of_sizes(sizes))) > MOST_STEPS:
+    if (work := work_in(program.body, ranges_of_sizes(sizes))) > MOST_STEPS:
         raise _too_long(f"{work:,}")
     machine = _Simulator(functions=functions)
     initial: dict[Buffer, Data | None] = {

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from ynncore.analysis.loop_ranges import Box, spans_of_sizes
+from ynncore.analysis.loop_ranges import Box, ranges_of_sizes
 from ynncore.reports.dataflow import Passed
 from ynncore.reports.kernel_facts import StageFacts
 from ynncore.reports.storage import cache_for, whole_bytes
@@ -30,7 +30,7 @@ Caption = tuple[str, str, bool]
 def scratch_buffer(shown: ShownSchedule, stage: StageFacts, following: Sequence[str]) -> Piece:
     """A tile or a ring. `following` are the stages that are drawn next."""
     storage, roles = stage.storage, stage_roles(stage, cut_axes(stage))
-    whole = whole_bytes(stage.stored.array, spans_of_sizes(shown.sizes))
+    whole = whole_bytes(stage.stored.array, ranges_of_sizes(shown.sizes))
     below: list[Caption] = [
         (style.byte_size(storage.bytes), style.INK, True),
         (words.cache_text(cache_for(storage.bytes, shown.schedule.target)), style.INK, False),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ynncore.analysis.loop_ranges import spans_of_sizes
+from ynncore.analysis.loop_ranges import ranges_of_sizes
 from ynncore.reports.labels import whole_of
 from ynncore.reports.short_names import outside
 from ynncore.reports.storage import whole_bytes
@@ -35,7 +35,7 @@ def _fusing(shown: ShownSchedule, kernels: Sequence[int]) -> str | None:
     ]
     if not inner:
         return None
-    sizes, chosen = spans_of_sizes(shown.sizes), shown.schedule.chosen
+    sizes, chosen = ranges_of_sizes(shown.sizes), shown.schedule.chosen
     kept, whole = sum(s.storage.bytes for s in inner), sum(whole_bytes(s.stored.array, sizes) for s in inner)
     if any("compute_at" in chosen.get(stage.name, ()) for stage in inner):
         text = "your directives fuse these stages"
