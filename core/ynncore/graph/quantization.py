@@ -43,6 +43,13 @@ class Quantization:
             return None
         return Quantization(scale, zero_point, axis % rank, block)
 
+    @property
+    def compact_scale(self) -> Data:
+        """The scales in fp16, if they are many, one per block, and it holds each exactly."""
+        with np.errstate(over="ignore"):
+            halved = self.scale.astype(np.float16)
+        return halved if self.block is not None and np.array_equal(halved, self.scale) else self.scale
+
     def broadcast(self, shape: Sequence[int]) -> tuple[Data, Data]:
         """The scale and the zero point, shaped to broadcast against a tensor of this shape."""
         if self.axis is None:

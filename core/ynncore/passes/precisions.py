@@ -10,7 +10,6 @@ import numpy as np
 
 from ynncore.graph.graph import Graph, NarrowedGraph
 from ynncore.graph.node import Node, Value
-from ynncore.graph.quantization import Quantization
 from ynncore.ir.types import DType
 from ynncore.ops.quantized.wrapper import Quantized
 from ynncore.passes.stored_weights import unpacking
@@ -53,17 +52,10 @@ def stored_bytes(value: Value) -> int:
     """The size of a constant with its elements packed, and with its scales and zero points."""
     bits = _count(value) * value.dtype.bits
     if (quantization := value.type.quantization) is not None:
-        bits += quantization.scale.size * (16 if has_half_scales(quantization) else 32)
+        bits += quantization.scale.size * quantization.compact_scale.itemsize * 8
         if np.unique(quantization.zero_point).size > 1:
             bits += quantization.zero_point.size * value.dtype.bits
     return math.ceil(bits / 8)
-
-
-def has_half_scales(quantization: Quantization) -> bool:
-    """Whether the scales are many, one per block, and fp16 holds each exactly."""
-    with np.errstate(over="ignore"):
-        halved = quantization.scale.astype(np.float16)
-    return quantization.block is not None and np.array_equal(halved, quantization.scale)
 
 
 def _stored_operands(node: Node) -> Iterator[Value]:

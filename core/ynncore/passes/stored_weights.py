@@ -21,7 +21,7 @@ def unpacking(value: Value) -> tuple[Value, list[Node]] | None:
     """The constant that the value is stored as, and the nodes that turn it into the value, in order."""
     path: list[Node] = []
     while (node := value.producer) is not None and len(path) < _LONGEST_PATH:
-        if not isinstance(node.operator, _PRESENTING) or any(v.data is None for v in node.inputs[1:]):
+        if not isinstance(node.operator, _PRESENTING) or not all(map(unpacking, node.inputs[1:])):
             return None
         path.append(node)
         value = node.inputs[0]

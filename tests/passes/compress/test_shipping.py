@@ -132,10 +132,15 @@ def test_blocks_load_back_as_integer_products_on_packed_weights(tmp_path, bits):
     q.save(tmp_path / "model.onnx")
     loaded = yv.load(tmp_path / "model.onnx")
     products = [n for n in loaded.optimize().graph.engine.nodes if n.operator.label.startswith("block_")]
-    assert [node.inputs[2].data.dtype.name for node in products] == [
-        *[{8: "int8", 4: "uint4"}[bits]] * 2,
-        "int8",
+    assert [node.inputs[2].data.dtype.name for node in products] == [f"uint{bits}", f"uint{bits}", "uint8"]
+    assert sum("int" in row["weights"] for row in loaded.precision().records()) >= 3
+    stored = onnx.load(tmp_path / "model.onnx").graph.initializer
+    scales = [
+        each.data_type
+        for each in stored
+        if np.prod(each.dims) == 400 and each.data_type != onnx.TensorProto.UINT8
     ]
+    assert scales == [onnx.TensorProto.FLOAT16]
     for graph in (q, loaded):
         assert relative_error(graph.compile().run(IDS)["y"], q.evaluate(IDS)["y"]) < 2e-3
 

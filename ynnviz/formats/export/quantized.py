@@ -20,7 +20,6 @@ from ynncore.ops.quantized.dynamic import DequantizeLinear, QuantizeLinear
 from ynncore.ops.quantized.products import ScaledProduct, is_narrow, most_terms, summed_terms, zero_of
 from ynncore.ops.quantized.rounding import Saturate, levels
 from ynncore.ops.quantized.wrapper import Quantized
-from ynncore.passes.precisions import has_half_scales
 from ynnviz.formats.export import shapes
 from ynnviz.formats.export.arithmetic import clip
 from ynnviz.formats.export.layers import conv_attributes
@@ -36,7 +35,8 @@ def _parameters(type_: TensorType) -> tuple[Wire, Wire]:
     """The scale and the zero point of a quantized tensor."""
     quantization = type_.quantization
     assert quantization is not None
-    scale = constant(quantization.scale, DType.F16 if has_half_scales(quantization) else F32)
+    compact = quantization.compact_scale
+    scale = constant(compact, DType.of(compact.dtype))
     zero = constant(quantization.zero_point, type_.dtype)
     return cast(scale, F32), zero if _is_native(type_) else cast(zero, type_.dtype.arithmetic)
 
@@ -46,7 +46,8 @@ def _is_native(type_: TensorType) -> bool:
 
     ONNX Runtime would quantize the activations that meet any 4-bit blocks, so others are widened first.
     """
-    return type_.dtype is DType.U4 and type_.quantization is not None and has_half_scales(type_.quantization)
+    scales = type_.quantization
+    return type_.dtype is DType.U4 and scales is not None and scales.compact_scale.dtype == np.float16
 
 
 def _linear(

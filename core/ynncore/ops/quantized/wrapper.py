@@ -186,7 +186,7 @@ def _rows_of(table: Value, indices: Value) -> Value:
 
     zero = zero_of(scales)
     zeros = of_rows(zero) if isinstance(zero, Value) else scalar(zero, DType.I32)
-    return real_values(levels, of_rows(constant(scales.scale, "scale")), zeros if zero else None)
+    return real_values(levels, of_rows(constant(scales.compact_scale, "scale")), zeros if zero else None)
 
 
 def counts_in(bias: Value, unit: Any) -> bool:
