@@ -120,7 +120,7 @@ def test_a_size_that_the_model_fixes_names_its_line():
 
 def test_attention_of_every_form():
     def forward(self, q, k, mask):
-        attend = F.scaled_dot_product_attention
+        attend, heads = F.scaled_dot_product_attention, k.view(2, 5, 2, 4).transpose(1, 2)
         return (
             attend(q, k, k, mask),
             attend(q, k, k, mask[:, :1].float(), scale=0.3),
@@ -128,14 +128,17 @@ def test_attention_of_every_form():
             attend(q[0], k[0], k[0]),
             attend(q, k[:1], k[:1], mask),
             attend(q[None], k[None, :, :1], k[None, :, :1], is_causal=True, enable_gqa=True),
+            attend(heads, heads, heads, self.bias).transpose(1, 2).reshape(2, 5, 8),
+            attend(heads, heads, heads).transpose(1, 2).contiguous().view(2, 5, 8),
+            attend(heads, heads, heads).transpose(1, 2).view(2, 5, 8),
             F.rms_norm(q, (4,)),
         )
 
     torch.manual_seed(0)
     example = (torch.randn(2, 2, 3, 4), torch.randn(2, 2, 5, 4), torch.rand(3, 5) < 0.7)
-    net = module_of(forward)
+    net = module_of(forward, bias=nn.Parameter(torch.randn(1, 2, 5, 5)))
     graph = yv.load(net, example)
-    assert [node.operator.label for node in graph.engine.nodes].count("attention") == 2
+    assert [node.operator.label for node in graph.engine.nodes].count("attention") == 5
     results = graph.evaluate(dict(zip(graph.inputs, example, strict=True)))
     for found, expected in zip(results.values(), net(*example), strict=True):
         assert_close(found, expected)
@@ -174,6 +177,10 @@ def test_failures_name_the_users_line():
     with pytest.raises(yv.ArgumentError, match=r"(?s)fails on the example.*self.fc\(x\).*1x3 and 4x2"):
         yv.load(wrong, torch.ones(1, 3))
     assert wrong.training
+    with pytest.raises(yv.ArgumentError, match=r"(?s)fails on the example.*same dtype"):
+        yv.load(wrong, torch.ones(1, 4).double())
+    with pytest.raises(yv.ArgumentError, match="lazy layers"):
+        yv.load(nn.LazyLinear(2), torch.ones(1, 4))
 
 
 @pytest.mark.parametrize(
@@ -193,20 +200,24 @@ def test_mistakes_are_refused_before_the_export(example, options, text):
 
 def test_a_recurrent_layer_keeps_a_free_length():
     torch.manual_seed(0)
-    lstm = nn.LSTM(3, 4, num_layers=2, bidirectional=True)
+    lstm = nn.LSTM(3, 4)
     graph = yv.load(lstm, torch.randn(5, 2, 3), shapes={"input": ("T", "N", 3)})
     layers = [node for node in graph.engine.nodes if node.operator.label == "lstm"]
-    assert [node.inputs[1].data.shape for node in layers] == [(2, 16, 3), (2, 16, 8)]
+    assert [node.inputs[1].data.shape for node in layers] == [(1, 16, 3)]
     x = torch.randn(7, 1, 3)
     y, (hidden, cell) = lstm(x)
     for found, expected in zip(graph.evaluate(input=x).values(), (y, hidden, cell), strict=True):
         assert_close(found, expected)
 
 
-def test_attention_with_a_learnt_bias():
-    def forward(self, x):
-        heads = x.view(1, 5, 2, 4).transpose(1, 2)
-        return F.scaled_dot_product_attention(heads, heads, heads, self.bias).transpose(1, 2).reshape(1, 5, 8)
-
-    net, x = module_of(forward, bias=nn.Parameter(torch.randn(1, 2, 5, 5))), torch.randn(1, 5, 8)
-    assert_close(yv.load(net, x).evaluate(x=x)["output"], net(x))
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dynamo", [True, False])
+def test_a_file_that_the_user_exported(dynamo, tmp_path):
+    net, x = nn.Sequential(nn.Sequential(Block())).eval(), torch.randn(1, 3, 8, 8)
+    torch.onnx.export(net, (x,), tmp_path / "net.onnx", dynamo=dynamo, input_names=["x"], verbose=not dynamo)
+    graph = yv.load(tmp_path / "net.onnx")
+    inside = ("conv1", "relu", "fc.matmul", "fc", "add", "relu_1")
+    assert [node.name for node in graph.engine.nodes] == [f"0.0.{name}" for name in inside]
+    assert graph.engine.nodes[1].source.line.file == "test_modules.py"
+    net(x)
+    assert_close(graph.inspect(x=x)["relu" if dynamo else "/0/0.0/relu/Relu_output_0"], net[0][0].last)

@@ -42,7 +42,8 @@ def padding_of(given: Pads, count: int) -> Padding:
 
 def _is_count(given: object) -> bool:
     """Whether a layer was given a size rather than weights."""
-    return not (isinstance(given, TensorBase | np.ndarray | list | tuple) or getattr(given, "ndim", 0))
+    axes: int = getattr(given, "ndim", 0)
+    return axes == 0 and not isinstance(given, TensorBase | np.ndarray | list | tuple)
 
 
 class Layers(TensorBase):

@@ -120,7 +120,7 @@ def proposals(graph: Graph, by_tensor: Mapping[str, Trace]) -> dict[Node, Propos
 def _node_traces(graph: Graph, by_tensor: Mapping[str, Trace]) -> dict[Node, Trace]:
     traces: dict[Node, Trace] = {}
     for node in graph.nodes:
-        trace = next((by_tensor[value.name] for value in node.outputs if value.name in by_tensor), None)
+        trace = next((by_tensor[y.name] for y in node.outputs if y.name and y.name in by_tensor), None)
         if trace is not None:
             traces[node] = _unfolded(node, trace)
     if any(trace.function for trace in traces.values()):

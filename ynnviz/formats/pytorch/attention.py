@@ -1,12 +1,31 @@
-"""`scaled_dot_product_attention` in ONNX. The exporter's own translation takes only tensors of four axes."""
+"""Exporting `scaled_dot_product_attention` in the forms on which the exporter alone fails."""
 
 from __future__ import annotations
 
 import math
 from typing import Any
 
+import torch
 from onnxscript import ir
 from onnxscript import opset23 as op
+
+
+class ContiguousAttention(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """Gives attention's result one layout while a module is traced.
+
+    The exporter traces twice, and may choose another kernel, with other strides, each time. A view that
+    suited the first then fails on the second.
+    """
+
+    _last: Any = None
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is torch.Tensor.view and self._last is not None and args[0]._base is self._last:
+            function = torch.Tensor.reshape  # The view may rely on the layout that the kernel gave.
+        result = function(*args, **(kwargs or {}))
+        if function is torch.nn.functional.scaled_dot_product_attention:
+            result = self._last = result.clone(memory_format=torch.contiguous_format)
+        return result
 
 
 def translate_attention(  # type: ignore[no-untyped-def]  # The exporter reads annotations as ONNX types.
@@ -19,7 +38,7 @@ def translate_attention(  # type: ignore[no-untyped-def]  # The exporter reads a
     scale: float | None = None,
     enable_gqa: bool = False,
 ):
-    """ONNX's one operator where it means the same, and otherwise its steps. Dropout is off, as everywhere."""
+    """ONNX's one operator where it means the same, and otherwise its steps, at any rank. Dropout is off."""
     is_plain = (
         len(query.shape) == len(key.shape) == len(value.shape) == 4
         and query.shape[0] == key.shape[0] == value.shape[0]

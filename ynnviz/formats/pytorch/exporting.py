@@ -6,14 +6,13 @@ import io
 import logging
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
 from typing import Any
 
 import torch
 from torch.export import _patches
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from ynnviz.formats.pytorch.attention import translate_attention
+from ynnviz.formats.pytorch.attention import ContiguousAttention, translate_attention
 from ynnviz.formats.pytorch.nesting import ForwardCall, named_results
 
 ROOT = "ynnviz_root"
@@ -32,7 +31,8 @@ class Flattened(torch.nn.Module):  # type: ignore[misc]
         self.training = False
 
     def forward(self, tensors: Sequence[Any]) -> dict[str, Any]:
-        results = self.call.run(getattr(self, ROOT), dict(zip(self.names, tensors, strict=True)))
+        with ContiguousAttention():
+            results = self.call.run(getattr(self, ROOT), dict(zip(self.names, tensors, strict=True)))
         if not torch.compiler.is_dynamo_compiling():
             self.traced()
         return named_results(results, self.names)
@@ -44,12 +44,7 @@ def export(source: Any, tensors: Sequence[Any] = (), free_axes: Sequence[Sequenc
     The optimizer is off, since it would fold batch norms away and forget where its nodes came from.
     """
     dynamic = [dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in free_axes]
-    with quietly(), ExitStack() as settings:
-        if isinstance(source, Flattened):
-            # The exporter traces twice. With two kernels for attention, the two could differ in strides.
-            settings.enter_context(sdpa_kernel(SDPBackend.MATH))
-        if any(dynamic):
-            settings.enter_context(_recurrent_layers_as_loops())
+    with quietly(), _recurrent_layers_as_loops() if any(dynamic) else nullcontext():
         return torch.onnx.export(
             source,
             (list(tensors),) if tensors else (),
@@ -66,7 +61,7 @@ def export(source: Any, tensors: Sequence[Any] = (), free_axes: Sequence[Sequenc
 
 @contextmanager
 def _recurrent_layers_as_loops() -> Iterator[None]:
-    """The exporter's second trace would unroll an LSTM, which fixes its length."""
+    """The exporter traces twice, and the second time would unroll an LSTM, which fixes its length."""
 
     def forget_kernels() -> None:
         for layer in (torch.ops.aten.lstm.input, torch.ops.aten.gru.input):

@@ -60,7 +60,10 @@ def import_torch(
         with evaluating(module):
             exported = _export_module(module, example, shapes, partial(progress, 1, _STEPS))
     progress(2, _STEPS)
-    return _imported(exported, kernels)
+    graph = _imported(exported, kernels)
+    if graph.blocked and example is not None:  # Tracing lets some mistakes pass, such as a wrong type.
+        _require_working(module, ForwardCall.of(module, example))
+    return graph
 
 
 def _eager_module(module: Any, example: object) -> Any:
@@ -74,6 +77,8 @@ def _eager_module(module: Any, example: object) -> Any:
             f"a PyTorch module needs an example to trace {type(module).__name__}.forward with, "
             "as in yv.load(module, torch.randn(1, 3, 224, 224))."
         )
+    if any(map(torch.nn.parameter.is_lazy, (*module.parameters(), *module.buffers()))):
+        raise ArgumentError("the module has lazy layers, which have no weights yet. Call it once first.")
     return getattr(module, "_orig_mod", module)  # torch.compile wraps it.
 
 
@@ -90,10 +95,7 @@ def _export_module(module: Any, example: object, wanted: InputShapes, traced: Ca
     try:
         program = export(Flattened(module, call, traced), widened, free_axes)
     except Exception as error:
-        try:
-            _run(module, call, tensors)
-        except Exception as mistake:
-            raise example_failure(title, call.arguments, mistake) from None
+        _require_working(module, call)
         raise export_failure(title, error) from None
 
     def works_at_one(symbol: Symbol) -> bool:
@@ -124,6 +126,13 @@ def _export_program(exported: Any, wanted: InputShapes) -> _Export:
         raise export_failure("the program to ONNX", error) from None
     examples = {name: tuple(map(example_size, tensor.shape)) for name, tensor in inputs.items()}
     return _Export(program, shapes, examples, _output_names(exported, inputs), checks)
+
+
+def _require_working(module: Any, call: ForwardCall) -> None:
+    try:
+        _run(module, call, call.tensors())
+    except Exception as mistake:
+        raise example_failure(type(module).__name__, call.arguments, mistake) from None
 
 
 def _run(module: Any, call: ForwardCall, tensors: Mapping[str, Any]) -> Any:

@@ -24,11 +24,15 @@ class ForwardCall:
 
     signature: inspect.Signature
     arguments: dict[str, Any]
+    float_type: Any
+    """The type of the module's weights, which an array of NumPy's default floats takes."""
 
     @classmethod
     def of(cls, module: Any, example: object) -> ForwardCall:
         """A tuple holds positional arguments, a dict keyword arguments, and anything else the only one."""
         signature = inspect.signature(module.forward)
+        floats = (weights.dtype for weights in module.parameters() if weights.is_floating_point())
+        float_type = next(floats, torch.get_default_dtype())
         readings: list[tuple[Any, Any]] = [((example,), {})]
         if isinstance(example, Mapping):
             readings = [((), dict(example))]
@@ -39,7 +43,7 @@ class ForwardCall:
         mismatches = []
         for positional, named in readings:
             try:
-                return cls(signature, signature.bind(*positional, **named).arguments)
+                return cls(signature, signature.bind(*positional, **named).arguments, float_type)
             except TypeError as mismatch:
                 mismatches.append(mismatch)
         raise ArgumentError(
@@ -50,12 +54,12 @@ class ForwardCall:
     def tensors(self) -> dict[str, Any]:
         """The graph's inputs: each tensor or array among the arguments, under its name."""
         found: dict[str, Any] = {}
-        self._mapped(lambda name, tensor: found.setdefault(name, as_tensor(tensor)))
+        self._mapped(lambda name, tensor: found.setdefault(name, _copied(tensor, self.float_type)))
         return found
 
     def run(self, module: Any, tensors: Mapping[str, Any]) -> Any:
         """Call the module with these tensors in place of the example's."""
-        bound = inspect.BoundArguments(self.signature, self._mapped(lambda name, _: tensors[name]))  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(self.signature, self._mapped(lambda name, _: tensors[name]))
         return module(*bound.args, **bound.kwargs)
 
     def _mapped(self, visit: Visit) -> dict[str, Any]:
@@ -71,12 +75,15 @@ class ForwardCall:
         return mapped
 
 
-def as_tensor(given: Any) -> Any:
-    """A copy. NumPy's default float becomes PyTorch's."""
+def _copied(given: Any, float_type: Any) -> Any:
     if isinstance(given, torch.Tensor):
-        return given.detach().clone(memory_format=torch.contiguous_format)
-    dtype = torch.get_default_dtype() if given.dtype == np.float64 else None
-    return torch.tensor(given.copy(), dtype=dtype)
+        return given.detach().to_dense().clone(memory_format=torch.contiguous_format)
+    try:
+        return torch.tensor(given.copy(), dtype=float_type if given.dtype == np.float64 else None)
+    except (TypeError, ValueError):
+        raise ArgumentError(
+            f"the example has an array of {given.dtype}, which PyTorch cannot take."
+        ) from None
 
 
 def named_results(results: object, inputs: Collection[str] = ()) -> dict[str, Any]:
@@ -110,7 +117,7 @@ def map_tensors(item: Any, name: str, visit: Visit, depth: int = 0) -> Any:
         return type(item)(*items) if hasattr(item, "_fields") else type(item)(items)
     twin = copy.copy(item)
     for key, part in mapped.items():
-        (twin if isinstance(item, Mapping) else vars(twin))[key] = part  # type: ignore[index]
+        (twin if isinstance(item, Mapping) else vars(twin))[key] = part
     return twin
 
 

@@ -144,7 +144,7 @@ class TracedSizes:
                 raise
         # A condition in floats is only known to hold for the example.
         sizes = [self._sizes[symbol] for symbol in formula.free_symbols]
-        return build.all_of(build.equal(size, self.example.get(size, size)) for size in sizes)  # type: ignore[arg-type]
+        return build.all_of(build.equal(size, self.example.get(size, size)) for size in sizes)
 
 
 def _line_of(place: Any) -> SourceLine | None:

@@ -63,7 +63,7 @@ class ModuleRecording(Recording):
                     name: watch.see(torch.as_tensor(t), f"output '{name}'", "") for name, t in results.items()
                 }
         except Exception as error:
-            raise example_failure(type(self._module).__name__, error) from error
+            raise example_failure(type(self._module).__name__, call.arguments, error) from error
 
     def record(self, number: int) -> Mapping[str, Data]:
         tensors = {seen.name: seen.data for seen in self.run(number)[0].tensors}
