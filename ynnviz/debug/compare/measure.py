@@ -62,7 +62,8 @@ class PairErrors:
     `accumulated` is with each side left to itself, and `own` with both given the same operands.
     `storage` is the narrowest that the result passes through on the side that is not the reference, and
     `rounding` is what that alone does to the reference's result. `clipped` counts the values outside its
-    range, `seen` has a few thousand of all the values, and `by_sample` has each sample's accumulated error.
+    range, and `clipped_squared` sums the squares of what they lose. `seen` has a few thousand of all the
+    values, and `by_sample` has each sample's accumulated error.
     """
 
     def __init__(self, sides: Sides, pair: Pair) -> None:
@@ -70,7 +71,7 @@ class PairErrors:
         self.storage = pair.storage
         if isinstance(sides.second, Graph) or sides.is_reversed:
             self.storage = Encoding.of(sides.edited, narrowest(sides.edited_value(pair)))
-        self.clipped = 0
+        self.clipped, self.clipped_squared = 0, 0.0
         self.seen: list[Data] = []
         self.by_sample: list[float] = []
 
@@ -123,10 +124,16 @@ class Runs:
 
     def _handed_over(self, pair: Pair) -> Data:
         storage, data = self._storage(pair), self.ours.contents[pair.first]
-        if storage != pair.storage:
-            data = storage.numbers(data)
-        data = pair.laid_out(data, self.theirs[pair.second].shape)
-        return data if storage == pair.storage else pair.storage.stored(data)
+        shape, through = (
+            self.theirs[pair.second].shape,
+            Encoding.of(self.sides.edited, narrowest(pair.second)),
+        )
+        if storage == pair.storage == through:
+            return pair.laid_out(data, shape)
+        real = pair.laid_out(storage.numbers(data), shape)
+        if through != pair.storage:  # Or the next layer would lose the same again.
+            real = through.numbers(through.stored(real))
+        return pair.storage.stored(real)
 
     def _taken_back(self, pair: Pair, data: Data) -> Data:
         storage, shape = self._storage(pair), self.ours.contents[pair.first].shape
@@ -215,7 +222,9 @@ def _measure_storage(
         found.rounding.add(reference, rearranged(rounded, pair.axes, reference.shape))
     if (held := storage.range) and found.rounding.largest > storage.step / 2:
         low, high = held[0] - storage.step / 2, held[1] + storage.step / 2
-        found.clipped += int(np.count_nonzero(reference < low) + np.count_nonzero(reference > high))
+        outside = reference[(reference < low) | (reference > high)].astype(np.float64)
+        found.clipped += outside.size
+        found.clipped_squared += float(np.sum(np.square(outside - np.clip(outside, *held))))
 
 
 def output_error(sides: Sides) -> float:

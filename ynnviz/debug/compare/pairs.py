@@ -101,7 +101,8 @@ def closest_layout(
         (distance(first, rearranged(second, axes, first.shape)) if first.size else 0, axes)
         for axes in options
     ]
-    return min(found, key=lambda option: round(min(option[0], 1.5 * ALIKE), 1), default=None)
+    telling = UNRELATED if channels is None else 1.5 * ALIKE
+    return min(found, key=lambda option: round(min(option[0], telling), 1), default=None)
 
 
 def without_detours(graph: Graph, distances: Mapping[Pair, float]) -> list[Pair]:

@@ -56,10 +56,9 @@ def _from_storage(finding: PairFinding) -> Reason | None:
         return None
     if (held := storage.range) is None:
         return Reason("rounding", f"The result is rounded to {storage.dtype}.")
-    from_steps = storage.step**2 / 12
-    if found.clipped and found.rounding.absolute**2 - from_steps > from_steps:
+    if found.clipped_squared > _MOST * found.rounding.squared:
         return Reason(
-            "clipping",
+            "clipped range",
             f"The values span {low:.4g} to {high:.4g}, and the tensor holds {held[0]:.4g} to {held[1]:.4g}, "
             f"so {_percent(found.clipped / own.count)} of them are cut off.",
         )

@@ -25,15 +25,17 @@ from ynncore.ir.stage import Array, Stage, compute
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data, DType
 from ynncore.ops.movement.layout import Movement
+from ynncore.stages.families import family_of
 from ynncore.stages.node_work import node_flops
 from ynnviz.debug.run.run import run_node
 
 if TYPE_CHECKING:
     from ynncore.runtime.runtime import Runtime
 
-COMPILE_NS = 150e6
+COMPILE_NS = 100e6
 """About what it takes to schedule and compile one block."""
-_NS_PER_FLOP, _NS_PER_INTEGER_OP, _NS_PER_ELEMENT, _NS_PER_NODE = 0.03, 0.08, 3, 3e5
+_NS_PER_PRODUCT_FLOP, _NS_PER_INTEGER_PRODUCT_OP = 0.025, 0.06
+_NS_PER_FLOP, _NS_PER_ELEMENT, _NS_PER_NODE = 1, 1, 3e5
 """Rough costs of NumPy's evaluation. They choose the way, and change no result but by rounding."""
 
 
@@ -43,7 +45,10 @@ def numpy_ns(nodes: Iterable[Node], sizes: Mapping[str, int]) -> float:
     for node in nodes:
         total += _NS_PER_NODE
         if node.signature.symbols <= sizes.keys() and node.signature.is_foldable:
-            rate = _NS_PER_FLOP if all(v.dtype.is_float for v in node.inputs[:2]) else _NS_PER_INTEGER_OP
+            rate: float = _NS_PER_FLOP
+            if family_of(node) == "weighted sum":  # It goes to BLAS, integers as float64.
+                is_float = all(value.dtype.is_float for value in node.inputs[:2])
+                rate = _NS_PER_PRODUCT_FLOP if is_float else _NS_PER_INTEGER_PRODUCT_OP
             elements = sum(math.prod(resolve(size, sizes) for size in value.shape) for value in node.outputs)
             flops = node_flops(node)
             is_known = isinstance(flops, int) or not flops.reads

@@ -171,7 +171,7 @@ def _holds(rows: Data, index: tuple[int, ...]) -> bool:
 def _short(number: float) -> str:
     """Seven characters at most, and no exponent where the number fits without one."""
     if 100 <= abs(number) < 999_999:
-        texts = (f"{number:.1f}".removesuffix(".0"), f"{number:.0f}")
-        return next(text for text in texts if len(text) <= 7)
+        exact = f"{number:.1f}".removesuffix(".0")
+        return exact if len(exact) < 7 else f"{number:.0f}"
     shorter = (f"{number + 0.0:.{digits}g}".replace("e-0", "e-").replace("e+0", "e") for digits in (3, 2, 1))
     return next((text for text in shorter if len(text) <= 7), f"{number:.0e}")

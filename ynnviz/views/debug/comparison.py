@@ -27,7 +27,7 @@ from ynnviz.views.table import Row, draw_table
 _FLOOR, _CEILING = 1e-8, 1e3
 _CAPPED = f"larger and infinite errors are drawn at {_CEILING:g}"
 _HEADINGS = ("layer", "own error", "accumulated", "share of output error", "cause")
-_MOST_EXPERIMENTS, _LEAST_SHARE = 5, 0.0005
+_MOST_EXPERIMENTS, _MOST_TOLD, _LEAST_SHARE = 8, 3, 0.0005
 _HEAT_MARKS = (1e-4, 1e-3, 1e-2, 0.1, 1)
 
 
@@ -65,7 +65,7 @@ def _other_faults(comparison: Comparison[Any], reasons: Mapping[PairFinding, str
     faults = [
         one for one in dict.fromkeys((*ranked, *comparison.layers)) if one.excess > 1 and one not in told
     ]
-    shown = faults[:_MOST_EXPERIMENTS]
+    shown = faults[:_MOST_TOLD]
     lines = [f"'{describe.short_name(comparison.name_of(one), 60)}': {reasons[one]}" for one in shown]
     caption = (
         f"the costliest {len(shown)} of {len(faults):,}; the rest are under Layers"

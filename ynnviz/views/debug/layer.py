@@ -100,5 +100,6 @@ def _channels(finding: PairFinding, left: float) -> list[Shape]:
         _bars(np.minimum(np.maximum.reduceat(errors, starts) / top, 1), left, _WIDTH, fill)
         for errors, fill in ((accumulated, style.GREY), (own, style.SKY))
     ]
-    note = f"own error: at most {own.max():.3g}, in channel {own.argmax()}; median {np.median(own):.3g}"
+    median = finding.measurement.own.typical
+    note = f"own error: at most {own.max():.3g}, in channel {own.argmax()}; median {median:.3g}"
     return [*bars, *_frame(left, "Error by channel", note, ("0", str(len(own) - 1)))]

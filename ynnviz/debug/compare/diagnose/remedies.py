@@ -73,8 +73,9 @@ def ranges(
 
     fitted = choose_quantization(low, high, storage.dtype)
     if low < held[0] - storage.step or high > held[1] + storage.step:
-        if held[1] - held[0] > 0.9 * (high - low):
-            zero = int(np.clip(np.rint(least - low / storage.step), least, most))
+        zero = int(np.clip(np.rint(least - low / storage.step), least, most))
+        is_far = abs(zero - old.zero_point.item()) > 0.1 * (most - least)  # Other samples move it a little.
+        if is_far and held[1] - held[0] > 0.9 * (high - low):
             advice = f"Use zero point {zero} in place of {old.zero_point}."
             yield Remedy(
                 "wrong zero point", needs, advice, stored_as(replace(old, zero_point=np.array(zero)))
