@@ -90,6 +90,17 @@ def test_planted_faults_are_named_by_module_path(net, plant, export, request):
         assert result[path] is result.fault
 
 
+def test_an_activation_that_was_taken_out_is_named_although_a_reshape_repeats_its_input():
+    class Reshaping(nn.Module):
+        def forward(self, x):
+            return (x * 2).view(1, 3, 4)
+
+    module = nn.Sequential(Reshaping(), nn.SiLU(), nn.Linear(4, 2)).eval()
+    graph = yv.load(module, x := torch.randn(3, 4))
+    module[1] = nn.Identity().eval()
+    assert yv.compare(module, graph, x).suspects == ["1"]
+
+
 def test_a_fault_in_a_modules_own_code_is_charged_to_it(net, graph):
     faulty = copy.deepcopy(net)
     faulty.block.squash = torch.sigmoid

@@ -8,7 +8,7 @@ from itertools import product, takewhile
 
 from ynncore.errors import ArgumentError
 from ynncore.graph.graph import Graph
-from ynncore.graph.node import Value
+from ynncore.graph.node import Value, symbols_in
 from ynncore.ir.types import Data
 from ynncore.stages.families import MOVEMENT
 from ynnviz.debug.compare.layers import INPUT, Layer, Outline, kind_of
@@ -47,6 +47,11 @@ def align(first: Graph, second: Graph, sample: Mapping[str, Data]) -> list[Pair]
 
 def _outputs(graph: Graph) -> str:
     return ", ".join(f"'{name}' {value.type}" for name, value in list(graph.outputs.items())[:4])
+
+
+def _differ_by_data(graph: Graph, first: Value, second: Value) -> bool:
+    """Whether two tensors of other sizes can still be one, because the data decides the size."""
+    return first.rank == second.rank and not graph.data_sizes.isdisjoint(symbols_in(first.shape))
 
 
 class _Aligner:
@@ -89,7 +94,14 @@ class _Aligner:
         for (place, name), (other_place, other) in product(enumerate(ours), enumerate(theirs)):
             if name != other and name in theirs and other in ours:
                 continue
-            if found := self._closest(ours[name], theirs[other]):
+            found = self._closest(ours[name], theirs[other])
+            if (
+                found is None
+                and name == other
+                and _differ_by_data(self.ours.graph, ours[name], theirs[other])
+            ):
+                found = UNRELATED, tuple(range(ours[name].rank))
+            if found:
                 options.append(
                     ((name != other, min(found[0], ALIKE), abs(place - other_place)), name, other, found)
                 )

@@ -26,6 +26,8 @@ class Seen:
     owner: str
     data: Data
     place: int
+    is_unchanged: bool
+    """Whether a layer only handed on a tensor that was seen before."""
 
 
 @dataclass(eq=False)
@@ -56,10 +58,11 @@ class Watch:
         """With `anew`, a tensor that was seen before gets a second entry: a layer has handed it on."""
         version = 0 if tensor.is_inference() else tensor._version
         _, known_version, known = self._latest.get(id(tensor), (None, -1, None))
-        if known is not None and known_version == version and not anew:
+        known = known if known_version == version else None
+        if known is not None and not anew:
             return known
-        data = known.data if known is not None and known_version == version else as_array(tensor)
-        seen = Seen(name, owner, data, len(self.tensors))
+        data = as_array(tensor) if known is None else known.data
+        seen = Seen(name, owner, data, len(self.tensors), known is not None)
         self.tensors.append(seen)
         self._latest[id(tensor)] = tensor, version, seen
         return seen

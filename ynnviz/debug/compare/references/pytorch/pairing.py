@@ -152,14 +152,14 @@ class ModulePairing:
         return Site() if node is None else sites_of(node)[-1]
 
     def _with_equal_values(self, value: Value) -> Seen | None:
-        """A constant tensor is like too many others, so it must come from the same module."""
+        """A constant tensor, or one that was handed on, is like others, so its module must match too."""
         path, ours = self._path_of(self._site(value)), _glance(self.real(value))
         is_telling = value.dtype.is_float and ours.size > 1 and np.ptp(ours) > 0
         slack = 1e-2 * np.abs(ours).max(initial=0)
         alike = [
             seen
             for seen in self._unclaimed(value)
-            if (seen.owner == path or is_telling)
+            if (seen.owner == path or (is_telling and not seen.is_unchanged))
             and np.abs(self._glances[seen] - ours).max(initial=0) <= slack
         ]
         alike.sort(key=lambda seen: seen.owner != path)
@@ -203,7 +203,7 @@ class ModulePairing:
             later = calls[0].outputs[:1]
             if not later or later[0] in self._claimed or later[0].data.shape != seen.data.shape:
                 return
-            if later[0].data is not seen.data:  # An identity may be called much later, and says nothing.
+            if not later[0].is_unchanged:  # An identity may be called much later, and says nothing.
                 yield later[0]
             seen = later[0]
 
