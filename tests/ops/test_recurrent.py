@@ -143,7 +143,7 @@ def test_a_length_beyond_the_steps_fails_the_run(engine):
 
 @pytest.mark.parametrize(("kind", "attributes"), [("LSTM", {}), ("GRU", {"linear_before_reset": 1})])
 def test_a_step_is_one_vector_loop_with_each_gate_summed_once(kind, attributes):
-    schedule = yv.load(layer(kind, "b", 128, ("T", 1), **attributes)).schedule().engine
+    schedule = yv.load(layer(kind, "b", 256, ("T", 1), **attributes)).schedule().engine
     (kernel,) = (kernel for kernel in schedule.kernels if kernel.name == "layer.states")
     summing = [s for s in statements_in(kernel.body) if isinstance(s, For) and s.variable.name == "k"]
     inside = list(statements_in(summing[0].body))

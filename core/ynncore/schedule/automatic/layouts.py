@@ -114,9 +114,13 @@ def _vector_candidates(workload: Workload, order: Sequence[Var]) -> Iterator[Var
     dense = {
         axis for pattern in workload.patterns for axis, stride in pattern.strides.items() if stride in (1, 2)
     }
-    panels = (axis for axis in free if _is_panel_axis(workload, axis))
+    panels = [axis for axis in free if _is_panel_axis(workload, axis)]
     yield from dict.fromkeys([*panels, *free[:1], *(axis for axis in free if axis in dense)])
-    if len({reduction.axes for reduction in stage.reductions}) == 1:
+    # With vectors along its sums, a recurrence would leave each cell's activations to scalar code.
+    is_recurrence = any(
+        axis in stage.mixed_axes and workload.extents[axis] >= workload.lanes for axis in panels
+    )
+    if len({reduction.axes for reduction in stage.reductions}) == 1 and not is_recurrence:
         yield from (a for a in stage.reduction_axes if a in dense and not build.const(a.size).reads)
     yield None
 
