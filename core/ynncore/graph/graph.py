@@ -199,6 +199,12 @@ class NarrowedGraph(Graph):
         vars(self).update(vars(graph))
         self.reasons = dict(reasons)
 
+    @property
+    def left_wider(self) -> list[str]:
+        """The names of those nodes that hold no quantized tensor at all."""
+        nodes = (node for node, name in self.node_names.items() if name in self.reasons)
+        return [self.node_names[node] for node in nodes if not any(x.type.quantization for x in node.inputs)]
+
     def __getstate__(self) -> dict[str, object]:
         return {**super().__getstate__(), "reasons": self.reasons}
 

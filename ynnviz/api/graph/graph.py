@@ -129,8 +129,7 @@ class Graph(Compiling, Scheduling, Optimizing, Compressing, Debugging, Exploring
     def __repr__(self) -> str:
         inputs, outputs = ends_of(self.engine)
         operators = plural(len(self.engine.nodes), "operator")
-        if isinstance(self.engine, engine.NarrowedGraph) and self.engine.reasons:
-            names = self.engine.reasons
+        if isinstance(self.engine, engine.NarrowedGraph) and (names := self.engine.left_wider):
             operators += f" ({quoted(names) if len(names) <= 4 else len(names)} left wider: see precision())"
         return f"<Graph: {operators}, {inputs} -> {outputs}>"
 
