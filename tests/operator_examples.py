@@ -7,7 +7,7 @@ from ynncore.ir.types import DType
 from ynncore.ops.composing.bundle import Bundle
 from ynncore.ops.control.building import Iteration, branches, loop
 from ynncore.ops.dynamic import compaction, sorting
-from ynncore.ops.dynamic.reading import Assuming, Element, ReadSizes
+from ynncore.ops.dynamic.reading import Assuming, Element, ReadSizes, Stretch
 from ynncore.ops.dynamic.sizes import DataSizes
 from ynncore.ops.dynamic.suppression import NonMaxSuppression
 from ynncore.ops.movement import indexing, layout, scatter, selection, shaping
@@ -244,6 +244,7 @@ FAMILIES = {
         (NonMaxSuppression(COUNT), "f32[B,N,4] f32[B,C,N] i64[] bool[]"),
         (ReadSizes((COUNT,), (abs(ELEMENT),), (Element(ELEMENT, 0, (0,)),)), "i64[1]"),
         (AppendToCache(8), "f32[1,2,5,4] f32[1,2,3,4] i64[1]"),
+        (Stretch((N, 4)), MATRIX),
         (Assuming(N > 1, "it needs two rows."), MATRIX),
     ],
     "Control flow": [

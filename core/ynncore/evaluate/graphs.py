@@ -14,7 +14,7 @@ from ynncore.evaluate.arrays import evaluate_arrays
 from ynncore.graph.feeds import as_inputs, bind_sizes, failure_text
 from ynncore.graph.graph import Graph
 from ynncore.graph.instantiate import arrays_for, instantiate
-from ynncore.graph.limits import check_memory, within_memory
+from ynncore.graph.limits import check_memory, check_shape, within_memory
 from ynncore.graph.node import Body, Node, Value
 from ynncore.graph.variants import fitted
 from ynncore.ir.opaque import Opaque, PythonCall
@@ -65,6 +65,8 @@ def _check_sizes(node: Node, sizes: Mapping[str, int]) -> None:
             raise ShapeError(failure_text(check, sizes))
     if node.signature.symbols and not node.signature.binds:
         shapes = [[resolve(size, sizes) for size in value.shape] for value in node.outputs]
+        for shape in shapes:
+            check_shape("its result", shape)
         counts = (math.prod(shape) * v.dtype.bytes for shape, v in zip(shapes, node.outputs, strict=True))
         check_memory(sum(counts), f"its result of shape {shapes[0]}")
 

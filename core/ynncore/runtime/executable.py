@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -87,15 +86,15 @@ class Executable:
         }
 
     def _in_place(self, replacing: Mapping[str, str]) -> dict[str, str]:
-        """A write starts from a copy of its input, which is not needed if nothing else reads that."""
-        readers = Counter(array for step in self.steps for array in step.sizes)
-        copies = {step.stages[0].array: step.copied for step in self.steps}
+        """A write starts from a copy of its input, which is not needed if nothing reads that afterwards."""
+        last_use = {array: number for number, step in enumerate(self.steps) for array in step.sizes}
+        numbers = {step.stages[0].array: number for number, step in enumerate(self.steps)}
         return {
             name: old
             for name, old in replacing.items()
             if isinstance(output := self.outputs[name], Write)
-            and copies.get(output.base) is self.inputs[old]
-            and readers[self.inputs[old]] == 1
+            and self.steps[numbers[output.base]].copied is self.inputs[old]
+            and last_use[self.inputs[old]] < numbers[output]
         }
 
     def _ns_per_work(self, segment: Segment) -> list[float]:
@@ -115,7 +114,9 @@ class Executable:
         compiled = {}
         for name, body in control.bodies.items():
             schedule, fed = body_schedule(self.schedule, body, step.stages[0].operands[control.own_inputs :])
-            compiled[name] = CompiledBody(Executable(schedule, progress), fed)
+            inputs, outputs = list(schedule.graph.inputs), list(schedule.graph.outputs)
+            state = {outputs[position]: inputs[position] for position in control.state_positions}
+            compiled[name] = CompiledBody(Executable(schedule, progress, state), fed)
         return compiled
 
     def checked_values(self, segment: Segment, sizes: Mapping[str, int], threads: int) -> dict[Dim, int]:

@@ -9,7 +9,7 @@ from time import perf_counter_ns
 import numpy as np
 
 from ynncore.errors import RunError
-from ynncore.graph.limits import within_memory
+from ynncore.graph.limits import check_shape, within_memory
 from ynncore.ir.opaque import Opaque
 from ynncore.ir.stage import Array, Constant
 from ynncore.ir.types import Data
@@ -42,6 +42,7 @@ class PreparedCall(Invocation):
         super().__init__(executable, plan, workspace)
         self.makers: list[tuple[Array, Callable[[], Data]]] = []
         for array, size in plan.segment.made.items():
+            check_shape(f"tensor '{array.name}'", plan.shape(array))  # An empty one may have vast axes.
             count, take = plan.values[size], recyclers[array].take
             if array not in executable.exposed:  # It has the schedule's own order and padding.
                 make = partial(take, (count,), np.dtype(np.uint8))
@@ -169,9 +170,4 @@ class Runner:
 def _run_body(
     runner: Runner, fed: Sequence[int], trace: RunTrace | None, inputs: Sequence[Data], sizes: dict[str, int]
 ) -> list[Data]:
-    # A constant that starts a loop's state has whatever strides its file gave it.
-    return runner.run([_readable(inputs[position]) for position in fed], sizes, None, trace)
-
-
-def _readable(data: Data) -> Data:
-    return data if data.flags.c_contiguous and data.flags.aligned else np.array(data, order="C")
+    return runner.run([inputs[position] for position in fed], sizes, None, trace)

@@ -6,6 +6,7 @@ import threading
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper
 
 import ynnviz as yv
 from tests.formats.onnx import flow
@@ -69,6 +70,23 @@ def test_sequences_of_fixed_length_dissolve(engine):
     assert_matches(engine(graph.engine)(feeds), onnx_runtime(model)(feeds))
 
 
+@pytest.mark.parametrize(("lengths", "keepdims"), [(1, 0), (2, 1), ([3, 0, 2], 1)])
+def test_a_loop_over_pieces_whose_number_is_not_fixed(lengths, keepdims):
+    body = [node("SequenceAt", ["pieces", "i"], ["piece"]), node("ReduceSum", ["piece", "first"], ["sum"])]
+    nodes = [
+        node("SplitToSequence", ["x", "lengths"], ["pieces"], keepdims=keepdims),
+        node("SequenceLength", ["pieces"], ["n"]),
+        loop(["n", ""], body, [], ["sum"], ["y"]),
+    ]
+    feeds, constants = {"x": noise(5, 3)}, {"first": [0], "lengths": lengths}
+    model = make_model(nodes, {"x": ("N", 3)}, constants=constants)
+    if isinstance(lengths, list):
+        model.graph.initializer.pop()
+        model.graph.input.append(helper.make_tensor_value_info("lengths", TensorProto.INT64, ["M"]))
+        feeds["lengths"] = np.array(lengths)
+    assert_matches(yv.load(model).evaluate(feeds), onnx_runtime(model)(feeds))
+
+
 def test_a_scan_takes_axes_and_directions(engine):
     nodes = [node("Mul", ["a", "b"], ["ab"]), node("Add", ["s", "ab"], ["t"]), node("Neg", ["t"], ["out"])]
     options = {"scan_input_axes": [1, 0], "scan_input_directions": [1, 0]}
@@ -129,6 +147,18 @@ def test_what_a_loop_collects_counts_against_the_memory_limit(engine, monkeypatc
     monkeypatch.setenv("YNNVIZ_MEMORY_LIMIT_GIB", "0.001")
     with pytest.raises(yv.RunError, match=r"loop 'steps': what the loop has collected.*limit is 0.001 GiB"):
         run({"x": noise(1000, 8), "n": np.array(2**62)})
+
+
+def test_a_loop_writes_into_its_state_in_place_and_leaves_the_input_alone():
+    nodes = [node("Reshape", ["i", "one"], ["at"]), node("Gather", ["x", "at"], ["old"])]
+    nodes += [node("Exp", ["old"], ["new"]), node("ScatterElements", ["s", "at", "new"], ["t"])]
+    steps = loop(["n", "", "x"], nodes, ["s"], ["t"], ["y"])
+    runtime = yv.load(make_model([steps], {"x": (5,), "n": ONE}, constants={"one": [1]})).compile()
+    x = noise(5)
+    assert_matches(runtime.run(x=x, n=3), {"y": np.concatenate([np.exp(x[:3]), x[3:]])})
+    np.testing.assert_array_equal(x, noise(5))
+    ((body,),) = (bodies.values() for bodies in runtime.engine.executable.bodies.values())
+    assert body.executable.updates
 
 
 def test_each_call_of_a_function_has_sizes_of_its_own(engine):

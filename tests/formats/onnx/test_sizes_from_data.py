@@ -85,6 +85,7 @@ def test_the_known_part_of_a_shape_stays_fixed():
         ("ConstantOfShape", [[2, -1]], yv.RunError, r"sizes \[2, -1\], but a size cannot be negative"),
         ("ConstantOfShape", [[2**17, 2**17]], yv.RunError, "68,719,476,736 bytes, and the limit is 32 GiB"),
         ("ConstantOfShape", [[2**62, 2**62]], yv.Error, "limit"),
+        ("ConstantOfShape", [[0, 2**62, 2**62]], yv.ShapeError, "limit"),
         ("Reshape", [X, [7, -1]], yv.ShapeError, r"'it'.*60 elements, which do not fill"),
         ("ReduceSum", [X, [3]], yv.RunError, "an axis is out of range for 3 dimensions"),
         ("TopK", [X, [6]], yv.ShapeError, "must be from 0 to the 5"),
@@ -95,6 +96,17 @@ def test_data_that_gives_no_valid_size_is_refused(kind, operands, error, words, 
     model, feeds = computed(kind, list(map(np.array, operands)), ("y", "at") if kind == "TopK" else ("y",))
     with pytest.raises(error, match=words):
         engine(yv.load(model).engine)(feeds)
+
+
+def test_a_size_from_data_that_turns_out_to_be_one_broadcasts(engine):
+    nodes = [node("Compress", ["x", "mask"], ["kept"]), node("Sub", ["kept", "z"], ["y"])]
+    model = make_model(nodes, {"x": (4,), "mask": np.ones(4, bool), "z": (2, "N")})
+    run, oracle = engine(yv.load(model).engine), onnx_runtime(model)
+    for count, columns in ((1, 3), (3, 3), (2, 1), (0, 1)):
+        feeds = {"x": noise(4), "mask": np.arange(4) < count, "z": noise(2, columns)}
+        assert_matches(run(feeds), oracle(feeds))
+    with pytest.raises(yv.ShapeError, match="does not broadcast"):
+        run({"x": noise(4), "mask": np.arange(4) < 2, "z": noise(2, 3)})
 
 
 def test_setup_reshape_and_memory_with_sizes_from_data():

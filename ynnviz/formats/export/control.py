@@ -118,7 +118,7 @@ def _rename(proto: GraphProto, scope: str, outer: dict[str, str]) -> None:
         return outer.get(name, name and f"{scope}/{name}")
 
     for named in (*proto.input, *proto.output, *proto.initializer):
-        named.name = renamed(named.name)  # type: ignore[attr-defined]
+        named.name = renamed(named.name)
     for node in proto.node:
         node.input[:], node.output[:] = list(map(renamed, node.input)), list(map(renamed, node.output))
         for attribute in node.attribute:

@@ -292,7 +292,8 @@ class _OnnxImporter:
         names = [name for name in step.outputs if name]
         self.guessed.update(names)
         operator = stand_in(step, guess_output_types(step, self.values, self._declared), reason, self.path)
-        inputs = tuple(self.values[name] for name in step.inputs + step.captured if name)
+        read = (self.values[name] for name in step.inputs + step.captured if name)
+        inputs = tuple(self.sequences.tensors(read))
         node = Node(replace(operator, rests_on_guess=rests_on_guess), inputs, step.name or None, names)
         self.stand_ins.add(node)
         return node.outputs

@@ -69,6 +69,11 @@ class Control(Primitive):
     def attributes(self) -> dict[str, Any]:
         return {name: plural(len(body.nodes), "operator") for name, body in self.bodies.items()}
 
+    @property
+    def state_positions(self) -> range:
+        """Where a body has an input that it may overwrite with the output at the same position."""
+        return range(0)
+
     def entering(self, body: Body, inputs: Sequence[T]) -> dict[Value, T]:
         """Which of the node's inputs each of a body's is, when it first runs. A loop's counter is none."""
         given = inputs[: self.own_inputs + self.captured]
@@ -201,6 +206,10 @@ class Loop(Control):
     def own_inputs(self) -> int:
         return self.deciding_inputs + self.carried
 
+    @property
+    def state_positions(self) -> range:
+        return range(1, 1 + self.carried)
+
     def define(self, *inputs: Array) -> tuple[Opaque, ...]:
         _require_single(inputs[0], "the number of iterations", DType.I64)
         _require_single(inputs[1], "the condition", DType.BOOL)
@@ -211,7 +220,8 @@ class Loop(Control):
         self, arguments: Sequence[Data], sizes: Mapping[str, int], bodies: Mapping[str, RunBody]
     ) -> Sequence[Data]:
         most, goes_on = arguments[0].item(), arguments[1].item()
-        state, captured = arguments[2 : self.own_inputs], arguments[self.own_inputs :]
+        state: Sequence[Data] = [np.array(data, order="C") for data in arguments[2 : self.own_inputs]]
+        captured = arguments[self.own_inputs :]
         shapes = [value.shape for value in self.body.inputs[1 : 1 + self.carried]]
         varying = [(i, shape) for i, shape in enumerate(shapes) if not set(self.binds).isdisjoint(shape)]
         collections: list[list[Data]] = [[] for _ in self.joins]

@@ -1,4 +1,4 @@
-"""Operators that turn numbers in tensors into sizes, and that hold sizes to a condition."""
+"""Operators that turn numbers in tensors into sizes, and that cope with what sizes turn out to be."""
 
 from __future__ import annotations
 
@@ -9,12 +9,14 @@ from ynncore.errors import RunError
 from ynncore.graph.checks import require
 from ynncore.graph.operator import Primitive
 from ynncore.ir import build
-from ynncore.ir.expr import Expr, Symbol, Var
+from ynncore.ir.expr import Dim, Expr, Symbol, Var
 from ynncore.ir.opaque import Opaque, PythonCall
 from ynncore.ir.stage import Array, Stage, compute
 from ynncore.ir.traverse import substitute
 from ynncore.ir.types import INDEX, Data, DType
+from ynncore.ops.common.axes import show_shape
 from ynncore.ops.movement.indexing import Copy
+from ynncore.ops.movement.layout import Movement
 
 FARTHEST = 1 << 48
 """An integer from data is clamped to this magnitude. That is beyond any extent, yet safe to compute with."""
@@ -68,6 +70,24 @@ def _as_sizes(numbers: Data) -> tuple[Data, list[int]]:
     if min(sizes) < 0:
         raise RunError(f"the data asks for the sizes {sizes}, but a size cannot be negative.")
     return numbers, sizes
+
+
+@dataclass(frozen=True)
+class Stretch(Movement):
+    """x as `shape`, repeated along each axis whose size turns out to be 1"""
+
+    shape: tuple[Dim, ...]
+
+    def define(self, *inputs: Array) -> Stage:
+        (x,) = inputs
+        pairs = list(zip(x.shape, self.shape, strict=True))
+        for size, wanted in pairs:
+            message = f"{show_shape(x.shape)} does not broadcast to {show_shape(self.shape)}."
+            require(build.equal(size, 1) | build.equal(size, wanted), message)
+        steps = [1 if size == wanted else build.select(build.equal(size, 1), 0, 1) for size, wanted in pairs]
+        return compute(
+            "stretch", self.shape, lambda *at: x.stored(i * s for i, s in zip(at, steps, strict=True))
+        )
 
 
 @dataclass(frozen=True)

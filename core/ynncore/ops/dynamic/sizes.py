@@ -37,6 +37,7 @@ class DataSizes:
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self._taken = set(taken)
+        self._made: set[Symbol] = set()
         self._numbers: Counter[str] = Counter()
         self._variables: dict[Value, list[Var]] = {}
         self._sources: dict[Var, tuple[Value, tuple[int, ...]]] = {}
@@ -46,7 +47,7 @@ class DataSizes:
     def inner(self) -> DataSizes:
         """The same for a body, whose symbols differ from all others and are not seen outside it."""
         inner = DataSizes()
-        inner._taken, inner._numbers = self._taken, self._numbers
+        inner._taken, inner._made, inner._numbers = self._taken, self._made, self._numbers
         return inner
 
     def symbol(self, stem: str, key: Hashable = None) -> Symbol:
@@ -58,8 +59,13 @@ class DataSizes:
             if (name := f"{stem}_{self._numbers[stem]}") not in self._taken:
                 break
         self._taken.add(name)
+        self._made.add(Symbol(name))
         self._symbols[key] = Symbol(name)
         return Symbol(name)
+
+    def is_from_data(self, size: Dim) -> bool:
+        """Whether it is just a symbol from here, or from the graphs around."""
+        return size in self._made
 
     def elements(self, value: Value) -> list[Expr]:
         """A variable for each element of a small tensor, for the formulas that `bind` takes."""

@@ -20,6 +20,7 @@ from ynncore.ir.expr import Const, Dim, Expr, Op
 from ynncore.ir.types import INDEX, DType
 from ynncore.ops.common.slicing import from_end
 from ynncore.ops.composing.precision import converted
+from ynncore.ops.dynamic.reading import Stretch
 from ynncore.ops.movement.indexing import Gather
 from ynncore.ops.movement.layout import Broadcast, Reshape, Slice
 from ynncore.ops.movement.sources import Iota, Sizes
@@ -37,6 +38,11 @@ class _Fallback:
 
 
 _FALLBACKS: dict[str, _Fallback] = {}
+_BROADCASTING = {
+    *("Add", "Sub", "Mul", "Div", "Mod", "Pow", "Min", "Max", "Sum", "Mean", "Where", "And", "Or", "Xor"),
+    *("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"),
+    *("BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor"),
+}
 
 
 def _if_computed(
@@ -51,12 +57,38 @@ def _if_computed(
 
 def converter_for(call: NodeArguments, usual: Converter) -> Converter:
     """The usual converter, unless it needs to know an operand that comes from data."""
+    if call.kind in _BROADCASTING and call.opset >= 7 and (operands := _stretched(call)) is not None:
+        return lambda call: usual(call.with_operands(*operands))
     fallback = _FALLBACKS.get(call.kind)
     if fallback is None or (
         all(map(call.is_size, fallback.sizes)) and all(map(call.is_constant, fallback.constants))
     ):
         return usual
     return fallback.convert
+
+
+def _stretched(call: NodeArguments) -> list[Value] | None:
+    """The operands at one shape, if a size from data meets another, and so may be a 1 that broadcasts."""
+    rank = max(x.rank for x in call.inputs)
+    shapes = [[*(1,) * (rank - x.rank), *x.shape] for x in call.inputs]
+    is_changed = False
+    for axis in range(rank):
+        sizes = list(dict.fromkeys(shape[axis] for shape in shapes if shape[axis] != 1))
+        if len(sizes) < 2 or not any(map(call.data_sizes.is_from_data, sizes)):
+            continue
+        # A fixed size is the result's. Otherwise that is the first size that is not 1.
+        whole, *others = sorted(sizes, key=lambda size: isinstance(size, Expr))
+        for other in others if isinstance(whole, Expr) else ():
+            whole = build.dim(build.select(build.equal(whole, 1), other, whole))
+        for shape in shapes:
+            shape[axis] = 1 if shape[axis] == 1 else whole
+        is_changed = True
+    if not is_changed:
+        return None
+    targets = (tuple(shape[rank - x.rank :]) for x, shape in zip(call.inputs, shapes, strict=True))
+    return [
+        x if shape == x.shape else Stretch(shape)(x) for x, shape in zip(call.inputs, targets, strict=True)
+    ]
 
 
 def _integers(call: NodeArguments, name: str) -> list[Expr]:
@@ -117,7 +149,11 @@ def expand(call: NodeArguments) -> Value:
     x, wanted = call.x, _integers(call, "shape")
     for back, own in enumerate(x.shape[::-1][: len(wanted)], 1):
         wanted[-back] = build.select(build.equal(wanted[-back], 1), own, wanted[-back])
-    return Broadcast(call.data_sizes.bind("size", wanted))(x)
+    shape = call.data_sizes.bind("size", wanted)
+    stretched = list(x.shape)
+    for back, (own, size) in enumerate(zip(x.shape[::-1], shape[::-1], strict=False), 1):
+        stretched[-back] = size if isinstance(own, Expr) else own
+    return Broadcast(shape)(x if tuple(stretched) == x.shape else Stretch(tuple(stretched))(x))
 
 
 @_if_computed("Squeeze", constants=("axes",))

@@ -160,7 +160,7 @@ def repeat(call: NodeArguments) -> list[Value]:
         try:
             return _loop(call, initial, dict(zip(carried, filter(None, joins), strict=True)))
         except UnsupportedError:
-            if not carried:
+            if not carried or not call.is_constant("M") or call.operand("M") is None:
                 raise
     return _unrolled(call, initial)
 

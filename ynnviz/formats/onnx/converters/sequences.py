@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from ynncore.errors import FormatError, ShapeError, UnsupportedError
-from ynncore.graph.node import Value, scalar
+from ynncore.graph.checks import require
+from ynncore.graph.node import Node, Value, scalar
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Op
 from ynncore.ir.types import DType
 from ynncore.ops.common.axes import normalize_axis
 from ynncore.ops.common.slicing import from_end
 from ynncore.ops.movement.indexing import Gather
-from ynncore.ops.movement.layout import Concatenate, Reshape, Slice
+from ynncore.ops.movement.layout import Broadcast, Concatenate, Reshape, Slice
 from ynncore.ops.movement.shaping import ExpandDims, Split, Squeeze
 from ynncore.ops.movement.sources import size_as
 from ynncore.ops.statistics.reductions import Cumsum
@@ -63,7 +64,15 @@ def erase(call: NodeArguments) -> Value:
 def split_to_sequence(call: NodeArguments) -> Value:
     x, lengths = call.x, call.operand("split")
     axis = normalize_axis(call.attribute("axis"), x.rank)
-    pieces = Pieces(x, axis, lengths, lengths is not None or bool(call.attribute("keepdims")))
+    keeps_axis = bool(call.attribute("keepdims"))
+    if lengths is not None:
+        # PyTorch's unbind gives the length 1 and drops the axis, which ONNX Runtime accepts.
+        keeps_axis |= lengths.rank > 0 or call.scalar(lengths) != 1
+        if _is_all_ones(call, lengths):
+            for count in lengths.shape:
+                require(build.equal(count, x.shape[axis]), f"{count} pieces of length 1 do not make {x}.")
+            lengths = None
+    pieces = Pieces(x, axis, lengths, keeps_axis)
     count, extent = _count(call, pieces), x.shape[axis]
     if not isinstance(count, int) or not 0 < count <= _MOST_PIECES:
         return call.sequences.token(pieces)
@@ -72,6 +81,13 @@ def split_to_sequence(call: NodeArguments) -> Value:
         sizes = (*sizes * (count - 1), build.dim(extent - sizes[0] * (count - 1)))
     items = outputs(Split(axis, sizes), x)
     return call.sequences.token(Listed(items if pieces.keeps_axis else tuple(map(Squeeze((axis,)), items))))
+
+
+def _is_all_ones(call: NodeArguments, lengths: Value) -> bool:
+    match lengths:
+        case Value(Node(Broadcast(), (fill,))):
+            return bool(call.scalar(fill) == 1)
+    return lengths.rank == 0 and bool(call.scalar(lengths) == 1)
 
 
 def _one_length(call: NodeArguments, pieces: Pieces) -> Dim:
