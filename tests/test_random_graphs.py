@@ -29,7 +29,7 @@ def test_one_compile_serves_every_size(seed):
 
 def test_a_new_size_needs_no_new_kernel(monkeypatch):
     graph = yv.zoo.small_cnn(size=("H", "W"), batch="N")
-    runtime = graph.compile()
+    runtime = graph.compile(sizes={"N": 1, "H": 224, "W": 224})
     monkeypatch.setattr("ynncore.codegen.native._llvm", None)
     for shape in ((1, 32, 32, 3), (3, 17, 45, 3), (2, 1, 2, 3)):
         feeds = {"image": np.random.default_rng(0).random(shape)}

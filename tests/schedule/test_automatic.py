@@ -117,3 +117,12 @@ def test_a_long_chain_of_shuffles_is_stored_part_way():
     for _ in range(40):
         y, expected = (each.reshape(6, -1).T.reshape(-1, 10) for each in (y, expected))
     np.testing.assert_array_equal(yv.Graph(y=y).compile().run(x=x)["y"], expected)
+
+
+def test_scores_are_transposed_before_they_are_upsampled_into_an_output():
+    scores = yv.input("x", (1, 10, 10, 64)).conv2d(21, 1)
+    graph = yv.Graph(y=scores.resize((80, 80)).transpose((0, 3, 1, 2)))
+    *_, last_small, output = graph.schedule().engine.plans.values()
+    assert last_small.order[-1] == output.order[-1] == "x"
+    feeds = {"x": np.random.default_rng(0).random((1, 10, 10, 64), np.float32)}
+    np.testing.assert_allclose(graph.compile().run(feeds)["y"], graph.evaluate(feeds)["y"], atol=1e-5)

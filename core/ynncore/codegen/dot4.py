@@ -36,11 +36,11 @@ class _Word(NamedTuple):
 
 
 class _Dot(NamedTuple):
-    """The dot product of two words that have `count` elements each."""
+    """The dot product of two words that have `parts` elements each."""
 
     x: _Word
     w: _Word
-    count: int
+    parts: int
 
 
 def _element(factor: Expr) -> _Word | None:
@@ -100,7 +100,7 @@ def add_words(scope: Expressions, total: Operand, term: Expr) -> Operand | None:
         return None
     if instruction == "pmaddubsw" and len(dots) > _MOST_NIBBLE_WORDS:
         return None
-    if not all(_is_loadable(scope.address(word.first), dot.count) for dot in dots for word in (dot.x, dot.w)):
+    if not all(_is_loadable(scope.address(word.first), dot.parts) for dot in dots for word in (dot.x, dot.w)):
         return None
     total = code.splat(total, lanes)
     operands = [_operands(scope, dot, instruction) for dot in dots]
@@ -140,7 +140,7 @@ def _is_loadable(address: Address, count: int) -> bool:
 
 def _operands(scope: Expressions, dot: _Dot, instruction: _Instruction) -> tuple[Operand, Operand]:
     """x86's instructions for bytes take the unsigned operand first."""
-    x, w = (_load(scope, word, dot.count) for word in (dot.x, dot.w))
+    x, w = (_load(scope, word, dot.parts) for word in (dot.x, dot.w))
     if w.element != x.element:
         w = scope.code.convert("sext", w, x.element)
     return (w, x) if instruction in ("vpdpbusd", "pmaddubsw") and dot.x.dtype.is_signed else (x, w)

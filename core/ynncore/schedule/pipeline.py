@@ -68,7 +68,8 @@ class Inlined:
 
     @cached_property
     def worthwhile(self) -> dict[Algorithm, Decision]:
-        return choose_algorithms(self.stages, Layouts(self.program, self.target, self.reuse.layouts))
+        layouts = Layouts(self.program, self.stages.values(), self.target, self.reuse.layouts)
+        return choose_algorithms(self.stages, layouts)
 
     @cached_property
     def definitions(self) -> dict[str, Stage]:
@@ -179,7 +180,7 @@ class Pipeline:
 
     @cached_property
     def layouts(self) -> Layouts:
-        layouts = Layouts(self.program, self.options.target, self.inlined.reuse.layouts)
+        layouts = Layouts(self.program, self.stages.values(), self.options.target, self.inlined.reuse.layouts)
         for stage in self.stages.values():
             layouts.add(stage)
         return layouts

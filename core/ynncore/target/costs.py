@@ -94,6 +94,8 @@ class CostModel:
     """A layout that only looks a little better is not worth making later stages change theirs."""
     most_padding_factor: float = 1.34
     """How much larger a row may become so that the next starts on a vector's boundary."""
+    least_enlarging_factor: float = 2.0
+    """An array that an output enlarges this much takes the output's order, so that less is transposed."""
     weights_l2_share: float = 0.4
     """Weights past this share of the second level are walked once, a panel at a time."""
     prefetched_weights_l1_share: float = 2.0

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ynncore.counts import round_up
 from ynncore.ir import build
-from ynncore.ir.expr import Var
+from ynncore.ir.expr import Expr, Var
 from ynncore.ir.stage import Array
 from ynncore.schedule.automatic.tiling import Tiling, TilingProblem
 from ynncore.schedule.automatic.workload import Arrangement, Workload
@@ -32,25 +33,32 @@ class StageLayout:
         )
 
 
-KnownLayouts = dict[tuple[Stored, tuple[Arrangement | None, ...]], StageLayout]
-"""The layout that each stage was given, by how its sources lay in memory."""
+KnownLayouts = dict[tuple[Stored, tuple[Var, ...] | None, tuple[Arrangement | None, ...]], StageLayout]
+"""The layout that each stage was given, by any order that it had to take and by how its sources lay."""
 
 
 class Layouts:
     """`kept` holds the arrays that are seen from outside, which are stored whole and row-major."""
 
-    def __init__(self, program: Program, target: Target, known: KnownLayouts) -> None:
+    def __init__(
+        self, program: Program, stages: Iterable[Stored], target: Target, known: KnownLayouts
+    ) -> None:
         self.program, self.target, self._known = program, target, known
         self.kept: set[Array] = set(program.exposed)
+        self._orders = dict(_orders_before_enlarging(self.kept, stages, program, target))
         self.chosen: dict[Array, StageLayout] = {}
         self.arrangements: dict[Array, Arrangement] = {}
 
     def add(self, stage: Stored) -> StageLayout:
         """Choose the layout of a stage whose sources have theirs. A stage is analysed once per situation."""
-        situation = stage, tuple(map(self.arrangements.get, stage.sources))
+        is_kept = stage.array in self.kept
+        order = stage.axes if is_kept or stage.is_pinned else None
+        if order is None and stage.array in self._orders:
+            order = tuple(stage.axes[dimension] for dimension in self._orders[stage.array])
+        situation = stage, order, tuple(map(self.arrangements.get, stage.sources))
         if situation not in self._known:
             workload = Workload(stage, self.arrangements, self.program.typical, self.target)
-            self._known[situation] = _choose(workload, stage.array in self.kept)
+            self._known[situation] = _choose(workload, order, is_kept)
         layout = self.chosen[stage.array] = self._known[situation]
         self.arrangements[stage.array] = Arrangement(
             tuple(map(stage.axes.index, layout.order)), layout.alignment
@@ -64,10 +72,28 @@ class Layouts:
         return layout.tiling.cycles + size * self.target.cycles_per_byte(size)
 
 
-def _choose(workload: Workload, is_kept: bool) -> StageLayout:
+def _orders_before_enlarging(
+    kept: Collection[Array], stages: Iterable[Stored], program: Program, target: Target
+) -> Iterator[tuple[Array, list[int]]]:
+    """An array that a kept one only enlarges, as an upsampling does, is transposed while it is small."""
+
+    def elements(array: Array) -> int:
+        return math.prod(map(program.typical, array.shape))
+
+    for stage in stages:
+        if stage.array not in kept or stage.reductions:
+            continue
+        places: dict[Expr, int] = {axis: place for place, axis in enumerate(stage.axes)}
+        for source, reads in stage.reads_of.items():
+            is_enlarged = elements(source) * target.costs.least_enlarging_factor <= elements(stage.array)
+            if is_enlarged and reads and reads[0].free >= {axis for axis in stage.axes if axis.size != 1}:
+                depths = [max((places.get(v, 0) for v in i.free), default=0) for i in reads[0].indices]
+                yield source, sorted(range(source.rank), key=depths.__getitem__)
+
+
+def _choose(workload: Workload, fixed_order: tuple[Var, ...] | None, is_kept: bool) -> StageLayout:
     """Unless its order is fixed, a stage keeps its vector axis innermost."""
-    is_fixed = is_kept or workload.stage.is_pinned
-    inherited = workload.stage.axes
+    inherited, is_fixed = fixed_order or (), fixed_order is not None
     if not is_fixed:
         # Each step along an axis that sets a reduction's length is a tile of its own, which stays together.
         inherited = tuple(sorted(_inherited_order(workload), key=lambda axis: axis not in workload.lengths))
