@@ -12,6 +12,8 @@ import ynnviz as yv
 from tests.formats.onnx import flow
 from tests.formats.onnx.flow import CASES, ONE, TRUE, branch, loop, subgraph
 from tests.formats.onnx.models import assert_matches, make_model, node, noise, onnx_runtime
+from ynncore.reports.tracing import trace_schedule
+from ynnviz.views.explorer.forms import authored_form
 
 
 def labels(graph):
@@ -179,6 +181,14 @@ def test_the_profile_goes_inside_bodies():
     assert work[1] == 3 * work[0] >= 6 * 2 * 4 * 8 * 8
     assert sum(piece.kernel == many.kernels.index(inside[0]) for piece in many.timeline) == 6
     assert sum(kernel.time.median_ns for kernel in many.kernels) <= many.total.median_ns
+
+
+@pytest.mark.parametrize("make", [flow.positives_or_all, flow.recurrence])
+def test_the_explorer_opens_bodies_and_the_tracer_runs_them(make, tmp_path):
+    graph, feeds = yv.load(make()), CASES[make][0]
+    graph.compile(threads=1).profile(feeds, runs=1).save(tmp_path / "page.html")
+    assert len(authored_form(graph.engine).graph.nodes) > len(graph.engine.nodes)
+    assert_matches(trace_schedule(graph.schedule().engine, feeds).outputs, graph.evaluate(feeds))
 
 
 def test_bodies_draw_as_boxes_that_open():
