@@ -74,8 +74,9 @@ class PrecisionReport(Report):
             return [[layer] for layer in self.layers]
         groups: dict[tuple[str, ...], list[LayerPrecision]] = {}
         for layer in self.layers:
-            texts = (layer.name, layer.node.operator.label, layer.weights, layer.activations, layer.reason)
-            groups.setdefault((_NUMBER.sub("*", texts[0]), *texts[1:]), []).append(layer)
+            name, reason = (_NUMBER.sub("*", text) for text in (layer.name, layer.reason))
+            key = (name, layer.node.operator.label, layer.weights, layer.activations, reason)
+            groups.setdefault(key, []).append(layer)
         return sorted(groups.values(), key=lambda alike: -sum(layer.bytes for layer in alike))
 
     def _summary(self) -> str:
@@ -95,6 +96,14 @@ class PrecisionReport(Report):
 
 def _cells(alike: Sequence[LayerPrecision]) -> tuple[str, ...]:
     first, size = alike[0], sum(layer.bytes for layer in alike)
-    name = first.name if len(alike) == 1 else f"{_NUMBER.sub('*', first.name)} ×{len(alike)}"
+    name = _common([layer.name for layer in alike]) + (f" ×{len(alike)}" if len(alike) > 1 else "")
+    reason = _common([layer.reason for layer in alike])
     kind = first.node.operator.label.removeprefix("quantized_")
-    return name, kind, first.weights, first.activations, byte_size(size) if size else "", first.reason
+    return name, kind, first.weights, first.activations, byte_size(size) if size else "", reason
+
+
+def _common(texts: Sequence[str]) -> str:
+    """Texts that differ only in their numbers as one, with a star for each number that varies."""
+    numbers = zip(*map(_NUMBER.findall, texts), strict=False)
+    shown = iter([found[0] if len(set(found)) == 1 else "*" for found in numbers])
+    return _NUMBER.sub(lambda _: next(shown, "*"), texts[0])
