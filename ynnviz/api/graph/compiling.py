@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from ynncore.errors import ArgumentError
 from ynncore.graph import graph as engine
 from ynncore.graph.sizes import checked_sizes
+from ynncore.ops.user.registry import Registry, kernels_of
 from ynnviz.api.common.base import GraphBase
 
 if TYPE_CHECKING:
-    from ynncore.ops.user.registry import Registry
     from ynncore.runtime import runtime as running
     from ynncore.runtime.executable import Executable
     from ynncore.runtime.first_run import AwaitingSizes
@@ -80,7 +80,6 @@ def _automatic(
     registry: Registry | None,
     sizes: Mapping[str, int] | None,
 ) -> Executable | AwaitingSizes:
-    from ynncore.ops.user.registry import kernels_of
     from ynncore.passes.kernels import swap_kernels
     from ynncore.runtime.executable import require_runnable
     from ynncore.runtime.first_run import AwaitingSizes, has_unknown_sizes
