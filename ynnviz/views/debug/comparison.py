@@ -27,7 +27,7 @@ from ynnviz.views.table import Row, draw_table
 _FLOOR, _CEILING = 1e-8, 1e3
 _CAPPED = f"larger and infinite errors are drawn at {_CEILING:g}"
 _HEADINGS = ("layer", "own error", "accumulated", "share of output error", "cause")
-_MOST_EXPERIMENTS, _MOST_TOLD, _LEAST_SHARE = 8, 3, 0.0005
+_MOST_EXPERIMENTS, _MOST_TOLD, _LEAST_SHARE = 4, 3, 0.0005
 _HEAT_MARKS = (1e-4, 1e-3, 1e-2, 0.1, 1)
 
 

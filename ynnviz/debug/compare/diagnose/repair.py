@@ -10,6 +10,7 @@ from ynncore.graph.graph import Graph
 from ynnviz.debug.compare.blame import blamed_name, first_fault
 from ynnviz.debug.compare.diagnose.diagnosis import GROSS, Diagnosis, find_cure, is_no_worse
 from ynnviz.debug.compare.findings import PairFinding, findings_of, largest_output_error
+from ynnviz.debug.compare.measure import output_error
 from ynnviz.debug.compare.sides import Edit, Progress, Sides
 
 _TRIES_A_LAYER = 3
@@ -52,11 +53,10 @@ def _in_turn(
         tries[fault.name] += 1
         cure = find_cure(sides, fault, findings, tolerance)
         if cure is not None and isinstance(cure.remedy.edit, Edit):
-            mended = findings_of(cure.sides, tolerance)
-            after = largest_output_error(cure.sides, mended)
+            after = output_error(cure.sides)
             if is_no_worse(after, error) or (is_bold and fault.excess > GROSS):
                 steps.append(cure.diagnosis(blamed_name(sides, fault, findings), error, after))
-                sides, findings, error = cure.sides, mended, after
+                sides, findings, error = cure.sides, findings_of(cure.sides, tolerance), after
                 continue
         tries[fault.name] = _TRIES_A_LAYER
     remaining = tuple(blamed_name(sides, one, findings) for one in findings if one.excess > 1)

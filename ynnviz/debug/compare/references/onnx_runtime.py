@@ -163,7 +163,8 @@ def _as_it_runs(model: onnx.ModelProto) -> onnx.ModelProto:
         node.name = f"{place}:{node.name}"
     with tempfile.TemporaryDirectory(prefix="ynnviz-") as folder:
         path = Path(folder) / "fused.onnx"
-        _open(_serialized(model), {}, path)
+        # Merging two QDQ pairs would give a tensor another scale under its old name.
+        _open(_serialized(model), {"session.disable_double_qdq_remover": "1"}, path)
         return onnx.load(path)
 
 
