@@ -47,7 +47,7 @@ def assert_tidy(picture):
         width = 0.9 * text_width(text.text or "", size, text.get("font-weight") == "bold")
         left = x - width * {"start": 0, "middle": 0.5, "end": 1}[text.get("text-anchor", "start")]
         assert 0 <= left <= float(root.get("width")) - width and size <= y <= float(root.get("height"))
-        if text.text and not text.text.startswith("thread "):
+        if text.text:
             boxes.append((left, y - 0.7 * size, left + width, y, text.text))
     for a, b in combinations(boxes, 2):
         assert a[2] <= b[0] or b[2] <= a[0] or a[3] <= b[1] or b[3] <= a[1], (a, b)
@@ -129,6 +129,13 @@ def test_repeated_layers_collapse_round_one_off_work():
     picture = yv.Graph(y=y).schedule(preset="root").draw()
     assert "×12" in texts(picture.svg) and len(groups(picture, "kernel")) == 4
     assert_tidy(picture)
+
+
+def test_the_kernels_of_one_operator_are_stacked():
+    picture = yv.Graph(y=yv.input("x", (1, 10)).softmax()).schedule(preset="plain").draw()
+    boxes = [kernel.find("{*}rect") for kernel in groups(picture, "kernel")]
+    assert len(boxes) > 3 and len({box.get("x") for box in boxes}) == 1
+    assert {"softmax", "max", "exp", "sum"} <= set(texts(picture.svg))
 
 
 def test_a_buffer_is_as_wide_as_its_bytes():

@@ -18,7 +18,7 @@ from ynnviz.views.schedule.shown import ShownSchedule
 _GAP = 24
 _SIDE = (WIDTH - _GAP) / 2
 _MOST_KERNELS = 3
-_MOST_STOPS = 10
+_MOST_STACKS = 10
 _MOST_LISTED = 8
 
 
@@ -57,7 +57,7 @@ class _Side:
         own.marked |= {key for name in self.stages for key in self._differing_parts(name)}
 
     def map(self) -> Piece:
-        overview = Overview(self.own, _SIDE, self.opened[0] if self.opened else 0, most_stops=_MOST_STOPS)
+        overview = Overview(self.own, _SIDE, self.opened[0] if self.opened else 0, most_stacks=_MOST_STACKS)
         return column([heading(self.title, self.own.caption, _SIDE), overview.piece], 6)
 
     def kernels(self) -> Piece:

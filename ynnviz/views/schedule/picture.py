@@ -69,9 +69,7 @@ def _together(shown: ShownSchedule, opened: Piece) -> str:
 
 def _to_choose_from(shown: ShownSchedule, kernel: int, opened: Piece) -> str:
     overview = Overview(shown, WIDTH, kernel)
-    offered = [
-        kernel if kernel in stop.kernels else stop.kernels[0] for stop in overview.stops if stop.kernels
-    ]
+    offered = [kernel if kernel in stop.kernels else stop.kernels[0] for stop, _ in overview.kernel_areas()]
     ranked = sorted(offered, key=lambda each: (each != kernel, -shown.times_ns[each]))
     panels = {
         each: kernel_html(shown, each, rank < _MOST_WITH_CODE, opened if each == kernel else None)
@@ -90,11 +88,10 @@ def map_form(overview: Overview, kernel: int | None, panels: Sequence[str] = ())
     """
     scene, shown = overview.piece.scene(), overview.shown
     unit = f"min(1px,100cqw/{WIDTH + 4})"
-    boxes = [(stop, area) for stop, area in zip(overview.stops, overview.areas, strict=True) if stop.kernels]
     parts = [
         f'<div class="yv-drawing" style="width:calc({scene.width:.0f}*var(--yv-unit))">{scene.svg()}</div>'
     ]
-    for number, (stop, area) in enumerate(boxes):
+    for number, (stop, area) in enumerate(overview.kernel_areas()):
         place = {"x": area.x + 2, "y": area.y + 2, "w": area.width, "h": area.height}
         nodes = node_attribute(shown.ids(shown.stages_in(stop.kernels[0])))
         parts.append(

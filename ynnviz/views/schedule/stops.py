@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 
 from ynncore.reports.dataflow import Dataflow, Passed
 from ynnviz.views.graph.repeats import repeats_in
+from ynnviz.views.schedule.shown import ShownSchedule
 
 _FEW = 10
 """So many kernels are all drawn, whether or not they repeat."""
+_FEWEST_STACKED, _MOST_STACKED = 3, 12
 
 
 @dataclass(frozen=True)
@@ -31,9 +34,13 @@ class Stop:
         return len(self.kernels or self.arrays)
 
 
+Stack = tuple[Stop, ...]
+"""The stops at one place on the map: one, or consecutive kernels that are all steps of one operator."""
+
+
 @dataclass(frozen=True)
 class Link:
-    """A buffer from one stop to later ones, by their places."""
+    """A buffer from one stack to later ones, by their places."""
 
     buffer: Passed
     source: int
@@ -97,21 +104,38 @@ def _with_terminals(flow: Dataflow, order: Sequence[int]) -> list[Stop]:
     return [stop for _, stop in sorted(ranked, key=lambda pair: pair[0])]
 
 
-def links_of(flow: Dataflow, stops: Sequence[Stop]) -> list[Link]:
+def stacks_of(shown: ShownSchedule, stops: Sequence[Stop]) -> list[Stack]:
+    def operator(stop: Stop) -> object:
+        """Equal for the stops that may be stacked."""
+        stages = shown.stages_in(stop.kernels[0]) if stop.kernels else []
+        mains = {shown.labels[name].nodes[:1] for name in stages}
+        return (stop.block, mains) if len(mains) == 1 and () not in mains else object()
+
+    stacks: list[Stack] = []
+    for _, members in groupby(stops, operator):
+        run = tuple(members)
+        for start in range(0, len(run), _MOST_STACKED):
+            part = run[start : start + _MOST_STACKED]
+            stacks += [part] if len(part) >= _FEWEST_STACKED else [(stop,) for stop in part]
+    return stacks
+
+
+def links_of(flow: Dataflow, stacks: Sequence[Stack]) -> list[Link]:
     """What one repeat passes to the next is left out."""
     places: dict[int | str, tuple[int, int]] = {}
-    for place, stop in enumerate(stops):
+    blocks = [stack[0].block for stack in stacks]
+    for place, stop in ((place, stop) for place, stack in enumerate(stacks) for stop in stack):
         places |= {kernel: (place, repeat) for repeat, kernel in enumerate(stop.kernels)}
         places |= {each.array.name: (place, repeat) for repeat, each in enumerate(stop.arrays)}
     links: dict[tuple[int, tuple[int, ...]], Link] = {}
     for name, buffer in flow.buffers.items():
         if (source := places.get(name if buffer.writer is None else buffer.writer)) is None:
             continue
-        block, found = stops[source[0]].block, set()
+        block, found = blocks[source[0]], set()
         readers: list[int | str] = [*buffer.readers, name] if buffer.output else [*buffer.readers]
         for reader in readers:
             place, repeat = places.get(reader, source)
-            if place > source[0] and (block is None or stops[place].block != block or repeat == source[1]):
+            if place > source[0] and (block is None or blocks[place] != block or repeat == source[1]):
                 found.add(place)
         link = links.get((source[0], buffer.shape), Link(buffer, source[0], ()))
         links[source[0], buffer.shape] = replace(link, targets=tuple(sorted(found.union(link.targets))))

@@ -67,8 +67,16 @@ def roles_of(
     drawn[first], drawn[second] = rows, columns
     nouns = {axis: "plane" if place < second else "channel" for place, axis in enumerate(drawn)}
     nouns |= {rows: "row", columns: "column"}
-    last = max([second, *(drawn.index(axis) for axis in cut)])
-    return AxisRoles(tuple(nouns[axis] for axis in range(len(shape))), tuple(drawn[:last]), drawn[last])
+    # The innermost axis is drawn across if it is cut, or is all there is. Any other that is cut is stacked.
+    shows_last = drawn[-1] in cut or shape[rows] == shape[columns] == 1
+    across = drawn[-1] if shows_last else columns
+    stacked = [axis for axis in drawn[first:] if axis in cut and axis not in (rows, columns, across)]
+    down = [
+        *drawn[:first],
+        *stacked,
+        *(axis for axis in drawn[first : drawn.index(across)] if axis not in stacked),
+    ]
+    return AxisRoles(tuple(nouns[axis] for axis in range(len(shape))), tuple(down), across)
 
 
 def _rows_and_columns(
@@ -91,4 +99,6 @@ def _rows_and_columns(
     is_reduced = keeps_last and long and shape[order[-1]] == 1
     if is_reduced and (best is None or oblongness(best)[0] > _NEARLY_SQUARE):
         return long[-1], order[-1]
+    if best is None and len(shape) > 3 and long == [order[-1]]:  # A picture that is pooled to one pixel.
+        return order[-3], order[-2]
     return best or (order[-2], order[-1])

@@ -17,7 +17,7 @@ from ynnviz.views.schedule.pieces import RULE, Drawing
 
 SHARE_OPACITY = 0.22
 REPEATED = style.wash(style.VERMILION, 0.6)
-_MOST_STRIPS = 24
+_MOST_STRIPS = 12
 _FINEST_PITCH = 6
 """Lines that would be closer than this many pixels are thinned out."""
 _LEAST_BAND = 3
@@ -69,9 +69,13 @@ class Plane:
             else:
                 outer.append(part)
             stride *= max(self.shape[axis], 1)
-        if math.prod(map(len, outer)) > _MOST_STRIPS:
-            return [range(inner.start + sum(p[0] for p in outer), inner.stop + sum(p[-1] for p in outer))]
-        return [range(inner.start + sum(starts), inner.stop + sum(starts)) for starts in product(*outer)]
+        if math.prod(map(len, outer)) <= _MOST_STRIPS:
+            return [range(inner.start + sum(starts), inner.stop + sum(starts)) for starts in product(*outer)]
+        # Fewer and thicker strips stand for them, in the same proportion to their gaps.
+        first, period = sum(part[0] for part in outer), outer[0].step
+        scale = (sum(part[-1] for part in outer) + period - first) / period / _MOST_STRIPS
+        ends = ((n * period + inner.start, n * period + inner.stop) for n in range(_MOST_STRIPS))
+        return [range(first + int(start * scale), first + math.ceil(stop * scale)) for start, stop in ends]
 
     def depth_share(self, box: Box) -> float:
         """How much of the axes that are not drawn a box covers."""
@@ -149,13 +153,14 @@ def shares(plane: Plane, stage: StageFacts) -> Iterator[Shape]:
 
 def thread_names(plane: Plane, stage: StageFacts) -> Iterator[Text]:
     """In the corner of each share that has room for one, and that is no other's too."""
-    taken = set()
+    taken: list[tuple[float, float]] = []
     for thread, share in enumerate(stage.shares if len(stage.shares) > 1 else ()):
         parts = [part for box in share for part in plane.rectangles(box)]
         part = max(parts, key=lambda part: part.width * part.height, default=Rectangle(0, 0, 0, 0))
         corner = part.x + part.width - 3, part.y + part.height - 4
-        if part.width >= 44 and part.height >= 14 and corner not in taken:
-            taken.add(corner)
+        is_clear = all(abs(corner[0] - x) > 40 or abs(corner[1] - y) > 10 for x, y in taken)
+        if part.width >= 44 and part.height >= 14 and is_clear:
+            taken.append(corner)
             yield Text(*corner, f"thread {thread}", 9, anchor="end")
 
 

@@ -26,6 +26,8 @@ def main_reason(shown: ShownSchedule, kernels: Sequence[int]) -> str:
     stages = [name for kernel in kernels for name in shown.stages_in(kernel)]
     reason = _fusing(shown, kernels) or _inlining(shown, kernels) or _special(shown, kernels)
     reason = reason or _standing_alone(shown, kernels)
+    for reader in shown.schedule.pipeline.readers[stages[-1]]:
+        reason = reason.replace(f"'{shown.text(reader)}'", f"'{shown.brief(reader)}'")
     return outside(with_loop_names(reason), shown.scope(stages))
 
 

@@ -105,7 +105,10 @@ def _tile_text(run: Sequence[LoopFacts], roles: AxisRoles) -> str:
 def extents_text(extents: Sequence[int], stage: StageFacts, roles: AxisRoles) -> str:
     """A part of a stage by the axes along which it is not whole, such as "10 rows × 64 columns"."""
     cut = [axis for axis in stage.order if extents[axis] < stage.shape[axis]]
-    telling = [axis for axis in cut if extents[axis] > 1 or roles.nouns[axis] != "plane"]
+    real = [
+        axis for axis in cut if stage.shape[axis] - extents[axis] > stage.shape[axis] // 50
+    ]  # No mere edge.
+    telling = [axis for axis in real if extents[axis] > 1 or roles.nouns[axis] != "plane"]
     return " × ".join(roles.count(extents[axis], [axis]) for axis in telling or cut[-1:])
 
 
