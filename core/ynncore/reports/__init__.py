@@ -1,1 +1,5 @@
-"""What a schedule does, as plain data for the views."""
+"""What a schedule does, as data for the views. Nothing here changes a schedule or compiles one.
+
+`dataflow` gives it from afar, and `kernel_facts` one kernel in numbers, with `labels` to name the stages.
+`outline` is the full code, `frames` the animation, and `tracing` a run that checks every access.
+"""
