@@ -25,22 +25,20 @@ class Origin:
     path: Path | None = None
     stamp: tuple[int, int] | None = None
     content: bytes = field(default=b"", repr=False)
+    signature: str | None = None
 
     @staticmethod
-    def of(source: Any) -> Origin | None:
-        """For a source that has just loaded. A PyTorch module has none."""
+    def of(source: Any, signature: str | None) -> Origin | None:
+        """For a source that has just loaded."""
         if isinstance(source, str | os.PathLike):
             path = Path(source).expanduser().absolute()
             with path.open("rb") as file:
-                return Origin(_is_tflite(file.read(8)), path, _stamp(path))
+                return Origin(_is_tflite(file.read(8)), path, _stamp(path), signature=signature)
         if isinstance(source, bytes | bytearray | memoryview):
             is_tflite = _is_tflite(bytes(source[:8]))
-            return (
-                Origin(is_tflite, content=bytes(source))
-                if is_tflite or len(source) <= _MOST_KEPT_BYTES
-                else None
-            )
-        if hasattr(source, "SerializeToString") and source.ByteSize() <= _MOST_KEPT_BYTES:
+            is_kept = is_tflite or len(source) <= _MOST_KEPT_BYTES
+            return Origin(is_tflite, content=bytes(source), signature=signature) if is_kept else None
+        if source.ByteSize() <= _MOST_KEPT_BYTES:
             return Origin(False, content=source.SerializeToString())
         return None
 

@@ -27,6 +27,8 @@ def stored_results(runtime: Runtime, feeds: Mapping[str, Any]) -> tuple[dict[str
 
     The code, the weights and the memory plan are the runtime's own, and what it has bound stays bound.
     """
+    if not runtime.is_compiled:  # Its first run chooses the sizes to plan for.
+        runtime.run(feeds)
     executable, inputs = runtime.executable, as_inputs(runtime.graph, feeds)
     sizes = input_sizes(runtime.graph, {name: data.shape for name, data in inputs.items()})
     watcher = _Watcher(executable, sizes)

@@ -169,5 +169,5 @@ def load(
             "Give a file's sizes as shapes=, and operators as registry=."
         )
     graph = Graph.of(formats.load(source, registry, shapes, signature))
-    graph._origin = Origin.of(source)
+    graph._origin = Origin.of(source, signature)
     return graph

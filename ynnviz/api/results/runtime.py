@@ -163,10 +163,10 @@ class Runtime:
         (array([0., 2.], dtype=float32), True, False)
         """
         from ynnviz.api.results.inspecting import Inspection
-        from ynnviz.debug.run.machine import Machine, MachineRun
+        from ynnviz.debug.run.machine import MachineRun, RuntimeProbe
 
         given = merged_feeds(feeds, named) or self.inputs
-        return Inspection(MachineRun(Machine(self._engine_for(given)), given))
+        return Inspection(MachineRun(RuntimeProbe(self._engine_for(given)), given))
 
     def _engine_for(self, feeds: Mapping[str, Any]) -> engine.Runtime:
         graph = self._usual.graph

@@ -18,7 +18,7 @@ from ynnviz.debug.compare.distance import Errors
 from ynnviz.debug.compare.layers import kind_of
 from ynnviz.debug.compare.measure import PairErrors, measure
 from ynnviz.debug.compare.pairs import Evidence, Pair
-from ynnviz.debug.compare.sides import Progress, Recording, Sides, unreported
+from ynnviz.debug.compare.sides import Progress, RecordedSide, Sides, unreported
 from ynnviz.debug.compare.weights import weight_pairs
 from ynnviz.debug.run.run import nodes_between
 from ynnviz.debug.run.storage import Encoding, changes_storage, core_operator, narrowest
@@ -85,7 +85,7 @@ def findings_of(
         types = _narrow_types(sides.first, pair.first, nodes)
         if graph is not None:
             other_types = _narrow_types(graph, pair.second, other_nodes)
-        elif isinstance(sides.second, Recording):
+        elif isinstance(sides.second, RecordedSide):
             other_types = _recorded_types(sides.second, pair, types)
         is_exact = not _reads_integers(types ^ other_types)
         if tolerance is None:
@@ -95,7 +95,7 @@ def findings_of(
             if graph and excess < _DAMAGED and found.own.largest and not is_exact:
                 weights = weight_pairs(sides.first, graph, nodes, other_nodes)
                 excess = _DAMAGED if any(one.is_damaged for one in weights[:1]) else excess
-            elif isinstance(sides.second, Recording) and found.own.largest:
+            elif isinstance(sides.second, RecordedSide) and found.own.largest:
                 excess = max(excess, _DAMAGED) if sides.second.contradicts(sides.first, nodes) else excess
         elif tolerance:
             excess = found.worst / tolerance
@@ -118,7 +118,7 @@ def largest_output_error(sides: Sides, findings: Sequence[PairFinding]) -> float
     return max(finding.measurement.accumulated.worst for finding in outputs or findings[-1:])
 
 
-def _recorded_types(recording: Recording, pair: Pair, types: Types) -> Types:
+def _recorded_types(recording: RecordedSide, pair: Pair, types: Types) -> Types:
     """What another runtime is taken to have computed on, given what the graph's layer does."""
     shared = types if recording.runs_the_graph else set()
     if pair.storage.dtype in _NOISE:

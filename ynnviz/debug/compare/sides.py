@@ -45,11 +45,11 @@ class Remedy:
     cause: str
     evidence: str
     advice: str
-    edit: Edit | Recording
+    edit: Edit | RecordedSide
     changes_input: bool = False
 
 
-class Recording:
+class RecordedSide:
     """Another runtime's tensors by name, made one sample at a time. The first samples' are kept.
 
     Subclasses say how a runtime is run, and what is known about it.
@@ -108,7 +108,7 @@ class Sides:
     """Errors are relative to `first`, or to the recording if that `is_reversed`."""
 
     first: Graph
-    second: Graph | Recording
+    second: Graph | RecordedSide
     samples: Sequence[Sample]
     pairs: Sequence[Pair] = ()
     compiler: Compiler | None = None

@@ -57,7 +57,7 @@ def numpy_ns(nodes: Iterable[Node], sizes: Mapping[str, int]) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class GraphBlock:
     """`nodes` lead from `operands` and constants to the outputs of the last of them."""
 
     nodes: tuple[Node, ...]
@@ -88,7 +88,7 @@ class Compiler:
         self.runs = runs
         self._compiled: dict[Hashable, Runtime | None] = {}
 
-    def runtime_for(self, block: Block, sizes: Mapping[str, int]) -> Runtime | None:
+    def runtime_for(self, block: GraphBlock, sizes: Mapping[str, int]) -> Runtime | None:
         if block.structure not in self._compiled:
             pays = self.runs * numpy_ns(block.nodes, sizes) > COMPILE_NS
             can = all(node.signature.is_foldable for node in block.with_weights)
@@ -177,7 +177,7 @@ class CutGraph:
         self._prepared: dict[Value, Data] = {}
         self.blocks = _blocks(graph, ends, self._weights)
 
-    def leading_to(self, wanted: Iterable[Value], known: Collection[Value] = ()) -> list[Block]:
+    def leading_to(self, wanted: Iterable[Value], known: Collection[Value] = ()) -> list[GraphBlock]:
         """The blocks that give `wanted`, when their operands among `known` are at hand."""
         needed, blocks = set(wanted), []
         for block in reversed(self.blocks):
@@ -186,7 +186,7 @@ class CutGraph:
                 needed.update(value for value in block.operands if value not in known)
         return blocks[::-1]
 
-    def run(self, block: Block, live: Mapping[Value, Data], sizes: dict[str, int]) -> dict[Value, Data]:
+    def run(self, block: GraphBlock, live: Mapping[Value, Data], sizes: dict[str, int]) -> dict[Value, Data]:
         operands = [live[value] for value in block.operands]
         if self._compiler and (runtime := self._compiler.runtime_for(block, sizes)):
             try:
@@ -217,7 +217,7 @@ def _weights(graph: Graph, ends: Collection[Value]) -> set[Value]:
     return weights
 
 
-def _blocks(graph: Graph, ends: Collection[Value], weights: Collection[Value]) -> list[Block]:
+def _blocks(graph: Graph, ends: Collection[Value], weights: Collection[Value]) -> list[GraphBlock]:
     last_of: dict[Node, Node] = {}
     for node in reversed(graph.nodes):
         if node.outputs[0] not in weights:
@@ -232,7 +232,9 @@ def _blocks(graph: Graph, ends: Collection[Value], weights: Collection[Value]) -
     for nodes in members.values():
         inside = {value for node in nodes for value in node.outputs}
         read = dict.fromkeys(value for node in nodes for value in node.inputs)
-        blocks.append(Block(tuple(nodes), tuple(v for v in read if v not in inside and v not in weights)))
+        blocks.append(
+            GraphBlock(tuple(nodes), tuple(v for v in read if v not in inside and v not in weights))
+        )
     return blocks
 
 

@@ -28,7 +28,7 @@ from ynnviz.debug.run.blocks import compile_part, run_part
 from ynnviz.debug.run.run import Run, read_only
 
 
-class Machine:
+class RuntimeProbe:
     """A runtime, and the code that was compiled to look inside its kernels."""
 
     def __init__(self, runtime: Runtime) -> None:
@@ -106,7 +106,7 @@ def _copied_reads(expr: Expr, grid: Grid, where: Data) -> Iterator[tuple[ir.Read
 class MachineRun(Run):
     """`given` also has the tensors that the runtime stored."""
 
-    def __init__(self, machine: Machine, feeds: Mapping[str, Any]) -> None:
+    def __init__(self, machine: RuntimeProbe, feeds: Mapping[str, Any]) -> None:
         super().__init__(machine.runtime.graph, feeds)
         stored, sizes = machine.stored(self.feeds)
         self._machine, self._weights = machine, static_values(self.graph)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ynncore.text import quoted
+from ynncore.text import plural, quoted
 from ynnviz.debug.compare.conventions import Detection
 from ynnviz.debug.compare.diagnose.repair import Repair
 from ynnviz.debug.compare.keep_in_float import FloatSearch
@@ -81,7 +81,7 @@ def draw_search(search: FloatSearch[Any]) -> Picture:
         ("over", style.GREY),
         ("budget", style.VERMILION),
     )
-    caption = f"error {search.error:.3g} with {style.plural(len(search.keep), 'operator')} in float"
+    caption = f"error {search.error:.3g} with {plural(len(search.keep), 'operator')} in float"
     return Picture.of_figure(
         figure, "Error against time" if timed else "Error", tags, caption=caption, legend=legend
     )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ynncore.ir.types import Data
+from ynncore.text import plural
 from ynnviz.debug.run.snapshot import shares_of
 from ynnviz.debug.run.storage import Encoding
 from ynnviz.views import style
@@ -63,7 +64,7 @@ def _images(axes: Axes, real: Data, channel_axis: int, peak: float) -> None:
     if real.ndim > 3:
         planes = np.moveaxis(real, channel_axis, -3)
         planes = planes[(0,) * (real.ndim - 3)]
-        title = f"{min(len(planes), _MOST_CHANNELS)} of {style.plural(len(planes), 'channel')}, first item"
+        title = f"{min(len(planes), _MOST_CHANNELS)} of {plural(len(planes), 'channel')}, first item"
         if planes.shape[1:] == (1, 1):
             planes, title = planes.reshape(1, 1, -1), "channels, first item"
     else:

@@ -24,7 +24,7 @@ from ynncore.ops.quantized.rounding import Relabel, relabel
 from ynncore.ops.quantized.wrapper import Quantized
 from ynncore.passes.rebuild import Rebuilder
 from ynnviz.debug.compare.layers import WEIGHTED, kind_of
-from ynnviz.debug.compare.sides import Edit, Recording, Sides
+from ynnviz.debug.compare.sides import Edit, RecordedSide, Sides
 from ynnviz.debug.run.storage import Encoding, core_operator, operand_parameters
 
 F32 = DType.F32
@@ -53,9 +53,9 @@ def _edited(graph: Graph, swaps: Mapping[Value, Value], change: Change | None = 
     return Edit(graph.with_outputs(outputs, inputs), {value: rebuilder[value] for value in graph.values})
 
 
-def applied(sides: Sides, edit: Edit | Recording) -> Sides:
+def applied(sides: Sides, edit: Edit | RecordedSide) -> Sides:
     """The sides with an edit of the graph that remedies change, or with another recording."""
-    if isinstance(edit, Recording):
+    if isinstance(edit, RecordedSide):
         return replace(sides, second=edit)
     if not isinstance(sides.second, Graph):
         pairs = [replace(pair, first=edit.values[pair.first]) for pair in sides.pairs]

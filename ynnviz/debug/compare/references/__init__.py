@@ -1,1 +1,1 @@
-"""The sides that are no graph. Each module has a `Recording`, and pairs its tensors with the graph's."""
+"""The sides that are no graph. Each module has a `RecordedSide`, and pairs its tensors with the graph's."""

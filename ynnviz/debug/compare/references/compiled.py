@@ -14,16 +14,16 @@ from ynncore.text import quoted
 from ynnviz.debug.compare.align import align
 from ynnviz.debug.compare.findings import findings_of
 from ynnviz.debug.compare.pairs import Pair, second_feeds
-from ynnviz.debug.compare.sides import Recording, Sample, Sides
-from ynnviz.debug.run.machine import Machine, MachineRun
+from ynnviz.debug.compare.sides import RecordedSide, Sample, Sides
+from ynnviz.debug.run.machine import MachineRun, RuntimeProbe
 from ynnviz.debug.run.storage import Encoding
 
 
-class MachineRecording(Recording):
+class MachineRecording(RecordedSide):
     title = "the compiled code"
 
     def __init__(
-        self, machine: Machine, source: Graph, pairs: Sequence[Pair], samples: Sequence[Sample]
+        self, machine: RuntimeProbe, source: Graph, pairs: Sequence[Pair], samples: Sequence[Sample]
     ) -> None:
         super().__init__(samples)
         self.graph: Graph = machine.runtime.graph
@@ -51,7 +51,7 @@ class MachineRecording(Recording):
 
 def against_runtime(graph: Graph, runtime: Runtime, samples: Sequence[Sample]) -> Sides:
     """The pairs are what the runtime stores. The definitions run with NumPy, never with compiled code."""
-    machine, compiled = Machine(runtime), runtime.graph
+    machine, compiled = RuntimeProbe(runtime), runtime.graph
     if compiled.outputs == graph.outputs:
         made = (value for value in graph.values if value.producer or value in graph.outputs.values())
         pairs = [

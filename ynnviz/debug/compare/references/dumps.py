@@ -16,7 +16,7 @@ from ynncore.ir.types import Data, DType
 from ynncore.text import quoted
 from ynnviz.debug.compare.layers import Outline
 from ynnviz.debug.compare.pairs import Evidence, Pair, closest_layout, without_detours
-from ynnviz.debug.compare.sides import Recording, Sample
+from ynnviz.debug.compare.sides import RecordedSide, Sample
 from ynnviz.debug.run.storage import Encoding
 
 _ALIKE = 0.2
@@ -38,7 +38,7 @@ def read_dump(given: Any) -> dict[str, Data]:
     return dump
 
 
-class Dumps(Recording):
+class Dumps(RecordedSide):
     """A dict or an .npz file for each sample."""
 
     def __init__(self, given: Any, samples: Sequence[Sample]) -> None:
@@ -67,7 +67,7 @@ def _on_levels(data: Data) -> bool:
     return bool(steps[-1] < 256 and np.allclose(steps, np.rint(steps), atol=0.05))
 
 
-def against_dumps(graph: Graph, given: Any, samples: Sequence[Sample]) -> tuple[Recording, list[Pair]]:
+def against_dumps(graph: Graph, given: Any, samples: Sequence[Sample]) -> tuple[RecordedSide, list[Pair]]:
     """Dumped tensors pair with the graph's by name, else by values, else as the outputs that are left."""
     recording = Dumps(given, samples)
     dump, outline = recording[0], Outline(graph, samples[0])

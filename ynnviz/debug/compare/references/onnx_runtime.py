@@ -21,7 +21,7 @@ from ynncore.passes.stored_weights import static_values
 from ynnviz.debug.compare.layers import Outline
 from ynnviz.debug.compare.pairs import ALIKE, Pair, closest_layout
 from ynnviz.debug.compare.references.runtimes import failures_of, optional, pairs_in_place
-from ynnviz.debug.compare.sides import Recording, Remedy, Sample
+from ynnviz.debug.compare.sides import RecordedSide, Remedy, Sample
 from ynnviz.formats.export import export_onnx
 from ynnviz.formats.origin import Origin
 
@@ -29,7 +29,7 @@ _EXACT_PRODUCTS = "session.x64quantprecision"
 _FATAL_ONLY = 4
 
 
-class OnnxRuntimeRecording(Recording):
+class OnnxRuntimeRecording(RecordedSide):
     """`values` has the graph's tensor for each model output, and `inputs` the model's input names."""
 
     title = "ONNX Runtime"
@@ -59,7 +59,7 @@ class OnnxRuntimeRecording(Recording):
         }
 
     @cached_property
-    def _with_exact_products(self) -> Recording:
+    def _with_exact_products(self) -> RecordedSide:
         return OnnxRuntimeRecording(
             self._model, self._inputs, self._values, self.samples, {_EXACT_PRODUCTS: "1"}
         )
@@ -104,7 +104,7 @@ def _onnxruntime() -> Any:
 
 def against_onnx_runtime(
     graph: Graph, origin: Origin | None, samples: Sequence[Sample]
-) -> tuple[Recording, list[Pair]]:
+) -> tuple[RecordedSide, list[Pair]]:
     """It runs the ONNX file that the graph came from, or else the graph as it would be saved."""
     _onnxruntime()
     if origin is not None and not origin.is_tflite:

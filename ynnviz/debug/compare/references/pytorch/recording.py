@@ -24,7 +24,7 @@ from ynnviz.debug.compare.references.pytorch.hooks import Seen, Watch, as_array,
 from ynnviz.debug.compare.references.pytorch.pairing import SAME, ModulePairing
 from ynnviz.debug.compare.references.runtimes import pairs_in_place
 from ynnviz.debug.compare.samples import checked_samples
-from ynnviz.debug.compare.sides import Recording, Remedy, Sample, Sides, compiler_for
+from ynnviz.debug.compare.sides import RecordedSide, Remedy, Sample, Sides, compiler_for
 from ynnviz.debug.run.storage import core_operator, settled
 from ynnviz.formats.pytorch.failures import example_failure
 from ynnviz.formats.pytorch.nesting import ForwardCall, named_results
@@ -33,7 +33,7 @@ Invocation = tuple[ForwardCall, Mapping[str, str]]
 """A call of `forward`, and the graph's input for each of its tensors."""
 
 
-class ModuleRecording(Recording):
+class ModuleRecording(RecordedSide):
     """For each recorded name, `wanted` has the tensor's name in a run, and `owners` the path to blame."""
 
     title = "PyTorch"

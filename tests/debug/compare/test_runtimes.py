@@ -11,6 +11,7 @@ from onnx import helper, numpy_helper
 
 import ynnviz as yv
 from tests.debug.networks import SAMPLES, damaged, network
+from tests.formats.tflite.test_structure import two_signatures
 from tests.published import typical_feeds
 from ynncore.ir.expr import Op
 from ynncore.ops.pointwise.elementwise import Math
@@ -96,6 +97,23 @@ def test_healthy_files_have_no_culprit(models, file, reference):
     graph = yv.load(models / file)
     result = yv.compare(graph, reference, typical_feeds(models / file, graph))
     assert (result.culprit, len(result.layers) > 10) == (None, True)
+
+
+def test_litert_runs_the_signature_that_was_loaded():
+    feeds = {"first": np.float32([5]), "second": np.float32([3])}
+    for signature in (None, "encode", "decode"):
+        result = yv.compare(yv.load(two_signatures(), signature=signature), "litert", feeds)
+        assert (result.culprit, result.error) == (None, 0)
+
+
+def test_two_quantizations_in_a_row_are_no_fault():
+    """ONNX Runtime would merge them under the first one's name."""
+    text = """<ir_version: 10, opset_import: ["": 21]> g (float[64] x) => (float[64] y)
+        <float wide = {0.1}, float fine = {0.02}, uint8 zero = {128}> {
+        a = QuantizeLinear(x, wide, zero)  b = DequantizeLinear(a, wide, zero)
+        c = QuantizeLinear(b, fine, zero)  d = DequantizeLinear(c, fine, zero)  y = Tanh(d) }"""
+    graph = yv.load(onnx.parser.parse_model(text))
+    assert yv.compare(graph, "onnxruntime", {"x": np.linspace(-2, 2, 64)}).culprit is None
 
 
 def test_a_sigmoid_near_zero_is_no_fault():
