@@ -8,11 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from ynncore.codegen.interface import ALIGNMENT, CLOCK, CONTEXT_SLOTS, SCRATCH
+from ynncore.counts import round_up
 from ynncore.graph.limits import check_memory, memory_limit
 from ynncore.ir.expr import Dim
 from ynncore.ir.stage import Array
 from ynncore.ir.types import Data
-from ynncore.runtime.memory.allocation import address_of, allocate, round_up
+from ynncore.runtime.memory.allocation import address_of, allocate
 from ynncore.runtime.memory.arena import Arena
 from ynncore.runtime.memory.plan import MemoryPlan
 from ynncore.runtime.native import tables as t
@@ -57,7 +58,7 @@ class LaunchPlan:
         is_shared = self._is_long & (self._times >= SERIAL_STEP_NS)
         self._widths = np.where(is_shared, np.maximum(np.minimum(self._tiles, threads), 1), 1)
         self.width = int(self._widths.max(initial=1))
-        self._scratch_at = round_up(self.arena.plan.size)
+        self._scratch_at = round_up(self.arena.plan.size, ALIGNMENT)
         scratch = int(template.scratch_bytes.at(values).max(initial=0))
         self._scratch_bytes = round_up(scratch, _SCRATCH_ALIGNMENT if self.width > 1 else ALIGNMENT)
         self.workspace_bytes = self._scratch_at + self.width * self._scratch_bytes

@@ -133,14 +133,31 @@ def test_an_unknown_operator_in_a_body_is_named():
         yv.load(make_model([choice], {"x": (2,), "c": TRUE})).compile()
 
 
+def test_a_sequence_in_place_of_a_tensor_is_refused():
+    nodes = [node("SequenceConstruct", ["x"], ["items"]), node("ReduceL1", ["items"], ["y"], "norm")]
+    with pytest.raises(yv.FormatError, match=r"'norm'.*a sequence or an optional where it takes a tensor"):
+        yv.load(make_model(nodes, {"x": (2,)}))
+
+
+def keep_interrupting(stopped):
+    """Python drops an interrupt that arrives in a weak reference's callback."""
+    pause = 0.05
+    while not stopped.wait(pause):
+        _thread.interrupt_main()
+        pause = 5
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_loop_that_never_ends_can_be_interrupted_and_run_again(engine):
     steps = loop(["", "c", "x"], [node("Neg", ["s"], ["t"])], ["s"], ["t"], ["y"])
     run = engine(yv.load(make_model([steps], {"x": (3,), "c": TRUE})).engine)
     for _ in range(2):
         assert_matches(run({"x": noise(3), "c": ~TRUE}), {"y": noise(3)})
+        stopped = threading.Event()
         with pytest.raises(KeyboardInterrupt):
-            threading.Timer(0.05, _thread.interrupt_main).start()
+            threading.Thread(target=keep_interrupting, args=[stopped], daemon=True).start()
             run({"x": noise(3), "c": TRUE})
+        stopped.set()
 
 
 def test_what_a_loop_collects_counts_against_the_memory_limit(engine, monkeypatch):

@@ -212,5 +212,6 @@ class Runtime:
             plural(len(self.engine.executable.steps), "kernel") if is_compiled else "awaiting its first sizes"
         )
         work = f"{code} on {plural(self.threads, 'thread')}"
-        sizes = "".join(f", {name} = {value}" for name, value in self.sizes.items())
+        from_data = self.engine.graph.data_sizes
+        sizes = "".join(f", {name} = {value}" for name, value in self.sizes.items() if name not in from_data)
         return f"<Runtime: {work}, {inputs} -> {outputs}{sizes}>"

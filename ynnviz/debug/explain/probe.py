@@ -9,8 +9,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ynncore.evaluate.arrays import Grid, evaluate_stage
+from ynncore.evaluate.arrays import evaluate_stage
 from ynncore.evaluate.graphs import evaluate_body
+from ynncore.evaluate.grid import Grid
 from ynncore.graph.instantiate import instantiate
 from ynncore.graph.node import Node, Value
 from ynncore.ir import expr as ir

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ynncore.evaluate.arrays import Grid
+from ynncore.evaluate.grid import Grid
 from ynncore.graph.node import Node, Value, nodes_of
 from ynncore.ir import expr as ir
 from ynncore.ir.expr import Expr

@@ -14,7 +14,7 @@ from ynncore.errors import DTypeError, Error, FormatError, UnsupportedError
 from ynncore.graph.checks import Check, collecting
 from ynncore.graph.graph import Graph
 from ynncore.graph.limits import check_shape
-from ynncore.graph.node import Node, TensorType, Value, constant, symbols_in
+from ynncore.graph.node import Node, TensorType, Value, constant, nodes_of, symbols_in
 from ynncore.graph.operator import Unknown
 from ynncore.ir.expr import Dim
 from ynncore.ir.types import DType
@@ -203,6 +203,8 @@ class _OnnxImporter:
         if all(value.data is not None for value in named.values()):
             return [replace(value, name=name) for name, value in named.items()]
         inputs = list(self.sequences.tensors(call.inputs))
+        if inputs != call.inputs and any(isinstance(n.operator, Unknown) for n in nodes_of(results, inputs)):
+            raise FormatError("it is given a sequence or an optional where it takes a tensor.")
         node = as_one_node(step.kind, named, inputs, step.name or None, Subgraph if contributed else Bundle)
         self.data_sizes.note(node.outputs)
         folded = {value.name: value for value in self.folder.fold(node, inputs)}

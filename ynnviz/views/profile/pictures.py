@@ -37,7 +37,7 @@ def draw_profile(measurement: Measurement) -> Page:
     charts += [draw_timeline(profile)] if profile.timeline else []
     if any(isinstance(node.operator, FunctionCall) for node in profile.graph.nodes):
         charts.append(draw_functions(profile))
-    sizes = [(f"size {name}", str(size)) for name, size in profile.sizes.items()]
+    sizes = [(f"size {name}", str(size)) for name, size in profile.input_sizes.items()]
     return Page("Profile", (*charts, draw_times(profile)), (*headlines(measurement), *sizes))
 
 
@@ -64,7 +64,7 @@ def profile_text(measurement: Measurement) -> str:
     """The total, and a table of the slowest stages."""
     profile = measurement.profile
     stages, whole, labels = _ranked(profile), kernel_total(profile), _labels(profile)
-    sizes = "".join(f", {style.printable(name)} = {size}" for name, size in profile.sizes.items())
+    sizes = "".join(f", {style.printable(name)} = {size}" for name, size in profile.input_sizes.items())
     where = measurement.device or style.plural(profile.threads, "thread")
     lines = [
         f"{style.duration(profile.total.median_ns)} ({_quartiles(profile.total)}) over "

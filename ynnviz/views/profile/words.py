@@ -10,7 +10,7 @@ from ynnviz.views import style
 def settings_text(measurement: Measurement) -> str:
     """Such as "N = 4, 2 threads, unfused"."""
     profile, schedule = measurement.profile, measurement.schedule
-    words = [f"{name} = {size}" for name, size in profile.sizes.items()]
+    words = [f"{name} = {size}" for name, size in profile.input_sizes.items()]
     words.append(measurement.device or style.plural(profile.threads, "thread"))
     if measurement.precision:
         words.append(measurement.precision)

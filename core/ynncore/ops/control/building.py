@@ -13,6 +13,7 @@ from typing import TypeAlias
 from ynncore.errors import DTypeError, ShapeError, UnsupportedError
 from ynncore.graph.body import close
 from ynncore.graph.node import Body, Node, TensorType, Value, nodes_of, scalar, symbols_in
+from ynncore.graph.operator import Unknown
 from ynncore.ir.expr import Dim, Symbol
 from ynncore.ir.types import DType
 from ynncore.ops.common.axes import normalize_axis
@@ -172,5 +173,9 @@ def _collections(
 
 def _captured(results: Sequence[Value], own: Sequence[Value], outside: Container[Value]) -> list[Value]:
     """The values from around a body that it reads, constants included."""
-    read = (*(value for node in nodes_of(results, outside) for value in node.inputs), *results)
+    nodes = nodes_of(results, outside)
+    for node in nodes:
+        if isinstance(node.operator, Unknown):
+            raise UnsupportedError(f"{node}, inside it: {node.operator.reason}")
+    read = (*(value for node in nodes for value in node.inputs), *results)
     return [v for v in dict.fromkeys(read) if (v in outside or v.producer is None) and v not in own]

@@ -18,10 +18,6 @@ _SPARES = 2
 """A loop such as `y = rt.run(...)` still holds one result while the next is made."""
 
 
-def round_up(size: int, multiple: int = ALIGNMENT) -> int:
-    return size + -size % multiple
-
-
 def address_of(array: Data) -> int:
     return int(array.ctypes.data)
 

@@ -65,4 +65,5 @@ def _tiling(first: int, last: int) -> Iterator[Cell]:
 
 def _add_range(edges: list[int], start: int, end: int) -> None:
     low, high = bisect_left(edges, start), bisect_right(edges, end)
-    edges[low:high] = (start, end)[low & 1 : 2 - (high & 1)]
+    # An even position lies between ranges. An end of the new range that lies inside an old one is no edge.
+    edges[low:high] = [edge for edge, position in ((start, low), (end, high)) if position % 2 == 0]

@@ -9,6 +9,7 @@ from itertools import accumulate
 
 from ynncore.codegen.interface import ALIGNMENT
 from ynncore.collector import collector_paused
+from ynncore.counts import round_up
 from ynncore.errors import ArgumentError
 from ynncore.graph.node import Node
 from ynncore.runtime.memory.occupancy import Occupancy
@@ -65,7 +66,7 @@ class MemoryPlan:
     def live_bytes(self) -> tuple[int, ...]:
         """The bytes alive at each step. A block and the one that it overwrites count once."""
         spans = [
-            (block.size, block.first + (placement.overwrites is not None), block.last)
+            (block.size, block.first if placement.overwrites is None else block.first + 1, block.last)
             for block, placement in zip(self.blocks, self.placements, strict=True)
         ]
         return tuple(_totals(spans, len(self.steps)))
@@ -189,7 +190,7 @@ def _merge_in_place(blocks: Sequence[Block]) -> list[_Slot]:
                 slot.last = block.last
                 break
         else:
-            slot = _Slot(-(-block.size // ALIGNMENT) * ALIGNMENT, block.first, block.last, [index])
+            slot = _Slot(round_up(block.size, ALIGNMENT), block.first, block.last, [index])
             slots.append(slot)
         ending_in[index] = slot
     return slots

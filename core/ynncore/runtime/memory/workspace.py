@@ -9,8 +9,9 @@ import threading
 from typing import Any
 from weakref import WeakSet
 
+from ynncore.counts import round_up
 from ynncore.errors import RunError
-from ynncore.runtime.memory.allocation import HUGE_PAGE, address_of, allocate, round_up
+from ynncore.runtime.memory.allocation import HUGE_PAGE, address_of, allocate
 
 _workspaces: WeakSet[Workspace] = WeakSet()
 

@@ -171,8 +171,11 @@ def _walk(job: int, has_pool: bool) -> int:
             _run_tiles(job, step, numba.int64(0), first, stop)
         if get(step, t.CAN_FAIL) and _collect_failure(job):
             return t.FAILED
-        put(job, t.AT_TILE, stop if stop < tiles else 0)
-        put(job, t.AT_STEP, get(job, t.AT_STEP) + (stop == tiles))
+        if stop < tiles:
+            put(job, t.AT_TILE, stop)
+        else:
+            put(job, t.AT_TILE, 0)
+            put(job, t.AT_STEP, get(job, t.AT_STEP) + 1)
     return t.FINISHED
 
 

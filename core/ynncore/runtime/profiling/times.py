@@ -74,3 +74,8 @@ class Profile:
     """Each run's total, in order."""
     subnormal_inputs: tuple[str, ...] = ()
     """The inputs that hold subnormal numbers, on which some CPUs are many times slower."""
+
+    @property
+    def input_sizes(self) -> dict[str, int]:
+        """`sizes` without those that came from data, of which there may be hundreds."""
+        return {name: size for name, size in self.sizes.items() if name not in self.graph.data_sizes}

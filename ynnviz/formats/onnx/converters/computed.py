@@ -99,8 +99,9 @@ def _integers(call: NodeArguments, name: str) -> list[Expr]:
 def _axes(call: NodeArguments, name: str, rank: int) -> list[Expr]:
     message = f"an axis is out of range for {rank} dimensions."
     axes = [build.const(from_end(axis, rank)) for axis in _integers(call, name)]
-    require(all(0 <= axis.value < rank for axis in axes if isinstance(axis, Const)), message)
-    return [build.checked(axis, rank, message) for axis in axes]
+    from_data = [axis for axis in axes if call.data_sizes.reads_data(axis)]
+    require(build.all_of((axis >= 0) & (axis < rank) for axis in axes if axis not in from_data), message)
+    return [build.checked(axis, rank, message) if axis in from_data else axis for axis in axes]
 
 
 def _by_axis(axes: Sequence[Expr], given: Sequence[Dim], defaults: Sequence[Dim]) -> list[Expr]:
