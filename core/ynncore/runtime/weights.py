@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Sequence
 from weakref import WeakValueDictionary
 
@@ -11,10 +12,12 @@ import numpy as np
 from ynncore.graph.limits import check_memory, within_memory
 from ynncore.ir.stage import Array, Constant
 from ynncore.ir.types import Data
-from ynncore.runtime.memory.allocation import allocate, typed
+from ynncore.runtime.memory.allocation import typed
+from ynncore.runtime.memory.blocks import WeightsBlock
 from ynncore.stages.weights import Packed
 
 _SAMPLES = 509
+_COMPARED_BYTES = 1 << 20
 
 
 class WeightsCache:
@@ -43,7 +46,10 @@ class WeightsCache:
         )
 
     def prepare(self, arrays: Sequence[Array]) -> dict[Array, Data]:
-        """Each constant's memory. One that kernels can read where it is stays there."""
+        """Each constant's memory. One that kernels can read where it is stays there.
+
+        The others that the cache lacks lie in one block, in the order given.
+        """
         ready: dict[Array, Data] = {
             a: a.data for a in arrays if isinstance(a, Constant) and _is_readable(a.data)
         }
@@ -51,21 +57,26 @@ class WeightsCache:
             array: math.prod(_shape(array)) * array.dtype.bytes for array in arrays if array not in ready
         }
         check_memory(sum(sizes.values()), "the packed weights")
+        with within_memory("packing the weights"):
+            block = WeightsBlock(sizes.values())
         for array, size in sizes.items():
-            memory = allocate(size, f"weights '{array.name}'")
+            memory = block.vacant(size)
             with within_memory(f"packing '{array.name}'"):
                 _fill(array, typed(memory, _shape(array), array.dtype.numpy))
                 ready[array] = self._share(memory)
+            if ready[array] is memory:
+                block.keep(memory)
+        block.trim()
         return ready
 
     def _share(self, memory: Data) -> Data:
         """The entry with the same bytes, found by a sample of them and confirmed in full."""
         sample = hash(memory[:: memory.size // _SAMPLES | 1].tobytes())
         key = memory.size, sample, 0
-        if (known := self._entries.get(key)) is not None and not np.array_equal(known, memory):
-            key = memory.size, sample, hash(memory.tobytes())
+        if (known := self._entries.get(key)) is not None and not _are_equal(known, memory):
+            key = memory.size, sample, zlib.crc32(memory.data)
             known = self._entries.get(key)
-        if known is not None and np.array_equal(known, memory):
+        if known is not None and _are_equal(known, memory):
             self.hits += 1
             return known
         self.misses += 1
@@ -76,6 +87,12 @@ class WeightsCache:
         return (
             f"Weights cache: {len(self)} arrays, {self.size:,} bytes, {self.hits} hits, {self.misses} misses"
         )
+
+
+def _are_equal(left: Data, right: Data) -> bool:
+    """In parts, since a comparison takes a byte for each byte."""
+    parts = (slice(start, start + _COMPARED_BYTES) for start in range(0, left.size, _COMPARED_BYTES))
+    return all(np.array_equal(left[part], right[part]) for part in parts)
 
 
 def _is_readable(data: Data) -> bool:

@@ -1,0 +1,52 @@
+"""One block of memory for many arrays, which lie in order on huge pages and are freed one by one."""
+
+from __future__ import annotations
+
+import mmap
+import weakref
+from collections.abc import Iterable
+from contextlib import suppress
+
+import numpy as np
+
+from ynncore.codegen.interface import ALIGNMENT
+from ynncore.ir.types import Data
+from ynncore.runtime.memory.allocation import HUGE_PAGE, address_of, round_up
+
+
+class WeightsBlock:
+    """Has room for arrays of the given sizes. Room that is never written takes no memory.
+
+    An array is written into `vacant` bytes, and then kept or left to be overwritten by the next.
+    """
+
+    def __init__(self, sizes: Iterable[int]) -> None:
+        total = sum(map(round_up, sizes))
+        alignment = HUGE_PAGE if total >= HUGE_PAGE else ALIGNMENT
+        try:
+            # Kernels may read one whole vector past the last array.
+            self._pages = mmap.mmap(-1, alignment + total + ALIGNMENT, access=mmap.ACCESS_COPY)
+        except OSError as error:
+            raise MemoryError(f"{total:,} bytes: {error.strerror}") from None
+        self._used = -address_of(np.ndarray(1, np.uint8, self._pages)) % alignment
+        _advise(self._pages, "MADV_HUGEPAGE", self._used, self._used + total - total % HUGE_PAGE)
+
+    def vacant(self, size: int) -> Data:
+        return np.ndarray(size, np.uint8, self._pages, self._used)
+
+    def keep(self, memory: Data) -> None:
+        """Takes the latest vacant bytes. Their pages go back to the system with the last view of them."""
+        start, self._used = self._used, self._used + round_up(memory.size)
+        weakref.finalize(memory, _advise, self._pages, "MADV_DONTNEED", start, self._used).atexit = False
+
+    def trim(self) -> None:
+        """Gives back the pages of what was written and not kept."""
+        _advise(self._pages, "MADV_DONTNEED", self._used, len(self._pages))
+
+
+def _advise(pages: mmap.mmap, advice: str, start: int, end: int) -> None:
+    """Advice on the whole pages within a range. A system may lack it or decline it."""
+    start, end = round_up(start, mmap.PAGESIZE), end - end % mmap.PAGESIZE
+    if start < end and hasattr(mmap, advice):
+        with suppress(OSError):
+            pages.madvise(getattr(mmap, advice), start, end - start)
