@@ -21,8 +21,9 @@ def feeds_for(graph, path):
     if path.with_suffix(".npz").exists():
         arrays = np.load(path.with_suffix(".npz"))
         return {name: arrays[name] for name in graph.inputs}
+    lengths = {"new": 8, "past": 8, "total": 16}  # An exported decoder's.
     return {
-        name: np.ones([size if isinstance(size, int) else 2 for size in port.shape], port.dtype)
+        name: np.ones([n if isinstance(n, int) else lengths.get(str(n), 1) for n in port.shape], port.dtype)
         for name, port in graph.inputs.items()
     }
 
@@ -37,8 +38,8 @@ def measure(path):
     weights = sum(file.stat().st_size for file in path.parent.glob(f"{path.name}*")) / 1e6
     print(
         f"{path.stem:<16} weights {weights:4.0f}  aim {1.2 * weights + 200:4.0f}  "
-        f"peak {megabytes('VmHWM'):4.0f}  (loading {loading:4.0f}, packed {yv.weights_cache.size / 1e6:4.0f}, "
-        f"at the end {megabytes('VmRSS'):4.0f}) MB"
+        f"peak {megabytes('VmHWM'):4.0f}  (loading {loading:4.0f}, "
+        f"packed {yv.weights_cache.size / 1e6:4.0f}, at the end {megabytes('VmRSS'):4.0f}) MB"
     )
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from ynncore.errors import ArgumentError, FormatError, ShapeError, UnsupportedError
 from ynncore.graph.graph import Graph
-from ynncore.graph.limits import within_memory
+from ynncore.graph.limits import MAX_FILE_BYTES, within_memory
 from ynncore.ops.user.registry import Implementation, kernels_of
 from ynncore.passes.kernels import swap_kernels
 from ynnviz.formats.files import read_model
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 Source: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto"
 
+_LARGE_FILE_BYTES = 32 << 20
+"""From this size, an ONNX file's weights are read one at a time."""
 _ARCHIVE = "an archive, not a model. Unpack it, or if it is a checkpoint, export it to ONNX."
 _EXPORT = "Export the model to ONNX or TFLite from the framework that made it."
 _LOOKALIKES = {
@@ -80,7 +82,7 @@ def _import(
 ) -> Graph:
     if isinstance(source, str | os.PathLike):
         path = Path(os.path.expanduser(source))
-        return _parse(read_model(path), path, kernels, shapes, signature)
+        return _parse(_read_file(path), path, kernels, shapes, signature)
     if isinstance(source, bytes | bytearray | memoryview):
         return _parse(bytes(source), None, kernels, shapes, signature)
     if "onnx" in sys.modules and isinstance(source, sys.modules["onnx"].ModelProto):
@@ -92,6 +94,14 @@ def _import(
         "load takes a path, bytes, an onnx.ModelProto, a torch.nn.Module or a torch.export.ExportedProgram, "
         f"not {type(source).__name__}."
     )
+
+
+def _read_file(path: Path) -> bytes:
+    if os.path.isfile(path) and _LARGE_FILE_BYTES <= path.stat().st_size <= MAX_FILE_BYTES:
+        from ynnviz.formats.onnx.skimming import skim
+
+        return skim(path) or read_model(path)
+    return read_model(path)
 
 
 def _parse(

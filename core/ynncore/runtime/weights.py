@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from ynncore.graph.limits import check_memory, within_memory
+from ynncore.graph.spill import release_spilled
 from ynncore.ir.stage import Array, Constant
 from ynncore.ir.types import Data
 from ynncore.runtime.memory.allocation import typed
@@ -57,6 +58,7 @@ class WeightsCache:
             array: math.prod(_shape(array)) * array.dtype.bytes for array in arrays if array not in ready
         }
         check_memory(sum(sizes.values()), "the packed weights")
+        release_spilled()
         with within_memory("packing the weights"):
             block = WeightsBlock(sizes.values())
         for array, size in sizes.items():
@@ -106,6 +108,7 @@ def _shape(array: Array) -> tuple[int, ...]:
 def _fill(array: Array, target: Data) -> None:
     if isinstance(array, Constant):
         target[...] = array.data
+        release_spilled()
     elif isinstance(array, Packed) and target.size:
         array.fill(target)
 

@@ -13,6 +13,7 @@ from ynncore.evaluate.arrays import evaluate_stage
 from ynncore.graph.graph import Graph, Names
 from ynncore.graph.instantiate import instantiate
 from ynncore.graph.node import Node, Value
+from ynncore.graph.spill import spill_with
 from ynncore.ir import build
 from ynncore.ir.expr import Const, Dim, Expr, Read, Symbol, Var
 from ynncore.ir.opaque import Opaque
@@ -150,6 +151,7 @@ def _fold(stage: Stage, folded: dict[Array, Constant], owner: str) -> None:
         data = evaluate_stage(stage, {s: c.data for s, c in zip(stage.sources, constants, strict=True)}, {})
     except RunError as error:
         raise RunError(f"{owner}: {error}") from None
+    data = spill_with(data, (constant.data for constant in constants))
     folded[stage] = Constant(stage.name, stage.dtype, stage.shape, data)
 
 

@@ -7,13 +7,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ynncore.counts import ceil_div, round_up
 from ynncore.evaluate.arrays import evaluate_stage
+from ynncore.graph.spill import release_spilled
 from ynncore.ir import build
 from ynncore.ir.expr import Const, Expr, Guard, Read, Var
 from ynncore.ir.stage import Array, Constant, Stage
 from ynncore.ir.traverse import reads_in, walk
 from ynncore.ir.types import Data
 from ynncore.stages.stored import Stored
+
+_CHUNK_BYTES = 4 << 20
+"""How much of a weight is rearranged at once."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,12 +42,37 @@ class Packed(Array):
     shared_axis: int | None = None
 
     def fill(self, target: Data) -> None:
+        """Chunk by chunk, so that neither a spilled source nor a padded copy is ever whole in memory."""
         made: dict[Array, Data] = {
             source: source.make() for source in self.values.sources if isinstance(source, Derived)
         }
         data = evaluate_stage(self.values, made, {})
+        for part, place in self._chunks(data, target):
+            place[...] = self._arranged(part, target.shape)
+            release_spilled()
+
+    def _chunks(self, data: Data, target: Data) -> Iterator[tuple[Data, Data]]:
+        """Matching parts of the two, cut along the axis whose elements lie furthest apart in the source."""
+        before_lanes = data.ndim if self.panel_axis is None else target.ndim + self.lane_axis
+        axes = [axis for axis in range(before_lanes) if data.shape[axis] > 1]
+        if data.nbytes <= _CHUNK_BYTES or not axes:
+            yield data, target
+            return
+        axis = max(axes, key=lambda each: abs(data.strides[each]))
+        group = 1  # The steps along that axis that make one step in the target.
+        if axis == self.panel_axis:
+            group *= target.shape[self.lane_axis]
+        if axis == self.shared_axis:
+            group *= 8 // self.values.dtype.bits
+        step = round_up(ceil_div(data.shape[axis] * _CHUNK_BYTES, data.nbytes), group)
+        before = (slice(None),) * axis
+        for start in range(0, data.shape[axis], step):
+            end = start + step
+            yield data[(*before, slice(start, end))], target[(*before, slice(start // group, end // group))]
+
+    def _arranged(self, data: Data, shape: tuple[int, ...]) -> Data:
         if self.panel_axis is not None:
-            panels = _split(data, self.panel_axis, target.shape[self.lane_axis])
+            panels = _split(data, self.panel_axis, shape[self.lane_axis])
             data = np.moveaxis(panels, self.panel_axis + 1, self.lane_axis)
         if self.shared_axis is not None:
             bits = self.values.dtype.bits
@@ -52,7 +82,7 @@ class Packed(Array):
             data = np.bitwise_or.reduce(
                 [(field & (2**bits - 1)) << (bits * i) for i, field in enumerate(fields)]
             )
-        target[...] = data
+        return data
 
 
 def _split(data: Data, axis: int, size: int) -> Data:

@@ -11,6 +11,7 @@ from onnx import SparseTensorProto, TensorProto, TypeProto, helper, numpy_helper
 from ynncore.errors import DTypeError, FormatError, UnsupportedError
 from ynncore.graph.limits import MAX_SPARSE_ELEMENTS, check_shape
 from ynncore.graph.node import TensorType
+from ynncore.graph.spill import spill
 from ynncore.ir.types import Data, DType
 from ynnviz.formats.files import read_beside
 from ynnviz.formats.onnx.versions import upgrade_for_type
@@ -33,7 +34,7 @@ def type_proto(type_: TensorType) -> TypeProto:
 
 
 def read_tensor(tensor: TensorProto | SparseTensorProto, model_path: Path | None) -> Data:
-    """The tensor's contents, which share no memory with the model."""
+    """The tensor's contents, which share no memory with the model. External ones are spilled."""
     if isinstance(tensor, SparseTensorProto):
         return _densify(tensor, model_path)
     dtype, shape = element_type(tensor.data_type), tuple(tensor.dims)
@@ -43,8 +44,9 @@ def read_tensor(tensor: TensorProto | SparseTensorProto, model_path: Path | None
     if tensor.data_location == TensorProto.EXTERNAL:
         content = _read_external(tensor, (math.prod(shape) * dtype.bits + 7) // 8, model_path)
         if dtype.bits >= 8:
-            return np.frombuffer(content, dtype.numpy).reshape(shape)
-        tensor = TensorProto(name=tensor.name, data_type=tensor.data_type, dims=shape, raw_data=content)
+            return spill(np.frombuffer(content, dtype.numpy).reshape(shape))
+        narrow = TensorProto(name=tensor.name, data_type=tensor.data_type, dims=shape, raw_data=content)
+        return spill(numpy_helper.to_array(narrow))
     try:
         return numpy_helper.to_array(tensor)
     except ValueError as error:

@@ -8,6 +8,7 @@ from ynncore.evaluate.arrays import evaluate_arrays
 from ynncore.graph.instantiate import instantiate
 from ynncore.graph.node import Node, Value, constant
 from ynncore.graph.operator import Composite, Primitive
+from ynncore.graph.spill import spill_with
 from ynncore.ir.stage import Constant
 from ynncore.ops.movement.densify import Densify
 from ynncore.ops.pointwise.elementwise import Convert
@@ -45,7 +46,7 @@ def fold_constants(node: Node) -> Outcome:
         return refuse("it depends on a size that is known only at reshape")
     results = evaluate_arrays(arrays, {source: source.data for source in sources}, {})
     return tuple(
-        constant(data, quantization=value.type.quantization)
+        constant(spill_with(data, (source.data for source in sources)), quantization=value.type.quantization)
         for value, data in zip(node.outputs, results, strict=True)
     )
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ynncore.graph.node import Node, Value, constant
+from ynncore.graph.spill import spill_with
 from ynncore.ir.expr import Op
 from ynncore.ir.types import Data
 from ynncore.ops.pointwise.elementwise import Math
@@ -126,4 +127,5 @@ def _scaled(product: Node, gain: Data) -> Value:
     factors = factors.reshape(factors.shape + (1,) * (weights.rank - factors.ndim))
     # A weight that became zero would turn an infinite input into NaN, and a subnormal one is slow.
     with np.errstate(all="raise"):
-        return constant(weights.data * factors.astype(weights.data.dtype), weights.name)
+        scaled = weights.data * factors.astype(weights.data.dtype)
+    return constant(spill_with(scaled, [weights.data]), weights.name)

@@ -10,8 +10,9 @@ from contextlib import suppress
 import numpy as np
 
 from ynncore.codegen.interface import ALIGNMENT
+from ynncore.counts import round_up
 from ynncore.ir.types import Data
-from ynncore.runtime.memory.allocation import HUGE_PAGE, address_of, round_up
+from ynncore.runtime.memory.allocation import HUGE_PAGE, address_of
 
 
 class WeightsBlock:
@@ -21,7 +22,7 @@ class WeightsBlock:
     """
 
     def __init__(self, sizes: Iterable[int]) -> None:
-        total = sum(map(round_up, sizes))
+        total = sum(round_up(size, ALIGNMENT) for size in sizes)
         alignment = HUGE_PAGE if total >= HUGE_PAGE else ALIGNMENT
         try:
             # Kernels may read one whole vector past the last array.
@@ -36,7 +37,7 @@ class WeightsBlock:
 
     def keep(self, memory: Data) -> None:
         """Takes the latest vacant bytes. Their pages go back to the system with the last view of them."""
-        start, self._used = self._used, self._used + round_up(memory.size)
+        start, self._used = self._used, self._used + round_up(memory.size, ALIGNMENT)
         weakref.finalize(memory, _advise, self._pages, "MADV_DONTNEED", start, self._used).atexit = False
 
     def trim(self) -> None:
