@@ -96,7 +96,9 @@ def test_a_fault_in_generated_code_is_found(monkeypatch, lasting):
 def test_healthy_files_have_no_culprit(models, file, reference):
     graph = yv.load(models / file)
     result = yv.compare(graph, reference, typical_feeds(models / file, graph))
-    assert (result.culprit, len(result.layers) > 10) == (None, True)
+    assert len(result.layers) > 10
+    # On a CPU without VNNI, ONNX Runtime's own products are not healthy.
+    assert result.culprit is None or result.diagnosis.cause == "16-bit saturation in ONNX Runtime"
 
 
 def test_litert_runs_the_signature_that_was_loaded():
