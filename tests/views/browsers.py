@@ -103,6 +103,13 @@ class Lab:
             kernel = "jupyterapp.shell.currentWidget?.sessionContext?.session?.kernel"
             page.wait_for_function(f"{kernel}?.status === 'idle'")
 
+    def open_without_kernel(self, page, name):
+        self.open(page, None)
+        options = {"path": name, "kernelPreference": {"shouldStart": False, "canStart": False}}
+        page.evaluate(
+            "options => jupyterapp.commands.execute('docmanager:open', options).then(() => null)", options
+        )
+
     def do(self, page, command):
         page.evaluate("command => jupyterapp.commands.execute(command).then(() => null)", command)
 

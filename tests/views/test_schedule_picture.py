@@ -19,7 +19,7 @@ from ynncore.tuning import machine
 from ynnviz.views import style
 from ynnviz.views.picture import Picture
 from ynnviz.views.scene import text_width
-from ynnviz.views.schedule.kernel.opened import opened_kernels
+from ynnviz.views.schedule.opened import opened_kernels
 from ynnviz.views.schedule.shown import ShownSchedule
 
 

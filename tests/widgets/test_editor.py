@@ -13,7 +13,7 @@ from ynncore.editing import attempts
 from ynncore.editing.attempts import edits_as_python
 from ynncore.tuning import machine
 from ynnviz.views.editor.page import EditorPage
-from ynnviz.views.schedule.kernel.opened import opened_kernels
+from ynnviz.views.schedule.opened import opened_kernels
 from ynnviz.views.schedule.shown import ShownSchedule
 
 

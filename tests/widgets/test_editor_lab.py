@@ -68,11 +68,7 @@ def test_the_mouse_alone_makes_the_blur_slide_and_a_still_is_saved(browser, page
     lab.do(page, "docmanager:save")
     shutil.copy(lab.folder / "mouse.ipynb", lab.folder / "saved.ipynb")
     later, _ = watched_page(browser)  # Jupyter itself logs an error for a widget whose kernel is gone.
-    lab.open(later, None)
-    later.evaluate(
-        "jupyterapp.commands.execute('docmanager:open', {path: 'saved.ipynb', "
-        "kernelPreference: {shouldStart: false, canStart: false}}).then(() => null)"
-    )
+    lab.open_without_kernel(later, "saved.ipynb")
     expect(later.locator(".yv-schedule:visible")).to_contain_text("ring of")
     later.context.close()
 

@@ -49,11 +49,7 @@ def test_two_explorers_work_apart_and_the_saved_notebook_keeps_its_pictures(brow
     lab.do(page, "docmanager:save")
     shutil.copy(lab.folder / "live.ipynb", lab.folder / "saved.ipynb")
     later, _ = watched_page(browser)  # Jupyter itself logs an error for a widget whose kernel is gone.
-    lab.open(later, None)
-    later.evaluate(
-        "jupyterapp.commands.execute('docmanager:open', {path: 'saved.ipynb', "
-        "kernelPreference: {shouldStart: false, canStart: false}}).then(() => null)"
-    )
+    lab.open_without_kernel(later, "saved.ipynb")
     expect(later.locator(PICTURES)).to_have_count(4)
     assert later.evaluate("jupyterapp.shell.currentWidget.sessionContext.session") is None
 

@@ -11,9 +11,9 @@ from ynncore.errors import ArgumentError
 from ynnviz.views import style
 from ynnviz.views.editor.film import film_of
 from ynnviz.views.markup import escape
-from ynnviz.views.schedule.kernel.opened import WIDTH, opened_kernels
 from ynnviz.views.schedule.kernel.words import loop_name
 from ynnviz.views.schedule.levels import levels_html
+from ynnviz.views.schedule.opened import WIDTH, opened_kernels
 from ynnviz.views.schedule.overview import Overview
 from ynnviz.views.schedule.picture import drawing_html, on_a_slide, scoped
 from ynnviz.views.schedule.pieces import key_of

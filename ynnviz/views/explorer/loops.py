@@ -7,7 +7,7 @@ from typing import Any
 from ynncore.graph.graph import Graph
 from ynncore.performance.measurement import counterparts
 from ynnviz.views.markup import NodeIds, escape
-from ynnviz.views.schedule.kernel.opened import WIDTH
+from ynnviz.views.schedule.opened import WIDTH
 from ynnviz.views.schedule.overview import Overview
 from ynnviz.views.schedule.picture import map_form, scoped
 from ynnviz.views.schedule.shown import ShownSchedule

@@ -9,7 +9,8 @@ from ynnviz.views import style
 from ynnviz.views.picture import Picture
 from ynnviz.views.schedule.kernel import words
 from ynnviz.views.schedule.kernel.axes import stage_roles
-from ynnviz.views.schedule.kernel.opened import WIDTH, kernel_heading, kernel_row, legend
+from ynnviz.views.schedule.kernel.frames import kernel_row
+from ynnviz.views.schedule.opened import WIDTH, kernel_heading, legend
 from ynnviz.views.schedule.overview import Overview
 from ynnviz.views.schedule.picture import drawing_html, scoped, with_margin
 from ynnviz.views.schedule.pieces import MARK, Piece, column, heading, key_of, paragraph, row, space

@@ -11,8 +11,8 @@ from ynnviz.views import markup
 from ynnviz.views.markup import escape, node_attribute
 from ynnviz.views.picture import Picture
 from ynnviz.views.schedule.boxes import box_tooltip
-from ynnviz.views.schedule.kernel.opened import WIDTH, opened_kernels
 from ynnviz.views.schedule.levels import levels_html
+from ynnviz.views.schedule.opened import WIDTH, opened_kernels
 from ynnviz.views.schedule.overview import Overview
 from ynnviz.views.schedule.pieces import Drawing, Piece, column, heading
 from ynnviz.views.schedule.shown import ShownSchedule

@@ -1,4 +1,4 @@
 """A kernel, opened: loops as nested frames, a card for each stage, and the buffers between the cards.
 
-`opened.opened_kernels` is the way in. Nothing here knows an operator: it draws `reports.kernel_facts`.
+`frames.kernel_row` is the way in. Nothing here knows an operator: it draws `reports.kernel_facts`.
 """
