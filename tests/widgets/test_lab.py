@@ -36,8 +36,8 @@ def test_two_explorers_work_apart_and_the_saved_notebook_keeps_its_pictures(brow
     expect(first.locator("tbody tr").last).to_contain_text("run 3: N = 7, 1 thread")
 
     expect(second.locator(".yv-selected")).to_have_count(0)
-    expect(box(second, 26)).to_contain_text("f32[1,5]")
-    expect(lab.run_cell(page, 2)).to_have_text("(['block7/dense'], [], [4, 12, 7], {'N': 1})")
+    expect(box(second, 26)).to_contain_text("f32[128,5]")
+    expect(lab.run_cell(page, 2)).to_have_text("(['block7/dense'], [], [4, 12, 7], {'N': 128})")
     lab.run_cell(page, 3)
     expect(first.locator(".yv-panel h4")).to_have_text("relu 'block3/relu'")
     first.get_by_role("button", name="Open in the debugger").click()
