@@ -1,5 +1,7 @@
 """Small graphs, and ways to read what was drawn of them."""
 
+import base64
+import gzip
 import json
 from itertools import combinations
 from xml.etree import ElementTree
@@ -39,7 +41,12 @@ def made_up_profile(graph):
 
 
 def offline_state(page):
-    return json.loads(page.partition('id="state">')[2].partition("</script>")[0])
+    state, packed = (
+        page.partition(f'id="{name}">')[2].partition("</script>")[0] for name in ("state", "parts")
+    )
+    state = json.loads(state)
+    state["overview"]["parts"] |= json.loads(gzip.decompress(base64.b64decode(packed)))
+    return state
 
 
 def groups(picture, role):

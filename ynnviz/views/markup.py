@@ -43,14 +43,15 @@ def styled(body: str) -> str:
     )
 
 
-def document(title: str, body: str, script: str | None = None) -> str:
+def document(title: str, body: str, script: str | None = None, is_wide: bool = False) -> str:
     """A whole page that needs no network. The default script adds hover, selection and zoom."""
     script = script or f"{asset('interact.js')}\ninteract(document.querySelector('.ynnviz'));"
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f'<link rel="icon" href="data:,"><title>{escape(title)}</title>'
-        f"<style>{asset('page.css')}</style></head><body>{styled(body)}"
+        f"<style>{asset('page.css')}</style></head>"
+        f'<body class="{"yv-wide" if is_wide else "yv-page"}">{styled(body)}'
         f"<script>{script}</script></body></html>\n"
     )
 

@@ -163,7 +163,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
             surface.colour_names = content.colour_names()
             if surface.run is None and surface.colour == "operator type":
                 surface.colour = "time"
-            if surface.baseline in (None, len(content.measurements) - 3):  # Else the user chose it.
+            if not surface.is_baseline_chosen:
                 surface.baseline = surface.run
             surface.run = len(content.measurements) - 1
             surface.status = {}
@@ -171,6 +171,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
 
     def _receive(self, _: object, message: dict[str, Any], buffers: object) -> None:
         """Jupyter hides what a callback raises in its log, so every failure is sent to the page."""
+        self.surface.send({"received": True})
         match message:
             case {"part": str(key)}:
                 try:

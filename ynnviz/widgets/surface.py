@@ -22,6 +22,7 @@ class Surface(anywidget.AnyWidget):
     colour = traitlets.Unicode().tag(sync=True)
     run = traitlets.Int(None, allow_none=True).tag(sync=True)
     baseline = traitlets.Int(None, allow_none=True).tag(sync=True)
+    is_baseline_chosen = traitlets.Bool(False).tag(sync=True)
 
     threads = traitlets.Int(1).tag(sync=True)
     cores = traitlets.Int(1).tag(sync=True)

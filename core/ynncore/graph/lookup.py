@@ -61,8 +61,8 @@ class Lookup:
         for name in names if is_several else [names]:  # type: ignore[attr-defined]
             node = self.node(name, caller)
             is_module = self._node_names[node] == name and node.source.module is not None
-            if name in self._members and (is_module or name not in self._own_operators):
-                found += self._members[name]
+            if name in self.members and (is_module or name not in self._own_operators):
+                found += self.members[name]
             found.append(node)
         return list(dict.fromkeys(found))
 
@@ -77,7 +77,7 @@ class Lookup:
     @cached_property
     def tensors(self) -> dict[str, Value]:
         """Every name that stands for a tensor. A tensor's own name wins over an operator's."""
-        last = {scope: members[-1] for scope, members in self._members.items()}
+        last = {scope: members[-1] for scope, members in self.members.items()}
         results = {
             name: node.outputs[0] for name, node in (last | self._by_node_name).items() if node.outputs
         }
@@ -119,7 +119,7 @@ class Lookup:
         return scopes
 
     @cached_property
-    def _members(self) -> dict[str, list[Node]]:
+    def members(self) -> dict[str, list[Node]]:
         """The nodes in each scope, producers first."""
         members: dict[str, list[Node]] = {}
         for node, scopes in self.scopes.items():

@@ -17,7 +17,7 @@ from ynncore.ir.types import Data
 from ynncore.runtime.profiling.times import KernelTime, Profile, Spread, StageTime
 from ynncore.runtime.runtime import Runtime
 from ynncore.schedule.schedule import Schedule
-from ynncore.stages.node_work import node_flops
+from ynncore.stages.node_work import node_bytes, node_flops
 from ynncore.tuning import machine
 
 _TURNS = 300
@@ -33,7 +33,10 @@ class OperatorTime:
 
 @dataclass(frozen=True, eq=False)
 class Measurement:
-    """`device` names the runtime that wrote an imported profile, which has no `runtime` or `feeds` here."""
+    """`device` names the runtime that wrote an imported profile, which has no `runtime` or `feeds` here.
+
+    A trial of another `precision` measures a rewritten graph, and `authored` is the one that it came from.
+    """
 
     profile: Profile
     runtime: Runtime | None = None
@@ -41,6 +44,8 @@ class Measurement:
     device: str | None = None
     statistic: str = "median"
     precision: str | None = None
+    authored: Graph | None = None
+    is_replanned: bool = False
 
     def __getstate__(self) -> dict[str, Any]:
         """The inputs are the user's data, which a profile that is passed on must not take along."""
@@ -53,6 +58,11 @@ class Measurement:
     @cached_property
     def operators(self) -> dict[Node, OperatorTime]:
         return operator_times(self.profile)
+
+    @property
+    def times_ns(self) -> dict[Node, float]:
+        """Each operator's median."""
+        return {node: own.time.median_ns for node, own in self.operators.items()}
 
     @property
     def limits(self) -> machine.Limits:
@@ -143,3 +153,12 @@ def times_on(graph: Graph, measurement: Measurement) -> dict[Node, OperatorTime]
             pairs = zip(vars(old.time).values(), vars(own.time).values(), strict=True)
             times[twins[node]] = OperatorTime(Spread(*map(sum, pairs)), old.measured and own.measured)
     return times
+
+
+def work_on(graph: Graph, measurement: Measurement) -> dict[Node, tuple[int, int]]:
+    """The FLOPs and the bytes of what was measured, on the nodes of `graph` as `times_on` puts them."""
+    sizes, work = measurement.profile.sizes, dict.fromkeys(graph.nodes, (0, 0))
+    for node, twin in counterparts(graph, measurement.profile.graph).items():
+        flops, moved = work[twin]
+        work[twin] = flops + resolve(node_flops(node), sizes), moved + resolve(node_bytes(node), sizes)
+    return work

@@ -70,4 +70,6 @@ class Bench:
         # The runtime that is kept has never run, so the history of runs holds no arenas.
         # Nor does it hold inputs, unless a finding needs them.
         kept = feeds if profile.subnormal_inputs else {}
-        return Measurement(profile, runtime.with_threads(settings.threads), kept, precision=precision)
+        return Measurement(
+            profile, runtime.with_threads(settings.threads), kept, precision=precision, authored=self._graph
+        )

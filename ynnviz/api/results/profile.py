@@ -22,6 +22,7 @@ from ynnviz.views.profile import pictures as views
 from ynnviz.views.profile.difference import draw_time_difference
 from ynnviz.views.profile.findings import Finding, find
 from ynnviz.views.profile.functions import FunctionTimes
+from ynnviz.views.profile.parts import draw_source
 from ynnviz.views.profile.words import settings_text
 from ynnviz.views.report import Report
 from ynnviz.views.schedule.picture import draw_schedule
@@ -31,7 +32,10 @@ if TYPE_CHECKING:
     from ynncore.runtime.runtime import Runtime
     from ynnviz.widgets.explorer import Explorer
 
-Chart = Literal["ranking", "timeline", "graph", "types", "spread", "roofline", "schedule"]
+Grouping = Literal["operator", "type", "stage", "role", "module", "line"]
+Chart = Literal[
+    "roles", "modules", "source", "ranking", "timeline", "graph", "types", "spread", "roofline", "schedule"
+]
 
 
 class Findings(list[Finding]):
@@ -109,8 +113,8 @@ class Profile(Report):
         """The share of the kernels' time that lies on authored operators."""
         return self.measurement.matched_share
 
-    def records(self, by: Literal["operator", "type", "stage"] = "operator") -> list[dict[str, Any]]:
-        """Plain dicts for `pandas.DataFrame`: one per authored operator, per type or per measured stage."""
+    def records(self, by: Grouping = "operator") -> list[dict[str, Any]]:
+        """Plain dicts for `pandas.DataFrame`: one per operator, type, stage, role, module or source line."""
         return export.records(self.measurement, by)
 
     def findings(self) -> Findings:
@@ -129,13 +133,16 @@ class Profile(Report):
         return draw_time_difference(self.measurement, _measurement(baseline))
 
     def draw(self) -> Page:
-        """The page whose `pictures` are the ranking, the timeline and the graph coloured by time."""
+        """The page whose `pictures` are the roles, the ranking, the timeline and the coloured graph."""
         return self._page
 
     def chart(self, name: Chart) -> Picture:
         """One picture, to show or to save."""
         measurement, data = self.measurement, self.engine
         makers: dict[str, Callable[[], Picture]] = {
+            "roles": lambda: views.draw_roles(measurement),
+            "modules": lambda: views.draw_roles(measurement, modules=True),
+            "source": lambda: draw_source(data.graph, measurement.times_ns),
             "ranking": lambda: views.draw_ranking(data, measurement.statistic),
             "timeline": lambda: views.draw_timeline(self._timed().profile),
             "graph": lambda: views.draw_times(data),

@@ -1,6 +1,7 @@
 // The anywidget module of widgets/canvas.py. It follows interact.js.
 function render({ model, el }) {
   const root = Object.assign(document.createElement("div"), { className: "ynnviz tex2jax_ignore mathjax_ignore" });
+  root.setAttribute("data-lm-suppress-shortcuts", "true"); // JupyterLab then leaves its keys alone.
   const refresh = interact(root);
   function show() {
     const places = [...root.querySelectorAll(".yv-canvas")].map((canvas) => [canvas.scrollLeft, canvas.scrollTop]);

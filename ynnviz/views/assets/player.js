@@ -1,6 +1,9 @@
 // Starts every animation on the page that is not running yet. Python has decided what each frame shows.
 for (const player of document.querySelectorAll(".yv-player:not(.yv-ready)")) {
   player.classList.add("yv-ready");
+  player.setAttribute("data-lm-suppress-shortcuts", "true"); // JupyterLab then leaves its keys alone.
+  player.setAttribute("tabindex", "-1");
+  player.addEventListener("keydown", (event) => event.stopPropagation());
   const film = JSON.parse(player.dataset.film);
   const part = (selector) => player.querySelector(selector);
   const [svg, layer, slider, listing] = ["svg", ".yv-marks", "input", ".yv-listing"].map(part);

@@ -13,6 +13,7 @@ from ynncore.graph.node import Node
 from ynncore.ops.control.operators import nodes_inside
 from ynncore.passes.driver import optimize
 from ynncore.passes.history import History
+from ynncore.performance.footprint import weight_bytes
 from ynncore.performance.measurement import Measurement
 from ynncore.schedule.schedule import make_schedule
 from ynncore.stages.node_work import node_bytes, node_flops
@@ -23,6 +24,7 @@ from ynnviz.views.explorer.formulas import FormulaTable
 from ynnviz.views.explorer.levels import Levels
 from ynnviz.views.explorer.loops import loops_tab
 from ynnviz.views.explorer.panes import Panes, note
+from ynnviz.views.explorer.parts import part_trees, source_lines
 from ynnviz.views.graph.drawing import summary
 from ynnviz.views.markup import NodeIds
 from ynnviz.views.profile.charts import draw_roofline, draw_spread
@@ -75,23 +77,24 @@ class Content:
         return {
             "caption": summary(self.graph),
             "largest": self.largest,
+            "hasLines": any(node.source.line for node in self.graph.nodes),
             "ramps": {name: [(fill, style.ink_on(fill)) for fill in fills] for name, fills in ramps.items()},
             "work": self._work(),
-            "parts": self._parts([("form", "authored"), ("colouring", "operator type"), *first]),
+            "parts": self._parts([("form", "authored"), ("colouring", "operator type"), ("parts",), *first]),
         }
 
     def run(self, measurement: Measurement) -> dict[str, Any]:
         return Panes(self.graph, measurement).summary()
 
     def colour_names(self) -> list[str]:
-        timed = ["time"] * bool(self.measurements) + ["change in time"] * (len(self.measurements) > 1)
-        errors = ["error"] * any(run.precision for run in self.measurements)
+        timed = ["time", "change in time"][: len(self.measurements)]
+        errors = ["error"] if any(run.precision for run in self.measurements) else []
         return list(dict.fromkeys((*timed, "FLOPs", "bytes", *_BUILT_IN, *errors, *self.overlays)))
 
     def every_part(self) -> dict[str, Any]:
         """All parts, for a page that has no kernel to ask."""
         keys: list[Key] = [("details", index) for index in range(len(self.graph.nodes))]
-        keys += [("colouring", name) for name in _BUILT_IN]
+        keys += [("lines",), *(("colouring", name) for name in _BUILT_IN)]
         for name in forms.FORMS:
             keys.append(("form", name))
             keys += [("level", name, index) for index in range(len(self._form(name).groups))]
@@ -122,6 +125,10 @@ class Content:
                 return self._form(name).index()
             case ["level", str(name), int(index)] if name in forms.FORMS:
                 return self._form(name).draw(index)
+            case ["parts"]:
+                return part_trees(self.graph)
+            case ["lines"]:
+                return source_lines(self.graph)
             case ["details", int(index)]:
                 node = self.graph.nodes[index]
                 return node_html(self.graph, node, self._rewrites[node])
@@ -169,6 +176,7 @@ class Content:
     def _work(self) -> dict[str, Any]:
         """The authored nodes with their work, the conditions on the sizes, and each computed value's life."""
         graph, formulas, ids = self.graph, FormulaTable(), NodeIds(self.graph)
+        weights = weight_bytes(graph)
         nodes = [
             {
                 "name": style.printable(name),
@@ -176,6 +184,7 @@ class Content:
                 "type": formulas.type_index(node.outputs[0].type),
                 "flops": formulas(node_flops(node)),
                 "bytes": formulas(node_bytes(node)),
+                "weights": weights.get(node, 0),
                 "producers": sorted(set(ids(value.producer for value in node.inputs if value.producer))),
             }
             for node, name in graph.node_names.items()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -29,7 +29,7 @@ class Levels:
 
     def __init__(self, form: Form, authored: Graph, largest: Mapping[str, int]) -> None:
         self.form, self.formulas, self.largest = form, FormulaTable(), largest
-        self._ids = NodeIds(authored)
+        self._authored, self._ids = authored, NodeIds(authored)
         self.groups = [group_nodes(form)]
         self._parents: dict[NodeGroup | Node, int] = {}
         for index, group in enumerate(self.groups):
@@ -51,11 +51,22 @@ class Levels:
 
     def index(self) -> dict[str, Any]:
         """What search needs: each node with its authored ids and its group, and how the groups nest."""
-        graph = self.form.graph
+        graph, authored = self.form.graph, self._authored
+        outputs = {value: name for name, value in authored.outputs.items()}
+
+        def tensor_names(node: Node) -> Iterator[str]:
+            """An input or a constant is found at the operators that read it."""
+            for origin in self.form.origins[node]:
+                for value in (*origin.outputs, *(x for x in origin.inputs if x.producer is None)):
+                    if value in authored.value_names:
+                        yield from (authored.value_names[value], authored.lookup.file_names[value])
+                        yield outputs.get(value, "")
+
         nodes = [
             {
                 "name": style.printable(node.name or name),
                 "label": style.printable(node.operator.label),
+                "tensors": style.printable(" ".join(dict.fromkeys(tensor_names(node)))),
                 "types": [self.formulas.type_index(value.type) for value in node.outputs],
                 "ids": self.ids([node]),
                 "group": self._parents[node],
@@ -66,7 +77,8 @@ class Levels:
         for value in (*graph.inputs.values(), *graph.outputs.values()):
             self.formulas.type_index(value.type)
         formulas = {"rows": self.formulas.rows, "types": self.formulas.types}
-        return {"nodes": nodes, "parents": parents, "open": self.first_open(), **formulas}
+        titles = [style.printable(group.title) for group in self.groups]
+        return {"nodes": nodes, "parents": parents, "titles": titles, "open": self.first_open(), **formulas}
 
     def draw(self, index: int) -> dict[str, Any]:
         """The group's members as SVG at the origin, each with its place, and the arrows between them."""

@@ -15,7 +15,9 @@ from ynncore.performance.measurement import (
     nodes_in,
     stages_in,
     times_on,
+    work_on,
 )
+from ynncore.performance.what_if import AS_WRITTEN
 from ynnviz.views import style
 from ynnviz.views.graph.describe import work_label
 from ynnviz.views.markup import NodeIds, escape, node_attribute
@@ -47,7 +49,12 @@ class Panes:
         """`times` has [median, low, high] for each node, and `shared` the nodes of each shared stage."""
         measurement, times = self._measurement, times_on(self._graph, self._measurement)
         shared = [ids for stage in stages_in(self._profile) if len(ids := self.ids(stage.nodes)) > 1]
+        work, schedule = work_on(self._graph, measurement).values(), measurement.schedule
+        settings = {"threads": self._profile.threads, "precision": measurement.precision or AS_WRITTEN}
         return {
+            "settings": settings | {"fuse": schedule.history.fuse} if schedule else {},
+            "flops": [flops for flops, _ in work],
+            "bytes": [moved for _, moved in work],
             "label": settings_text(measurement),
             "facts": headlines(measurement),
             "sizes": self._profile.sizes,

@@ -5,14 +5,15 @@ from __future__ import annotations
 import csv
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from ynncore.errors import ArgumentError
-from ynncore.ir.traverse import resolve
-from ynncore.performance.measurement import Measurement, OperatorTime, nodes_in
+from ynncore.graph.node import Node
+from ynncore.performance.measurement import Measurement, OperatorTime, nodes_in, times_on, work_on
+from ynncore.performance.parts import by_line, by_role
 from ynncore.runtime.profiling.times import Spread
-from ynncore.stages.node_work import node_bytes, node_flops
 from ynnviz.views import style
 from ynnviz.views.profile.words import settings_text
 
@@ -21,7 +22,9 @@ _SUMMED = ("median_ns", "low_ns", "high_ns", "flops", "bytes")
 
 
 def records(measurement: Measurement, by: str) -> list[Record]:
+    makers: dict[str, Callable[[Measurement], list[Record]]]
     makers = {"operator": _operators, "type": _types, "stage": _stages}
+    makers |= {name: partial(_parts, by=name) for name in ("role", "module", "line")}
     if not isinstance(by, str) or by not in makers:
         raise ArgumentError(f"records: by={by!r} is not one of {', '.join(map(repr, makers))}.")
     return makers[by](measurement)
@@ -44,31 +47,53 @@ def _stages(measurement: Measurement) -> list[Record]:
 
 
 def _operators(measurement: Measurement) -> list[Record]:
-    profile, absent = measurement.profile, OperatorTime(Spread(0.0, 0.0, 0.0), False)
+    graph, absent = (
+        measurement.authored or measurement.profile.graph,
+        OperatorTime(Spread(0.0, 0.0, 0.0), False),
+    )
+    times, work = times_on(graph, measurement), work_on(graph, measurement)
     return [
         {
             "operator": name,
             "type": node.operator.label,
-            **vars(measurement.operators.get(node, absent).time),
-            "measured": measurement.operators.get(node, absent).measured,
-            "flops": resolve(node_flops(node), profile.sizes),
-            "bytes": resolve(node_bytes(node), profile.sizes),
+            **vars(times.get(node, absent).time),
+            "measured": times.get(node, absent).measured,
+            "flops": work[node][0],
+            "bytes": work[node][1],
         }
-        for node, name in profile.graph.node_names.items()
+        for node, name in graph.node_names.items()
     ]
+
+
+def _parts(measurement: Measurement, by: str) -> list[Record]:
+    """Each role, each module at any depth, or each source line, the slowest first."""
+    graph = measurement.authored or measurement.profile.graph
+    operators = dict(zip(graph.node_names, _operators(measurement), strict=True))
+    groups: list[tuple[str, Sequence[Node]]]
+    if by == "line":
+        groups = [(str(line), nodes) for line, nodes in by_line(graph).items()]
+    elif by == "role":
+        groups = [(role.name, role.nodes) for role in by_role(graph).children]
+    else:
+        groups = list(graph.lookup.members.items())
+    return _totals(by, [(name, [operators[node] for node in nodes]) for name, nodes in groups])
 
 
 def _types(measurement: Measurement) -> list[Record]:
     kinds: dict[str, list[Record]] = {}
     for record in _operators(measurement):
         kinds.setdefault(record["type"], []).append(record)
+    return _totals("type", list(kinds.items()))
+
+
+def _totals(heading: str, groups: Sequence[tuple[str, Sequence[Record]]]) -> list[Record]:
     totals: list[Record] = [
         {
-            "type": kind,
+            heading: name,
             "count": len(members),
             **{key: sum(member[key] for member in members) for key in _SUMMED},
         }
-        for kind, members in kinds.items()
+        for name, members in groups
     ]
     return sorted(totals, key=lambda total: -total["median_ns"])
 

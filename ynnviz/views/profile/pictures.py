@@ -14,7 +14,9 @@ from ynncore.performance.measurement import (
     operator_times,
     stage_work,
     stages_in,
+    work_on,
 )
+from ynncore.performance.planning import misplanned_sizes
 from ynncore.runtime.profiling.times import Profile, Spread, StageTime
 from ynnviz.views import style
 from ynnviz.views.figures import Tag, new_figure
@@ -24,6 +26,8 @@ from ynnviz.views.markup import NodeIds
 from ynnviz.views.page import Page
 from ynnviz.views.picture import Picture
 from ynnviz.views.profile.functions import draw_functions
+from ynnviz.views.profile.parts import draw_parts, roles_text
+from ynnviz.views.profile.words import planned_text
 
 _MOST_BARS = 12
 _WIDTH = 10
@@ -31,9 +35,10 @@ _SHARING = "operators inlined into one stage share its time"
 
 
 def draw_profile(measurement: Measurement) -> Page:
-    """The ranking, the timeline and the coloured graph, under the headline figures."""
+    """The roles, the ranking, the timeline and the coloured graph, under the headline figures."""
     profile = measurement.profile
-    charts = [draw_ranking(profile, measurement.statistic)] if profile.kernels else []
+    charts = [draw_roles(measurement)] if _rolls_up(measurement) else []
+    charts += [draw_ranking(profile, measurement.statistic)] if profile.kernels else []
     charts += [draw_timeline(profile)] if profile.timeline else []
     if any(isinstance(node.operator, FunctionCall) for node in profile.graph.nodes):
         charts.append(draw_functions(profile))
@@ -41,10 +46,20 @@ def draw_profile(measurement: Measurement) -> Page:
     return Page("Profile", (*charts, draw_times(profile)), (*headlines(measurement), *sizes))
 
 
+def draw_roles(measurement: Measurement, modules: bool = False) -> Picture:
+    title = "Time by module" if modules else "Time by role"
+    return draw_parts(measurement.profile.graph, measurement.times_ns, style.duration, title, modules)
+
+
+def _rolls_up(measurement: Measurement) -> bool:
+    """Whether there are more stages than the ranking shows."""
+    return len(stages_in(measurement.profile)) > _MOST_BARS and bool(measurement.operators)
+
+
 def headlines(measurement: Measurement) -> list[tuple[str, str]]:
     """As (label, value)."""
     profile = measurement.profile
-    flops = sum(stage.flops for stage in stages_in(profile))
+    flops = sum(flops for flops, _ in work_on(measurement.authored or profile.graph, measurement).values())
     return [
         (
             f"{measurement.statistic} of {style.plural(profile.runs, 'run')}",
@@ -57,11 +72,15 @@ def headlines(measurement: Measurement) -> list[tuple[str, str]]:
         if measurement.device
         else ("thread" + "s" * (profile.threads != 1), str(profile.threads)),
         *((f"numbers in '{name}' can be slow", "subnormal") for name in profile.subnormal_inputs),
+        *(
+            ("planned for, far from these runs", style.printable(f"{name} = {size}"))
+            for name, size in misplanned_sizes(measurement).items()
+        ),
     ]
 
 
 def profile_text(measurement: Measurement) -> str:
-    """The total, and a table of the slowest stages."""
+    """The total, the time of each role, and a table of the slowest stages."""
     profile = measurement.profile
     stages, whole, labels = _ranked(profile), kernel_total(profile), _labels(profile)
     sizes = "".join(f", {style.printable(name)} = {size}" for name, size in profile.input_sizes.items())
@@ -70,6 +89,10 @@ def profile_text(measurement: Measurement) -> str:
         f"{style.duration(profile.total.median_ns)} ({_quartiles(profile.total)}) over "
         f"{style.plural(profile.runs, 'run')}, {where}{sizes}"
     ]
+    if misplanned_sizes(measurement):
+        lines.append(planned_text(measurement))
+    if _rolls_up(measurement):
+        lines += [*roles_text(profile.graph, measurement.times_ns, style.duration), "slowest stages:"]
     for stage in stages[:_MOST_BARS]:
         time = stage.time.median_ns
         lines.append(f"{style.duration(time):>10} {style.percent(time / whole):>5}  {labels[stage]}")

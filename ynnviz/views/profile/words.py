@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ynncore.performance.limits import LimitShare
 from ynncore.performance.measurement import Measurement
+from ynncore.performance.planning import misplanned_sizes
 from ynnviz.views import style
 
 
@@ -16,7 +17,18 @@ def settings_text(measurement: Measurement) -> str:
         words.append(measurement.precision)
     if schedule and not schedule.history.fuse:
         words.append("unfused")
+    if measurement.is_replanned:
+        words.append("planned again")
     return style.printable(", ".join(words))
+
+
+def planned_text(measurement: Measurement) -> str:
+    """What to say of a run that is far from the planned sizes."""
+    planned, sizes = misplanned_sizes(measurement), measurement.profile.sizes
+    then, now = (", ".join(f"{name} = {each[name]}" for name in planned) for each in (planned, sizes))
+    return style.printable(
+        f"The loops were planned for {then}, but ran at {now}. compile(sizes={sizes}) plans for this run."
+    )
 
 
 def limit_text(reached: LimitShare) -> str:

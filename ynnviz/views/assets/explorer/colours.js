@@ -75,6 +75,7 @@ function colourView(ui, graph) {
       element.style.cssText = `--yv-fill:${fill};--yv-ink:${ink}`;
       element.querySelector('[data-key="note"]').textContent = isPart ? `part of ${text.split(" · ")[0]}` : text;
     });
+    ui.emit("painted", data && (overlay || name === "error") ? (sets) => given(sets, data)[0] : null);
     legend.replaceChildren(...entries.filter(Boolean).map((entry) => (typeof entry === "string" ? note(entry) : entry)));
   }
 

@@ -1,7 +1,7 @@
 // The details of the selection, and tracing what feeds it and what it feeds.
 const MOST_LINKS = 40;
 
-function detailsView(ui, graph) {
+function detailsView(ui, graph, selectionName) {
   const panel = make("aside", { className: "yv-panel", tabIndex: 0, "aria-label": "Details" });
   const { nodes } = ui.work;
   const neighbours = { Producers: (id) => nodes[id].producers, Consumers: (id) => ui.consumers[id] };
@@ -65,7 +65,7 @@ function detailsView(ui, graph) {
     for (const [direction, next] of Object.entries(neighbours)) lists.push([direction, outside(ids.flatMap(next))]);
     const [one, more] = [ids.length === 1 && nodes[ids[0]], make("div")];
     panel.replaceChildren(
-      make("h4", {}, one ? `${one.label} '${one.name}'` : plural(ids.length, "operator")),
+      make("h4", {}, one ? `${one.label} '${one.name}'` : [selectionName(), plural(ids.length, "operator")].filter(Boolean).join(": ")),
       figures(ids),
       make("p", { className: "yv-row" }, Object.keys(neighbours).map(tracer)),
       more,

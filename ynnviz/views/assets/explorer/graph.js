@@ -4,7 +4,9 @@ function graphView(ui) {
   const canvas = make("div", { className: "yv-stage", tabIndex: 0, role: "application", "aria-label": hint });
   canvas.innerHTML = '<svg xml:space="preserve"><g></g></svg>';
   const sheet = canvas.querySelector("g");
-  const opened = new Map();
+  // Each form keeps its open groups, and the place and the selection at which it was left.
+  const [opened, places] = [new Map(), new Map()];
+  let room = { width: 0, height: 0 };
   let [form, open, drawing, ticket, drag, fitted] = [null, new Set(), { width: 1, height: 1 }, 0, null, false];
   let view = { x: 0, y: 0, scale: 1 };
 
@@ -40,6 +42,28 @@ function graphView(ui) {
     move(view.x + shift("left", "right"), view.y + shift("top", "bottom"));
   }
 
+  // Keeps the middle of a view that was made for another size of canvas, and some box in sight.
+  function resume(place) {
+    const [width, height] = [canvas.clientWidth, canvas.clientHeight];
+    const [dx, dy] = [(width - place.room.width) / 2, (height - place.room.height) / 2];
+    move(place.view.x + dx, place.view.y + dy, place.view.scale);
+    if (!dx && !dy) return;
+    const outer = canvas.getBoundingClientRect();
+    const distance = (box) => {
+      const inner = box.getBoundingClientRect();
+      return Math.hypot(inner.left + inner.right - outer.left - outer.right, inner.top + inner.bottom - outer.top - outer.bottom);
+    };
+    const boxes = [...sheet.querySelectorAll(".yv-node, .yv-run")].map((box) => ({ box, distance: distance(box) }));
+    bringIn(boxes.sort((a, b) => a.distance - b.distance)[0]?.box);
+  }
+
+  function resized() {
+    if (!canvas.clientWidth) return;
+    if (form && !fitted) start();
+    else if (form && room.width) resume({ view, room });
+    room = { width: canvas.clientWidth, height: canvas.clientHeight };
+  }
+
   function retype() {
     const { typeText } = solve(form, ui.get("sizes"));
     for (const text of sheet.querySelectorAll('[data-key]:not([data-key="note"])')) text.textContent = typeText(text.dataset.key);
@@ -53,11 +77,13 @@ function graphView(ui) {
     const levels = await Promise.all([...wanted].map(async (index) => [index, await ui.part("level", name, index)]));
     if (mine !== ticket) return;
     const isNew = form !== next;
+    if (isNew && form) places.set(form, { view, room, selected: ui.selected });
     [form, open, drawing] = [next, wanted, nested(new Map(levels), 0)];
     sheet.innerHTML = drawing.svg;
     tools.at(-1).disabled = open.size === 1;
     retype();
-    if (isNew) start();
+    if (isNew && places.has(form)) resume(places.get(form));
+    else if (isNew) start();
     ui.emit("drawn");
   }
 
@@ -71,13 +97,9 @@ function graphView(ui) {
     bringIn(element());
   }
 
-  function ancestors(group) {
-    return group ? [group, ...ancestors(form.parents[group])] : [];
-  }
-
   // Opens the groups around a node of this form, and pans to it.
   async function reveal(node) {
-    const closed = ancestors(node?.group).filter((group) => !open.has(group));
+    const closed = groupsDownTo(form, node?.group).filter((group) => !open.has(group));
     for (const group of closed) open.add(group);
     if (closed.length) await draw();
     bringIn(sheet.querySelector(".yv-node.yv-selected") ?? sheet.querySelector(".yv-selected"));
@@ -107,12 +129,15 @@ function graphView(ui) {
     event.preventDefault();
     if (key in zooms) return zooms[key]();
     if (key in pans) return event.shiftKey ? move(view.x + pans[key][0], view.y + pans[key][1]) : walk(key);
-    const around = ancestors(firstSelected()?.group).reverse();
+    const around = groupsDownTo(form, firstSelected()?.group);
     const shut = around.findIndex((group) => !open.has(group));
     const group = key === "Enter" ? around[shut] : around[(shut < 0 ? around.length : shut) - 1];
     if (group) await toggle(group);
   });
-  canvas.onpointerdown = (event) => (drag = { x: event.clientX, y: event.clientY, from: view, far: false });
+  canvas.onpointerdown = (event) => {
+    drag = { x: event.clientX, y: event.clientY, from: view, far: false };
+    canvas.focus({ preventScroll: true });
+  };
   canvas.onpointermove = (event) => {
     if (!drag || event.buttons !== 1) return;
     const [dx, dy] = [event.clientX - drag.x, event.clientY - drag.y];
@@ -139,19 +164,25 @@ function graphView(ui) {
     if (zooming) zoom(Math.exp(-event.deltaY / 300), event.clientX - box.x, event.clientY - box.y);
     else move(view.x - event.deltaX, view.y - event.deltaY);
   }, { passive: false });
-  new ResizeObserver(() => form && !fitted && start()).observe(canvas);
+  new ResizeObserver(resized).observe(canvas);
 
   ui.watch("form", async () => {
     await draw();
-    await reveal(firstSelected());
+    if (places.get(form)?.selected !== ui.selected) await reveal(firstSelected());
   });
   ui.watch("sizes", () => form && retype());
-  ui.on("selection", async (source) => source !== canvas && form && ui.selected.size && reveal(source?.node ?? firstSelected()));
+  ui.on("selection", async (source) => {
+    if (source === canvas || !form || !ui.selected.size) return;
+    // A whole module is shown as its group, and not by opening every group down to its first operator.
+    const isModule = !source?.node && ui.selected.size > 1 && (source?.hasAttribute?.("data-whole") || selectedGroup(form, ui.selected));
+    await reveal(isModule ? { group: groupsAround(form, ui.selected).at(-1) } : source?.node ?? firstSelected());
+  });
   const tools = [
     button("+", "Zoom in", () => zoom(1.3)),
     button("−", "Zoom out", () => zoom(1 / 1.3)),
     button("Fit", "Show the whole graph", () => fit()),
     button("Close groups", "Close every group", ui.guarded(async () => {
+      canvas.focus({ preventScroll: true }); // This button is about to be disabled.
       opened.set(ui.get("form"), new Set([0]));
       await draw();
       start();

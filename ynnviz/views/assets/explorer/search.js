@@ -1,6 +1,7 @@
-// Search by name, operator or shape. Every word must be found, and Enter steps through the matches.
+// Search by an operator's name or type, or a tensor's name or shape.
+// Every word must be found, and Enter steps through the matches.
 function searchView(ui, graph) {
-  const input = make("input", { type: "search", placeholder: "Name, operator or shape", "aria-label": "Search" });
+  const input = make("input", { type: "search", placeholder: "Name, tensor, type or shape", "aria-label": "Search" });
   const count = make("span", { className: "yv-note yv-count", role: "status" });
   let [matches, place] = [[], -1];
 
@@ -9,7 +10,7 @@ function searchView(ui, graph) {
     if (!form) return;
     const words = input.value.toLowerCase().replace(/(?<=\d)\s*[x×,]\s*(?=\d)/g, ",").split(/\s+/).filter(Boolean);
     const { typeText } = solve(form, ui.get("sizes"));
-    const text = (node) => `${node.name} ${node.ids.map((id) => ui.work.nodes[id].name)} ${node.label} ${node.types.map(typeText)}`.toLowerCase().replace(/(?<=\d)x(?=\d)/g, ",");
+    const text = (node) => `${node.name} ${node.ids.map((id) => ui.work.nodes[id].name)} ${node.tensors} ${node.label} ${node.types.map(typeText)}`.toLowerCase().replace(/(?<=\d)x(?=\d)/g, ",");
     matches = words.length ? form.nodes.filter((node) => words.every((word) => text(node).includes(word))) : [];
     place = Math.min(place, matches.length - 1);
     count.textContent = !words.length ? "" : place < 0 ? `${matches.length} found` : `${place + 1} of ${matches.length}`;

@@ -10,6 +10,17 @@ function scrollToSelected(box) {
   box.scrollBy(shift("left", "right", 0), shift("top", "bottom", box.querySelector("thead")?.offsetHeight ?? 0));
 }
 
+// A finding's button tries its remedy on the run on show, which becomes the baseline.
+async function findingsTab(ui) {
+  const run = ui.get("run");
+  const list = make("div", { innerHTML: await ui.part("findings", run) });
+  for (const control of list.querySelectorAll("[data-remedy]")) {
+    control.hidden = !ui.live;
+    control.onclick = (event) => event.detail < 2 && ui.send({ remedy: JSON.parse(control.dataset.remedy), run });
+  }
+  return [list];
+}
+
 function tabsView(ui) {
   const strip = make("div", { className: "yv-tabs", role: "tablist" });
   const pane = make("div", { className: "yv-pane", role: "tabpanel", tabIndex: 0 });
@@ -21,7 +32,8 @@ function tabsView(ui) {
   const tabs = {
     Operators: { contents: () => operatorTable(ui, orders.Operators, show) },
     Types: { contents: () => typeTable(ui, orders.Types, show) },
-    Findings: { when: ownRun, contents: () => drawn("findings", ui.get("run")) },
+    Source: { when: () => ui.get("overview").hasLines, contents: () => sourceTable(ui) },
+    Findings: { when: ownRun, contents: () => findingsTab(ui) },
     Loops: { when: () => !ui.run()?.device, contents: () => loopsTab(ui) },
     Memory: {
       when: ownRun,
@@ -36,6 +48,7 @@ function tabsView(ui) {
   async function show(focus = pane.contains(document.activeElement) && document.activeElement.title) {
     const [mine, names] = [++ticket, Object.keys(tabs).filter((name) => !tabs[name].when || tabs[name].when())];
     if (!names.includes(current)) current = names[0];
+    const wasInPane = pane.contains(document.activeElement);
     const hadFocus = strip.contains(document.activeElement);
     strip.replaceChildren(...names.map((name) => make("button", { role: "tab", "aria-selected": name === current, onclick: () => open(name) }, name)));
     if (hadFocus) strip.children[names.indexOf(current)].focus();
@@ -48,6 +61,8 @@ function tabsView(ui) {
     pane.setAttribute("aria-label", current);
     pane.setAttribute("aria-busy", false);
     ui.mark("yv-selected", ui.selected, pane);
+    if (current !== "Loops") walkable(pane, "[data-nodes]");
+    if (wasInPane && !focus) pane.focus({ preventScroll: true });
     if (focus) [...pane.querySelectorAll("[title]")].find((control) => control.title === focus)?.focus();
     else scrollToSelected(pane);
   }
@@ -66,7 +81,7 @@ function tabsView(ui) {
   ui.watch("baseline", () => current === "Runs" && show());
   ui.watch("sizes", () => {
     clearTimeout(timer);
-    if (current in orders) show();
+    if (current in orders || current === "Source") show();
     else if (current === "Memory" && ui.live) timer = setTimeout(show, 80);
   });
   ui.on("selection", (source) => {

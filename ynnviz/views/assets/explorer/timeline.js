@@ -49,6 +49,7 @@ function timelineView(ui) {
     }
     lanes.replaceChildren(...rows.map((row) => row.lane));
     names.replaceChildren(...rows.map((row, thread) => make("div", {}, `thread ${thread} · ${percent(1 - row.busy / end)} idle`)));
+    walkable(lanes, "i");
     zoom(0);
     ui.mark("yv-selected", ui.selected, section);
   }
