@@ -1,80 +1,62 @@
-"""How quickly graphs are drawn, and how quickly the explorer appears and responds.
+"""Whether planted slow layers come first in `findings()`, and how quick the explorer is on large models.
 
-Run: python -m tests.benchmarks.explorer. YNNVIZ_TEST_MODELS names the folder of published models.
+python -m tests.benchmarks.explorer [MODEL.onnx[:NAME=N,NAME=N]]...
 """
 
-import os
-import statistics
+import sys
 import tempfile
-import time
 from pathlib import Path
-
-from huggingface_hub import hf_hub_download
+from time import perf_counter
 
 import ynnviz as yv
-from tests.views.browsers import Lab, chromium, watched_page
-from ynnviz.cli import main as command
+from tests.performance.planted import PLANTED
+from tests.views.browsers import chromium, watched_page
+from ynncore.performance.feeds import made_up_feeds
 
-BIG = """
-import ynnviz as yv
-
-y = yv.input("x", ("N", 16))
-for block in range(1000):
-    name = f"stage{block // 50}/block{block}" if SCOPED else None
-    inner = y.dense(16, name=name and f"{name}/a").relu().dense(16, name=name and f"{name}/b")
-    y = (inner + y).tanh()
-g = yv.Graph(y=y)
-assert len(g.engine.nodes) == 5000
-"""
-UNTIL_PAINTED = """async ([selector, value]) => {
-  const [element, start] = [document.querySelector(selector), performance.now()];
-  if (value) element.value = value;
-  element.dispatchEvent(new Event(value ? "change" : "click", { bubbles: true }));
+SELECT = """async (part) => {
+  const start = performance.now();
+  part.click();
   await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
   return performance.now() - start;
 }"""
 
 
-def drawings(folder):
-    models = Path(os.environ["YNNVIZ_TEST_MODELS"])
-    paths = sorted(path for suffix in ("onnx", "tflite") for path in models.rglob(f"*.{suffix}"))
-    print("load and save as SVG (limit 3 s)")
-    for path in [*paths, Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))]:
-        start = time.perf_counter()
-        yv.load(path).save(folder / "graph.svg")
-        print(f"  {time.perf_counter() - start:5.2f} s  {path.name if path in paths else 'MiniLM'}")
-
-
-def responses(page):
-    rows = [[f"tbody tr:nth-child({row})", None] for row in range(1, 8)]
-    colours = [["[aria-label=colour]", name] for name in ("FLOPs", "bytes", "operator type") * 2]
-    for label, actions in (("selecting", rows), ("recolouring", colours)):
-        times = [page.evaluate(UNTIL_PAINTED, action) for action in actions]
+def planted():
+    for plant in PLANTED:
+        runtime, feeds, cause = plant()
+        found = runtime.profile(feeds).findings()
+        is_right = bool(found) and found[0].kind == cause and "slow" in found[0].operators
         print(
-            f"  {label}: median {statistics.median(times):.0f} ms, worst {max(times):.0f} ms (limit 100 ms)"
+            f"{'right' if is_right else 'WRONG'}  {plant.__name__}: {found[0] if found else found}",
+            flush=True,
         )
 
 
-def explorers(folder, browser):
-    command(["report", "mobilenet_v2", "-o", str(folder / "page.html")])
-    print(f"MobileNetV2's offline file: {(folder / 'page.html').stat().st_size / 1e6:.2f} MB (limit 3 MB)")
-    page, _ = watched_page(browser)
-    page.goto((folder / "page.html").as_uri())
-    responses(page)
-    with Lab(folder) as lab:
-        for scoped in (True, False):
-            lab.write(f"{scoped}.ipynb", f"SCOPED = {scoped}{BIG}", "g.explore()")
-            page, _ = watched_page(browser)
-            lab.open(page, f"{scoped}.ipynb")
-            lab.run_cell(page, 0)
-            start = time.perf_counter()
-            lab.run_cell(page, 1).locator(".yv-stage .yv-run").first.wait_for()
-            seconds = time.perf_counter() - start
-            print(f"5,000 {'scoped' if scoped else 'unnamed'} nodes appear in {seconds:.2f} s (limit 3 s)")
-            responses(page)
+def timed(action):
+    start = perf_counter()
+    action()
+    return perf_counter() - start
+
+
+def explored(argument, folder):
+    path, _, given = argument.partition(":")
+    sizes = {name: int(size) for name, size in (pair.split("=") for pair in given.split(",") if pair)}
+    graph, file = yv.load(path), folder / "page.html"
+    profile = graph.compile().profile(made_up_feeds(graph.engine, sizes))
+    print(path, *str(profile).splitlines()[:5], sep="\n")
+    print(f"  static picture {timed(profile._repr_mimebundle_):.2f} s")
+    print(f"  widget and its still {timed(lambda: profile.explore().still()):.2f} s")
+    print(f"  page written in {timed(lambda: profile.save(file)):.1f} s, {file.stat().st_size / 1e6:.2f} MB")
+    with chromium() as browser:
+        page, _ = watched_page(browser)
+        parts = page.locator(".yv-icicle button")
+        print(f"  first screen {timed(lambda: (page.goto(file.as_uri()), parts.first.wait_for())):.2f} s")
+        print(f"  slowest selection {max(part.evaluate(SELECT) for part in parts.all()[:12]):.0f} ms")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch, chromium() as launched:
-        drawings(Path(scratch))
-        explorers(Path(scratch), launched)
+    if not sys.argv[1:]:
+        planted()
+    with tempfile.TemporaryDirectory() as scratch:
+        for each in sys.argv[1:]:
+            explored(each, Path(scratch))

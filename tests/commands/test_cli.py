@@ -1,9 +1,12 @@
+import numpy as np
 import onnx
 import pytest
 from jupyterlab.labapp import LabApp
 
+import ynnviz as yv
 from tests.views.drawings import offline_state
 from ynnviz.cli import main
+from ynnviz.zoo import hub
 
 
 @pytest.fixture(autouse=True)
@@ -35,6 +38,35 @@ def test_report_takes_sizes(capsys):
     assert "n = 5" in capsys.readouterr().out
 
 
+def test_report_takes_real_inputs(capsys):
+    write_model("Relu")
+    np.savez("in.npz", x=np.ones((7, 8)))
+    np.save("in.npy", np.ones((9, 8)))
+    for file, size in (("in.npz", 7), ("in.npy", 9)):
+        assert main(["report", "m.onnx", "--inputs", file]) == 0
+        assert f"n = {size}" in capsys.readouterr().out
+
+
+def test_report_says_which_sizes_it_guessed_when_they_fail(capsys):
+    past, new, mask = (yv.input(name, (1, name)) for name in ("past", "new", "total"))
+    yv.Graph(y=yv.input("x", (1, "width")).reshape((-1, 7)), z=past.sum() + new.sum() + mask.sum()).save(
+        "m.onnx"
+    )
+    assert main(["report", "m.onnx", "--size", "new=1"]) == 1
+    message = capsys.readouterr().err
+    assert "--size width=128" in message
+    assert "--size new" not in message
+
+
+def test_report_fetches_a_hugging_face_file_with_its_weights(monkeypatch, tmp_path):
+    yv.Graph(y=yv.input("x", (1, 64)).dense(64)).save("m.onnx")
+    onnx.save(onnx.load("m.onnx"), "m.onnx", save_as_external_data=True, location="m.data")
+    asked = []
+    monkeypatch.setattr(hub, "download", lambda *name: (asked.append(name), tmp_path / "m.onnx")[1])
+    assert main(["report", "hf://owner/model/onnx/m.onnx"]) == 0
+    assert asked == [("owner/model", "onnx/m.onnx"), ("owner/model", "onnx/m.data")]
+
+
 def test_a_model_that_cannot_run_is_still_drawn(tmp_path, capsys):
     write_model("Mystery", "custom")
     assert main(["report", "m.onnx"]) == 1
@@ -47,6 +79,7 @@ def test_a_model_that_cannot_run_is_still_drawn(tmp_path, capsys):
     [
         ("report missing.onnx", "does not exist"),
         ("report vgg", "mobilenet_v2, resnet18, small_cnn"),
+        ("report hf://owner/model", "hf://OWNER/REPOSITORY/FILE"),
         ("report -o m.onnx", ".html file"),
         ("report -o nowhere/r.html", "folder that exists"),
         ("report m.onnx --size batch=2", "It has: 'n'"),

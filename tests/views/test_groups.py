@@ -95,7 +95,7 @@ def test_the_decomposed_form_computes_the_same():
 def test_an_unknown_operator_with_its_own_symbol_is_explored_but_not_measured():
     result = Unknown("Mystery", (TensorType(DType.F32, (Symbol("found"), 4)),), "no such operator")(source())
     explorer = yv.Graph.of(Graph({"y": result})).explore()
-    assert explorer.sizes == {"N": 1, "found": 1}
+    assert explorer.sizes == {"N": 128, "found": 1}
     with pytest.raises(yv.UnsupportedError, match="no such operator"):
         explorer.measure()
 

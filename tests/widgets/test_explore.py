@@ -11,6 +11,7 @@ import pytest
 import ynnviz as yv
 from tests.views.drawings import MARKUP_NAMES, offline_state, texts
 from ynncore.performance.feeds import resized
+from ynnviz.views import style
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +35,7 @@ def ask_to_measure(explorer, **changes):
 
 def test_a_profile_prints_draws_and_pickles(profile):
     bundle = profile._repr_mimebundle_()
-    assert bundle["text/html"].count("<svg") == 3
+    assert bundle["text/html"].count("<svg") == bundle["text/html"].count("<img") == 3
     assert "<script" not in bundle["text/html"]
     assert "head + relu" in bundle["text/plain"]
     assert pickle.loads(pickle.dumps(profile)).records() == profile.records()
@@ -157,3 +158,21 @@ def test_exploring_leaves_the_runtime_bound_as_it_was(runtime, profile):
 def test_inputs_are_cropped_and_tiled():
     assert resized(np.array([[1, 2, 3], [4, 5, 6]]), [3, 2]).tolist() == [[1, 2], [4, 5], [1, 2]]
     assert resized(np.zeros((0, 2)), [1, 2]).tolist() == [[0, 0]]
+
+
+def test_an_int8_run_has_the_same_figures_in_the_explorer_and_in_its_records(profile):
+    explorer = profile.explore()
+    explorer.precision = "int8"
+    measured, run = explorer.measure(), explorer.surface.runs[-1]
+    rows = measured.records()
+    assert [row["operator"] for row in rows] == [row["operator"] for row in profile.records()]
+    assert [row["median_ns"] for row in rows] == [time[0] if time else 0 for time in run["times"]]
+    assert [[row[key] for row in rows] for key in ("flops", "bytes")] == [run["flops"], run["bytes"]]
+    rate = style.quantity(1e9 * sum(run["flops"]) / measured.total.median_ns, "FLOP/s")
+    assert dict(run["facts"])["arithmetic"] == rate
+
+
+def test_a_size_that_no_memory_holds_is_refused(profile):
+    explorer = profile.explore()
+    ask_to_measure(explorer, sizes={"N": 2**31 - 2})
+    assert "input 'x' would take" in explorer.error

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import re
 from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.resources import files
@@ -10,6 +11,9 @@ from importlib.resources import files
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
 from ynnviz.views.style import printable
+
+_CANVAS = re.compile(r'<div class="yv-canvas">\s*(<svg.*?</svg>)\s*</div>', re.DOTALL)
+_INLINE = "this.outerHTML = decodeURIComponent(this.src.slice(this.src.indexOf(',') + 1))"
 
 
 def escape(text: str) -> str:
@@ -43,6 +47,26 @@ def styled(body: str) -> str:
     )
 
 
+def for_notebook(body: str) -> str:
+    """A fragment that is a picture in an untrusted notebook too, which strips SVG, styles and scripts.
+
+    Each drawing goes as an image, and turns back into SVG, with its tooltips and the theme's colours, where
+    scripts may run.
+    """
+    return styled(_CANVAS.sub(lambda match: f'<div class="yv-canvas">{image(match[1], _INLINE)}</div>', body))
+
+
+def image(svg: str, onload: str = "") -> str:
+    address = svg.translate({ord(character): f"%{ord(character):02X}" for character in '%#"&\n'})
+    script = f' onload="{onload}"' if onload else ""
+    return f'<img alt="drawing" style="max-width:100%"{script} src="data:image/svg+xml,{address}">'
+
+
+def with_fallback(body: str, svg: str) -> str:
+    """For HTML that needs its styles. Where those are stripped, it stays hidden and `svg` shows."""
+    return f'<div class="yv-unstyled">{image(svg)}</div><div class="yv-styled" hidden>{body}</div>'
+
+
 def document(title: str, body: str, script: str | None = None, is_wide: bool = False) -> str:
     """A whole page that needs no network. The default script adds hover, selection and zoom."""
     script = script or f"{asset('interact.js')}\ninteract(document.querySelector('.ynnviz'));"
@@ -59,7 +83,8 @@ def document(title: str, body: str, script: str | None = None, is_wide: bool = F
 def legend(entries: Iterable[tuple[str, str]]) -> str:
     """A row of (label, colour) swatches."""
     swatches = "".join(
-        f'<span><i style="background:{escape(colour)}"></i>{escape(label)}</span>'
+        f'<span><i style="display:inline-block;width:11px;height:11px;background:{escape(colour)}"></i>'
+        f"{escape(label)}</span> "
         for label, colour in entries
     )
     return f'<div class="yv-legend">{swatches}</div>' if swatches else ""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -24,12 +24,14 @@ class Page:
     @property
     def html(self) -> str:
         """A fragment for `markup.styled` or `markup.document`."""
+        return self._under_facts(picture.html for picture in self.pictures)
+
+    def _under_facts(self, pictures: Iterable[str]) -> str:
         facts = "".join(
-            f"<div><b>{markup.escape(value)}</b><span>{markup.escape(label)}</span></div>"
+            f"<div><b>{markup.escape(value)}</b> <span>{markup.escape(label)}</span></div>"
             for label, value in self.facts
         )
-        pictures = "".join(picture.html for picture in self.pictures)
-        return f'<div class="yv-facts">{facts}</div>{pictures}'
+        return f'<div class="yv-facts">{facts}</div>{"".join(pictures)}'
 
     def document(self) -> str:
         hint = "Click anything to select its operators in every view. Drag to pan, and Ctrl + wheel to zoom."
@@ -46,7 +48,8 @@ class Page:
         save_as(path, writers)
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
-        return {"text/html": markup.styled(self.html), "text/plain": repr(self)}
+        html = self._under_facts(picture.saved_html for picture in self.pictures)
+        return {"text/html": markup.for_notebook(html), "text/plain": repr(self)}
 
     def __repr__(self) -> str:
         return f"<{self.title}: {', '.join(picture.title for picture in self.pictures)}>"

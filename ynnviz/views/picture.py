@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -50,8 +50,17 @@ class Picture:
         """A fragment for `markup.styled` or `markup.document`."""
         body = f'<div class="yv-canvas">{self.svg}</div>' if self.body is None else self.body
         return (
-            f'<section class="yv-view"><div class="yv-heading"><b>{markup.escape(self.title)}</b>'
+            f'<section class="yv-view"><div class="yv-heading"><b>{markup.escape(self.title)}</b> '
             f"<span>{markup.escape(self.caption)}</span></div>{body}{markup.legend(self.legend)}</section>"
+        )
+
+    @property
+    def saved_html(self) -> str:
+        """A fragment for `markup.for_notebook`."""
+        return (
+            self.html
+            if self.body is None
+            else replace(self, body=markup.with_fallback(self.body, self.svg)).html
         )
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -65,7 +74,11 @@ class Picture:
         save_as(path, {**writers, **self.sources})
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
-        return {"text/html": markup.styled(self.html), "image/svg+xml": self.svg, "text/plain": repr(self)}
+        return {
+            "text/html": markup.for_notebook(self.saved_html),
+            "image/svg+xml": self.svg,
+            "text/plain": repr(self),
+        }
 
     def __repr__(self) -> str:
         return f"<{self.title}{': ' * bool(self.caption)}{self.caption}>"

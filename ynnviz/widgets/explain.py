@@ -21,6 +21,7 @@ from ynnviz.debug.run.storage import core_operator
 from ynnviz.views import markup, style
 from ynnviz.views.debug.cells import Target
 from ynnviz.views.debug.explanation import explanation_page
+from ynnviz.widgets.still import BoxWithStill
 
 _SCRIPT = """
 function render({ model, el }) {
@@ -61,7 +62,7 @@ class CellCanvas(anywidget.AnyWidget):
     _esm = _SCRIPT
 
 
-class ElementExplorer(ipywidgets.VBox):  # type: ignore[misc]
+class ElementExplorer(BoxWithStill):
     """A click on a result's cell explains it, and a click on an operand's follows it upstream.
 
     `explanation` is what is shown. `stride`, `dilation` and `padding` change a copy of a windowed operator.
@@ -104,6 +105,10 @@ class ElementExplorer(ipywidgets.VBox):  # type: ignore[misc]
         top = ipywidgets.HBox([self.back, self.tensor, self.position], layout=row)
         super().__init__([top, self._geometry, self.canvas])
         self._go(value, index, {})
+        self.canvas.observe(lambda _: self.update_still(), "html")
+
+    def still(self) -> str:
+        return str(self.canvas.html)
 
     def show(self, value: Value, index: tuple[int, ...] | None = None) -> None:
         """Explain an element of another tensor: by default its first."""

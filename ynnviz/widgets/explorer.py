@@ -9,8 +9,6 @@ from numbers import Real
 from os import PathLike
 from typing import Any
 
-import ipywidgets
-
 from ynncore.errors import ArgumentError, Error
 from ynncore.graph.node import Node
 from ynncore.graph.sizes import checked_sizes
@@ -25,6 +23,9 @@ from ynnviz.views.explorer.forms import FORMS
 from ynnviz.views.explorer.page import explorer_document, first_state
 from ynnviz.views.markup import NodeIds
 from ynnviz.views.picture import save_as
+from ynnviz.views.profile.findings import remedy_text
+from ynnviz.views.profile.words import change_text
+from ynnviz.widgets.still import BoxWithStill
 from ynnviz.widgets.surface import Surface
 from ynnviz.widgets.worker import Stopped, Worker
 
@@ -44,7 +45,7 @@ def _one_of(name: str, value: object, options: Iterable[Any]) -> Any:
     return options[options.index(value)]
 
 
-class Explorer(ipywidgets.VBox):  # type: ignore[misc]
+class Explorer(BoxWithStill):
     """Graph, loops, memory and time under one selection. Its controls are attributes that Python can set.
 
     `named` finds the nodes behind names, and `wrap` makes a measurement into what `profiles` lists.
@@ -145,6 +146,9 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         state = {name: getattr(self.surface, name) for name in _SAVED}
         save_as(path, {".html": lambda: explorer_document(self._content, state)})
 
+    def still(self) -> str:
+        return self._content.still(self.surface.run).html
+
     def close(self) -> None:
         for child in self.children:
             child.close()
@@ -167,6 +171,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
                 surface.baseline = surface.run
             surface.run = len(content.measurements) - 1
             surface.status = {}
+        self.update_still()
         return measurement
 
     def _receive(self, _: object, message: dict[str, Any], buffers: object) -> None:
@@ -183,10 +188,25 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
                 self._worker.submit(
                     lambda: self._guarded(lambda: self._measure(Settings(**settings), self._step))
                 )
+            case {"remedy": dict(remedy), "run": int(run)}:
+                self._worker.submit(lambda: self._guarded(lambda: self._try(remedy, run)))
             case {"stop": _}:
                 self._worker.stop()
             case {"debug": int(index)}:
                 self._guarded(lambda: self._debug(self._content.graph.nodes[index]))
+
+    def _try(self, remedy: Mapping[str, Any], run: int) -> None:
+        """Measure a run's settings with a finding's remedy, and say what that changed."""
+        before, surface = self._content.measurements[run], self.surface
+        tried = Settings(
+            **{"sizes": self.sizes | before.profile.sizes, **surface.runs[run]["settings"], **remedy}
+        )
+        after = self._measure(tried, self._step)
+        with surface.hold_sync():
+            surface.sizes, surface.threads = dict(tried.sizes), tried.threads
+            surface.precision, surface.fuse, surface.baseline = tried.precision, tried.fuse, run
+            change = change_text(before.profile.total, after.profile.total)
+            surface.status = {"text": f"With {remedy_text(remedy)}: {change}."}
 
     def _step(self, text: str, done: int, total: int) -> None:
         self._worker.check()

@@ -11,9 +11,10 @@ from ynncore.passes.history import History
 from ynnviz.views import markup, style
 from ynnviz.views.graph.history import draw_history, draw_step
 from ynnviz.widgets.canvas import Canvas
+from ynnviz.widgets.still import BoxWithStill
 
 
-class HistoryExplorer(ipywidgets.VBox):  # type: ignore[misc]
+class HistoryExplorer(BoxWithStill):
     """`step` is the slider that picks the rewrite shown in `canvas`.
 
     Choosing an operator's name in `operator` puts what `why_not` says of it in `answer`.
@@ -36,6 +37,10 @@ class HistoryExplorer(ipywidgets.VBox):  # type: ignore[misc]
             [ipywidgets.HBox(controls, layout={"flex_flow": "row wrap"}), self.answer, self.canvas]
         )
         self._show(None)
+        self.canvas.observe(lambda _: self.update_still(), "html")
+
+    def still(self) -> str:
+        return str(self.canvas.html)
 
     def _button(self, label: str, offset: int) -> ipywidgets.Button:
         button = ipywidgets.Button(description=label, layout={"width": "90px"})

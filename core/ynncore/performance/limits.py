@@ -10,6 +10,9 @@ from ynncore.ir.types import DType
 from ynncore.performance.measurement import Measurement
 from ynncore.runtime.profiling.times import KernelTime, StageTime
 
+_BEYOND_NOISE = 1.25
+_BRIEF_NS = 5000
+
 
 @dataclass(frozen=True)
 class LimitShare:
@@ -27,6 +30,17 @@ class LimitShare:
     def share(self) -> float:
         """1 at the limit. It is more where the data stays in a cache, which is faster than memory."""
         return max(self.arithmetic_ns, self.memory_ns) / max(self.time_ns, 1)
+
+    @property
+    def lost_ns(self) -> float:
+        """The time beyond the limit's."""
+        return max(self.time_ns - max(self.arithmetic_ns, self.memory_ns), 0)
+
+
+def roof_is_too_low(measurement: Measurement) -> bool:
+    """Whether a kernel beat the peak by more than noise, so that the machine was busy when it was timed."""
+    shares = (share_of_limit(measurement, kernel) for kernel in measurement.profile.kernels)
+    return any(each.arithmetic_ns > _BEYOND_NOISE * each.time_ns > _BRIEF_NS for each in shares)
 
 
 def share_of_limit(

@@ -93,8 +93,8 @@ def stages_in(profile: Profile) -> list[StageTime]:
 
 
 def kernel_total(profile: Profile) -> float:
-    """The time of all kernels, or 1 ns, since shares are divided by it."""
-    return sum(kernel.time.median_ns for kernel in profile.kernels) or 1
+    """The time of all kernels' stages, or 1 ns, since shares are divided by it."""
+    return sum(stage.time.median_ns for stage in stages_in(profile)) or 1
 
 
 def stage_work(profile: Profile) -> list[dict[Node, float]]:

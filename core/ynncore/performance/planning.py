@@ -12,11 +12,9 @@ def misplanned_sizes(measurement: Measurement) -> dict[str, int]:
     """The planned value of each of the inputs' symbols that is far from its value in the run."""
     if (schedule := measurement.schedule) is None:
         return {}
-    planned, from_data = schedule.program.sizes, schedule.graph.data_sizes
+    planned = schedule.program.sizes
     return {
         name: planned[name]
-        for name, size in measurement.profile.sizes.items()
-        if name in planned
-        and name not in from_data
-        and max(size, planned[name]) >= _FAR * max(min(size, planned[name]), 1)
+        for name, size in measurement.profile.input_sizes.items()
+        if name in planned and max(size, planned[name]) >= _FAR * max(min(size, planned[name]), 1)
     }

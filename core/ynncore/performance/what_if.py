@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from ynncore.graph.graph import Graph
+from ynncore.graph.limits import check_memory
 from ynncore.ir.types import Data
 from ynncore.passes.half import to_fp16
 from ynncore.passes.quantize.rewrite import Selection, calibrated, quantize_weights
 from ynncore.performance.feeds import input_shapes, made_up_feeds, resized
 from ynncore.performance.measurement import Measurement
-from ynncore.runtime.executable import Executable
+from ynncore.runtime.executable import Executable, input_symbols
 from ynncore.runtime.native.driver_build import building_meanwhile
 from ynncore.runtime.runtime import Runtime
 from ynncore.schedule.schedule import make_schedule
@@ -34,6 +36,8 @@ class Settings:
     threads: int
     precision: str
     fuse: bool
+    replan: bool = False
+    """Whether to compile the automatic schedule for these very sizes, in place of the code at hand."""
 
 
 class Bench:
@@ -41,10 +45,14 @@ class Bench:
 
     def __init__(self, graph: Graph, feeds: Mapping[str, Data], runtime: Runtime | None = None) -> None:
         self._graph, self._feeds = graph, feeds
-        self._code = {(AS_WRITTEN, runtime.schedule.history.fuse): runtime.executable} if runtime else {}
+        self._code: dict[tuple[object, ...], Executable] = {}
+        if runtime:
+            self._code[AS_WRITTEN, runtime.schedule.history.fuse] = runtime.executable
 
     def feeds_at(self, sizes: Mapping[str, int]) -> dict[str, Data]:
         """The user's inputs cropped or tiled, or else made-up ones."""
+        for name, shape in input_shapes(self._graph, sizes).items():
+            check_memory(math.prod(shape) * self._graph.inputs[name].dtype.bytes, f"input '{name}'")
         if not self._feeds:
             return made_up_feeds(self._graph, sizes)
         return {
@@ -55,12 +63,14 @@ class Bench:
     def measure(self, settings: Settings, progress: Progress) -> Measurement:
         self._graph.require_known_operators()
         progress("Preparing", 0, 0)
-        feeds, key = self.feeds_at(settings.sizes), (settings.precision, settings.fuse)
+        feeds = self.feeds_at(settings.sizes)
+        sizes = {name: settings.sizes[name] for name in input_symbols(self._graph)}
+        key = (settings.precision, settings.fuse, *([tuple(sizes.items())] if settings.replan else []))
         if key not in self._code:
             with building_meanwhile() as wait_for_driver:
                 graph = PRECISIONS[settings.precision](self._graph, feeds)
                 progress("Scheduling", 0, 0)
-                schedule = make_schedule(graph, settings.fuse)
+                schedule = make_schedule(graph, settings.fuse, sizes=sizes)
                 self._code[key] = Executable(schedule, lambda done, total: progress("Compiling", done, total))
                 wait_for_driver(lambda: progress("Compiling the driver", 0, 0))
         progress("Measuring", 0, 0)
@@ -71,5 +81,10 @@ class Bench:
         # Nor does it hold inputs, unless a finding needs them.
         kept = feeds if profile.subnormal_inputs else {}
         return Measurement(
-            profile, runtime.with_threads(settings.threads), kept, precision=precision, authored=self._graph
+            profile,
+            runtime.with_threads(settings.threads),
+            kept,
+            precision=precision,
+            authored=self._graph,
+            is_replanned=settings.replan,
         )

@@ -15,6 +15,6 @@ class Lowering(LoweringView):
 
     def explore(self) -> VBox:
         """A widget whose slider goes through the steps."""
-        from ynnviz.widgets.lowering import lowering_slider
+        from ynnviz.widgets.lowering import LoweringSlider
 
-        return lowering_slider(self)
+        return LoweringSlider(self)

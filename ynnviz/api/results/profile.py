@@ -148,7 +148,7 @@ class Profile(Report):
             "graph": lambda: views.draw_times(data),
             "types": lambda: charts.draw_types(measurement),
             "spread": lambda: charts.draw_spread([(settings_text(measurement), data)]),
-            "roofline": lambda: charts.draw_roofline(data, measurement.limits),
+            "roofline": lambda: charts.draw_roofline(measurement),
             "schedule": self._draw_schedule,
         }
         if not isinstance(name, str) or name not in makers:

@@ -200,10 +200,13 @@ class Runtime:
 
     @property
     def memory(self) -> Picture:
-        """The arena at the present sizes, drawn as offset against time."""
+        """All that the runtime holds, above its arena at the present sizes, drawn as offset against time."""
+        from ynncore.performance.memory_use import memory_use
         from ynnviz.views.schedule.memory import draw_memory, labelled
 
-        return draw_memory(labelled(self.engine.memory_plan, self.engine.schedule), self.engine.graph)
+        plan = self.engine.memory_plan
+        use = memory_use(self.engine, plan, self.sizes)
+        return draw_memory(labelled(plan, self.engine.schedule), self.engine.graph, use)
 
     def __repr__(self) -> str:
         inputs, outputs = ends_of(self.engine.graph)

@@ -277,7 +277,7 @@ class Schedule(Directives, Report):
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
         bundle = super()._repr_mimebundle_()
         if self.search is not None:
-            bundle["text/html"] = markup.styled(self.trials.html + self._picture.html)
+            bundle["text/html"] = markup.for_notebook(self.trials.html + self._picture.saved_html)
         return bundle
 
     def __str__(self) -> str:

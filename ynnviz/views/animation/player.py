@@ -137,7 +137,11 @@ class Animation:
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
         still = self.frame(len(self) // 2).svg
-        return {"text/html": markup.styled(self.html), "image/svg+xml": still, "text/plain": repr(self)}
+        return {
+            "text/html": markup.styled(markup.with_fallback(self.html, still)),
+            "image/svg+xml": still,
+            "text/plain": repr(self),
+        }
 
     def __repr__(self) -> str:
         return f"<Animation: {self._caption}>"

@@ -13,8 +13,9 @@ from ynncore.graph.node import Node
 from ynncore.ops.control.operators import nodes_inside
 from ynncore.passes.driver import optimize
 from ynncore.passes.history import History
-from ynncore.performance.footprint import weight_bytes
 from ynncore.performance.measurement import Measurement
+from ynncore.performance.memory_use import constant_bytes, memory_use
+from ynncore.runtime.executable import input_symbols
 from ynncore.schedule.schedule import make_schedule
 from ynncore.stages.node_work import node_bytes, node_flops
 from ynnviz.views import style
@@ -25,10 +26,13 @@ from ynnviz.views.explorer.levels import Levels
 from ynnviz.views.explorer.loops import loops_tab
 from ynnviz.views.explorer.panes import Panes, note
 from ynnviz.views.explorer.parts import part_trees, source_lines
-from ynnviz.views.graph.drawing import summary
+from ynnviz.views.graph.drawing import draw_graph, summary
 from ynnviz.views.markup import NodeIds
+from ynnviz.views.page import Page
+from ynnviz.views.picture import Picture
 from ynnviz.views.profile.charts import draw_roofline, draw_spread
 from ynnviz.views.profile.findings import find
+from ynnviz.views.profile.pictures import draw_ranking, draw_roles, headlines
 from ynnviz.views.schedule.memory import draw_memory, labelled
 from ynnviz.views.schedule.picture import kernel_html
 from ynnviz.views.schedule.shown import ShownSchedule
@@ -37,7 +41,7 @@ Key = Sequence[Any]
 """A part's kind and its arguments, such as ["level", "authored", 3]."""
 
 _STEPS = 32
-_PANES = ("timeline", "findings", "roofline", "unmatched", "memory", "error")
+_PANES = ("timeline", "findings", "roofline", "unmatched", "memory", "error", "residences")
 _BUILT_IN = {
     "operator type": colourings.by_family,
     "element type": colourings.by_element_type,
@@ -76,7 +80,7 @@ class Content:
         first = [("level", "authored", index) for index in self._form("authored").first_open()]
         return {
             "caption": summary(self.graph),
-            "largest": self.largest,
+            "sliders": {name: self.largest[name] for name in input_symbols(self.graph)},
             "hasLines": any(node.source.line for node in self.graph.nodes),
             "ramps": {name: [(fill, style.ink_on(fill)) for fill in fills] for name, fills in ramps.items()},
             "work": self._work(),
@@ -85,6 +89,14 @@ class Content:
 
     def run(self, measurement: Measurement) -> dict[str, Any]:
         return Panes(self.graph, measurement).summary()
+
+    def still(self, run: int | None) -> Page | Picture:
+        """What a saved notebook keeps of the explorer."""
+        if run is None:
+            return draw_graph(self.graph)
+        measurement = self.measurements[run]
+        pictures = (draw_roles(measurement), draw_ranking(measurement.profile, measurement.statistic))
+        return Page("Profile", pictures if measurement.profile.kernels else (), tuple(headlines(measurement)))
 
     def colour_names(self) -> list[str]:
         timed = ["time", "change in time"][: len(self.measurements)]
@@ -150,6 +162,8 @@ class Content:
         panes, runtime, profile = Panes(self.graph, measurement), measurement.runtime, measurement.profile
         if kind == "timeline":
             return panes.timeline()
+        if kind == "residences":
+            return panes.residences()
         if kind == "unmatched":
             return panes.unmatched()
         if kind == "findings":
@@ -161,8 +175,9 @@ class Content:
             return note(f"{measurement.device} wrote this profile, and it holds only times.")
         if kind == "memory":
             plan = runtime.memory_for(sizes or profile.sizes)
-            return panes.relinked(draw_memory(labelled(plan, runtime.schedule), profile.graph).html)
-        return panes.relinked(draw_roofline(profile, measurement.limits).html)
+            use = memory_use(runtime, plan, sizes or profile.sizes)
+            return panes.relinked(draw_memory(labelled(plan, runtime.schedule), profile.graph, use).html)
+        return panes.relinked(draw_roofline(measurement).html)
 
     def _form(self, name: str) -> Levels:
         if name not in self._levels:
@@ -176,7 +191,7 @@ class Content:
     def _work(self) -> dict[str, Any]:
         """The authored nodes with their work, the conditions on the sizes, and each computed value's life."""
         graph, formulas, ids = self.graph, FormulaTable(), NodeIds(self.graph)
-        weights = weight_bytes(graph)
+        weights = constant_bytes(graph)
         nodes = [
             {
                 "name": style.printable(name),

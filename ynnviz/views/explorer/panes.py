@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -17,15 +18,23 @@ from ynncore.performance.measurement import (
     times_on,
     work_on,
 )
+from ynncore.performance.memory_use import residences
 from ynncore.performance.what_if import AS_WRITTEN
+from ynncore.reports.labels import stage_labels
 from ynnviz.views import style
 from ynnviz.views.graph.describe import work_label
 from ynnviz.views.markup import NodeIds, escape, node_attribute
-from ynnviz.views.profile.findings import Finding
+from ynnviz.views.profile.findings import Finding, remedy_text
 from ynnviz.views.profile.pictures import headlines
 from ynnviz.views.profile.words import settings_text
 
 _MOST_FINDINGS = 40
+_RESIDENCES = {
+    "registers": "in registers, within '{}', and is never stored",
+    "scratch": "in each thread's scratch, a tile at a time, as '{}'",
+    "arena": "in the arena, as '{}'",
+    "output": "in an output array",
+}
 
 
 class Panes:
@@ -84,16 +93,25 @@ class Panes:
         slices = [[s.kernel, s.thread, s.tiles, s.start_ns, s.end_ns] for s in profile.timeline]
         return {"threads": profile.threads, "kernels": kernels, "slices": slices}
 
+    def residences(self) -> dict[str, str]:
+        """Where each operator's result lives, by its id."""
+        if (schedule := self._measurement.schedule) is None:
+            return {}
+        labels = stage_labels(schedule.pipeline)
+        return {
+            str(place): style.printable(_RESIDENCES[residence.place].format(labels[residence.stage].text))
+            for node, residence in residences(schedule).items()
+            for place in self.ids([node])
+        }
+
     def findings(self, findings: Sequence[Finding]) -> str:
-        rows = [self._row(f.stake_ns, f.kind, f.text, f.nodes) for f in findings[:_MOST_FINDINGS]]
+        rows = [self._row(f.stake_ns, f.kind, f.text, f.nodes, _trial(f)) for f in findings[:_MOST_FINDINGS]]
         if not rows:
-            return note("Nothing stands out: no cause that is looked for costs 0.5% of the time.")
-        more = f" {style.plural(len(findings) - len(rows), 'smaller one')} not shown." * (
-            len(findings) > len(rows)
-        )
-        return note(f"Ranked by an estimate of the time at stake. Findings may overlap.{more}") + "".join(
-            rows
-        )
+            return note("Nothing stands out: every kernel with 0.5% of the time at stake is near its limit.")
+        text = "Ranked by an estimate of the time at stake. Findings may overlap."
+        if len(findings) > len(rows):
+            text += f" {style.plural(len(findings) - len(rows), 'smaller one')} not shown."
+        return note(text) + "".join(rows)
 
     def unmatched(self) -> str:
         kernels = self._measurement.unmatched
@@ -101,12 +119,20 @@ class Panes:
         rows = [self._row(kernel.time.median_ns, "", kernel.name, ()) for kernel in kernels]
         return note(text + " These kernels match none:" * bool(rows)) + "".join(rows)
 
-    def _row(self, ns: float, kind: str, text: str, nodes: Sequence[Node]) -> str:
+    def _row(self, ns: float, kind: str, text: str, nodes: Sequence[Node], button: str = "") -> str:
         time = f"{style.duration(ns)} · {style.percent(ns / kernel_total(self._profile))}"
         return (
-            f'<div class="yv-finding" tabindex="0"{node_attribute(self.ids(nodes))}><span>{time}</span>'
-            f"<p><b>{escape(kind.capitalize())}</b>{escape(text)}</p></div>"
+            f'<div class="yv-finding"{node_attribute(self.ids(nodes))}><span>{time}</span>'
+            f"<p><b>{escape(kind.capitalize())}</b>{escape(text)}</p>{button}</div>"
         )
+
+
+def _trial(finding: Finding) -> str:
+    """The button that tries its remedy."""
+    if not finding.remedy:
+        return ""
+    settings, text = escape(json.dumps(finding.remedy)), escape(remedy_text(finding.remedy))
+    return f'<button type="button" data-remedy="{settings}">Try {text}</button>'
 
 
 def note(text: str) -> str:

@@ -66,7 +66,7 @@ class PrecisionReport(Report):
     def folded_html(self) -> str:
         """The table behind its summary, to show beneath the graph."""
         summary = markup.escape(f"Precision: {self._summary()}")
-        return markup.styled(f"<details><summary>{summary}</summary>{self.draw().html}</details>")
+        return markup.for_notebook(f"<details><summary>{summary}</summary>{self.draw().html}</details>")
 
     def _groups(self) -> list[list[LayerPrecision]]:
         """A long table joins the rows that differ only in their names' numbers, largest first."""

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ynncore.performance.limits import roof_is_too_low
 from ynncore.performance.measurement import Measurement, kernel_total, nodes_in
 from ynncore.runtime.profiling.times import Profile
 from ynnviz.views import style
@@ -15,15 +15,13 @@ from ynnviz.views.graph.describe import operator_list
 from ynnviz.views.markup import NodeIds
 from ynnviz.views.picture import Picture
 
-if TYPE_CHECKING:
-    from ynncore.tuning.machine import Limits
-
 _WIDTH = 9.6
 _MOST_TYPES = 15
 
 
-def draw_roofline(profile: Profile, limits: Limits) -> Picture:
+def draw_roofline(measurement: Measurement) -> Picture:
     """Each kernel's speed against its arithmetic per byte, under what this machine was measured to do."""
+    profile, limits = measurement.profile, measurement.limits
     ids, whole = NodeIds(profile.graph), kernel_total(profile)
     peak, bandwidth = limits.flops_per_s / 1e9, limits.bytes_per_s / 1e9
     points = [
@@ -60,6 +58,8 @@ def draw_roofline(profile: Profile, limits: Limits) -> Picture:
         f"on {style.plural(profile.threads, 'thread')} · larger, darker kernels take longer · "
         "one whose data stays in the cache can beat the memory line"
     )
+    if roof_is_too_low(measurement):
+        caption += " · a kernel beats the roof, so that is too low to be true: the machine was busy"
     return Picture.of_figure(figure, "Roofline", tags, caption=caption)
 
 

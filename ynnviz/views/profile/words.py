@@ -5,6 +5,7 @@ from __future__ import annotations
 from ynncore.performance.limits import LimitShare
 from ynncore.performance.measurement import Measurement
 from ynncore.performance.planning import misplanned_sizes
+from ynncore.runtime.profiling.times import Spread
 from ynnviz.views import style
 
 
@@ -24,7 +25,7 @@ def settings_text(measurement: Measurement) -> str:
 
 def planned_text(measurement: Measurement) -> str:
     """What to say of a run that is far from the planned sizes."""
-    planned, sizes = misplanned_sizes(measurement), measurement.profile.sizes
+    planned, sizes = misplanned_sizes(measurement), measurement.profile.input_sizes
     then, now = (", ".join(f"{name} = {each[name]}" for name in planned) for each in (planned, sizes))
     return style.printable(
         f"The loops were planned for {then}, but ran at {now}. compile(sizes={sizes}) plans for this run."
@@ -43,3 +44,13 @@ def limit_text(reached: LimitShare) -> str:
 def time_and_limit_text(reached: LimitShare) -> str:
     """Such as "38 µs · 62% of peak"."""
     return " · ".join(filter(None, (style.duration(reached.time_ns), limit_text(reached))))
+
+
+def change_text(before: Spread, after: Spread) -> str:
+    """Such as "12 ms → 8 ms, 1.5 times as fast". Times whose middle halves overlap are within the noise."""
+    ratio = before.median_ns / max(after.median_ns, 1)
+    if after.low_ns <= before.high_ns and before.low_ns <= after.high_ns:
+        verdict = "within the noise"
+    else:
+        verdict = f"{ratio:.3g} times as fast" if ratio > 1 else f"{1 / ratio:.3g} times as slow"
+    return f"{style.duration(before.median_ns)} → {style.duration(after.median_ns)}, {verdict}"

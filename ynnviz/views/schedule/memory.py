@@ -7,6 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from ynncore.graph.graph import Graph
+from ynncore.performance.memory_use import MemoryUse
 from ynncore.reports.labels import kernel_label, stage_labels
 from ynncore.runtime.memory.plan import Block, MemoryPlan
 from ynncore.schedule.schedule import Schedule
@@ -15,6 +16,7 @@ from ynnviz.views.graph.describe import short_name
 from ynnviz.views.markup import NodeIds
 from ynnviz.views.picture import Picture
 from ynnviz.views.scene import Group, Rectangle, Scene, Shape, Text, text_width
+from ynnviz.views.schedule.memory_use import total_text, under_the_total
 
 _CHART = 470
 _TOP = 42
@@ -55,12 +57,12 @@ def labelled(plan: MemoryPlan, schedule: Schedule) -> MemoryPlan:
     return replace(plan, blocks=tuple(blocks), steps=tuple(kernels.get(step, step) for step in plan.steps))
 
 
-def draw_memory(plan: MemoryPlan, graph: Graph | None = None) -> Picture:
+def draw_memory(plan: MemoryPlan, graph: Graph | None = None, use: MemoryUse | None = None) -> Picture:
     """Each block over its bytes and its life, and the peak explained. With `graph`, blocks link to nodes."""
     if not plan.size:
         words = "No kernel stores anything but the outputs, so the arena is empty."
         scene = Scene(text_width(words, 12) + 20, 30, [Group([Text(10, 19, words, 12)])])
-        return Picture.of_scene(scene, "Memory", caption="arena 0 B")
+        return _picture(scene, "arena 0 B", (), use)
     every = math.ceil(len(plan.steps) / _MOST_ROWS)
     shown = range(plan.peak_step % every, len(plan.steps), every)
     kernels = {step: short_name(plan.steps[step], _NAME) for step in shown}
@@ -89,7 +91,15 @@ def draw_memory(plan: MemoryPlan, graph: Graph | None = None) -> Picture:
         f"{style.plural(len(plan.blocks), 'block')}, placed {plan.order}"
     )
     scene = Scene(width, texts[-1].y + 12, groups)
-    return Picture.of_scene(scene, "Memory", caption=caption, legend=tuple(_FILLS.items()))
+    return _picture(scene, caption, tuple(_FILLS.items()), use)
+
+
+def _picture(
+    scene: Scene, caption: str, legend: tuple[tuple[str, str], ...], use: MemoryUse | None
+) -> Picture:
+    if use is not None:
+        scene, caption = under_the_total(scene, use), f"{total_text(use)} · {caption}"
+    return Picture.of_scene(scene, "Memory", caption=caption, legend=legend)
 
 
 def _ruler(plan: MemoryPlan, axes: _Axes) -> list[Shape]:

@@ -39,7 +39,7 @@ function controlsView(ui, root) {
     return make("label", { title }, box, label);
   }
 
-  const row = make("div", { className: "yv-row yv-controls" }, Object.entries(ui.get("overview").largest).map(([name, most]) =>
+  const row = make("div", { className: "yv-row yv-controls" }, Object.entries(ui.get("overview").sliders).map(([name, most]) =>
     slider(name, "sizes", most, () => ui.get("sizes")[name], (size) => ui.set({ sizes: { ...ui.get("sizes"), [name]: size } }))));
   const [status, problem] = [make("div", { role: "status" }), make("div")];
   if (ui.live) {
@@ -77,7 +77,7 @@ function controlsView(ui, root) {
     const fact = (className) => ([label, value]) => make("div", { className }, make("b", {}, value), make("span", {}, label));
     const predicted = [["work", quantity(sum(flops), "FLOP")], ["peak bytes, unfused", byteSize(peak)]];
     facts.replaceChildren(...predicted.map(fact(complaint ? "yv-stale" : "")), ...(run?.facts ?? []).map(fact(stale ? "yv-stale" : "")));
-    const settings = Object.entries(sizes).map(([name, size]) => `${name} = ${size}`).join(", ");
+    const settings = Object.keys(ui.get("overview").sliders).map((name) => `${name} = ${sizes[name]}`).join(", ");
     problem.replaceChildren(complaint ? failure({ message: `${complaint} Here ${settings}.` }) : stale ? note(`The times were measured at ${run.label}, which the controls do not match.`) : "");
   }
   for (const name of [...SETTINGS, "run"]) ui.watch(name, showFacts);

@@ -72,7 +72,10 @@ function detailsView(ui, graph, selectionName) {
       ...lists.filter(([, list]) => list.length).flatMap(([title, list]) => [heading(title), links(list)]),
       one ? debuggerEntry(ids[0]) : "",
     );
-    if (one) more.innerHTML = await ui.part("details", ids[0]);
+    if (!one) return;
+    const [details, residences] = await Promise.all([ui.part("details", ids[0]), ui.run() ? ui.part("residences", ui.get("run")) : {}]);
+    more.innerHTML = details;
+    if (residences[ids[0]]) more.prepend(heading("Memory"), make("p", {}, `Its result lives ${residences[ids[0]]}.`));
   }
 
   ui.on("selection", show);

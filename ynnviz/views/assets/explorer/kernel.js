@@ -7,13 +7,13 @@ const SILENCE = "The kernel does not answer. If it is busy, this will go on. If 
  * @param {(name: string, action: Function) => void} subscribe
  */
 function kernelLink(model, subscribe) {
-  const notice = make("div", { className: "yv-error", role: "alert", hidden: true }, SILENCE);
+  const notice = make("div");
   const answers = new Map(Object.entries(model.get("overview").parts));
   const waiting = new Map();
   let timer = null;
 
   function send(request) {
-    timer ??= setTimeout(() => (notice.hidden = false), PATIENCE_MS);
+    timer ??= setTimeout(() => notice.replaceChildren(failure({ message: SILENCE })), PATIENCE_MS);
     model.send(request);
   }
 
@@ -37,7 +37,7 @@ function kernelLink(model, subscribe) {
   subscribe("msg:custom", (message) => {
     clearTimeout(timer);
     timer = null;
-    notice.hidden = true;
+    notice.replaceChildren();
     waiting.get(message.part)?.(message.answer);
     waiting.delete(message.part);
   });

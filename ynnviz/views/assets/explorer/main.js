@@ -5,7 +5,7 @@ const SETTINGS = ["sizes", "threads", "precision", "fuse"];
 function sharedState(model, root, subscribe) {
   const trouble = make("div");
   const kernel = kernelLink(model, subscribe);
-  const { work } = model.get("overview");
+  const { work, sliders } = model.get("overview");
   const listeners = { drawn: [], selection: [], painted: [] };
   let selecting;
 
@@ -19,7 +19,7 @@ function sharedState(model, root, subscribe) {
     part: kernel.part,
     get: (name) => model.get(name),
     run: () => model.get("runs")[model.get("run")],
-    hasSizesOf: (run) => Object.entries(model.get("sizes")).every(([name, size]) => run.sizes[name] === size),
+    hasSizesOf: (run) => Object.keys(sliders).every((name) => run.sizes[name] === model.get("sizes")[name]),
     set(changes) {
       trouble.replaceChildren();
       for (const [name, value] of Object.entries(changes)) model.set(name, value);
