@@ -78,16 +78,16 @@ def test_a_line_has_the_time_of_all_its_calls():
 
 
 def test_the_memory_adds_up_to_what_was_allocated():
-    def build():
-        x, random = yv.input("x", (512, 1024)), np.random.default_rng(0)
+    def build(seed):
+        x, random = yv.input("x", (512, 1024)), np.random.default_rng(seed)
         for _ in range(4):
             x = x.dense(random.random((1024, 1024), np.float32))
         runtime = yv.Graph(y=x).compile(threads=1, fuse=False)
         return runtime, runtime.run(x=np.ones((512, 1024), np.float32))
 
-    build()  # Imports and kernels.
+    build(0)  # Imports and kernels.
     tracemalloc.start()
-    runtime, _ = build()
+    runtime, _ = build(1)
     arrays = tracemalloc.take_snapshot().filter_traces(
         [tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)]
     )

@@ -2,5 +2,5 @@
 
 Start at `measurement.Measurement`, which is a profile with the code behind it. `what_if.Bench` makes more of
 them at other settings. `parts` adds figures up by module and by `roles`, `diagnosis` finds `causes`, and
-`memory_use` accounts for memory. All of it is data, which `ynnviz.views.profile` puts into words and pictures.
+`memory_use` accounts for memory. All of it is data, which `ynnviz.views` puts into words and pictures.
 """

@@ -161,14 +161,12 @@ def _of_kernel(
         yield causes.MemoryBound(
             nodes, min(reached.memory_ns, reached.time_ns) - reached.arithmetic_ns, kernel
         )
-    elif 2 * sum(cause.stake_ns for cause in empty_lanes) > reached.lost_ns or not is_far:
-        yield from empty_lanes
     else:
-        # Idle threads are a finding of their own, so only the time of those that worked is at stake here.
-        busy = reached.lost_ns - _idle_ns(measurement, kernel)
         yield from empty_lanes
-        if busy > _NEAR_THE_LIMIT * reached.time_ns:
-            yield causes.FarFromLimit(nodes, busy, kernel, reached, suspect)
+        # Empty lanes and idle threads are findings of their own, so only what they leave is at stake here.
+        explained_ns = sum(cause.stake_ns for cause in empty_lanes) + _idle_ns(measurement, kernel)
+        if (rest_ns := reached.lost_ns - explained_ns) > (1 - _NEAR_THE_LIMIT) * reached.time_ns:
+            yield causes.FarFromLimit(nodes, rest_ns, kernel, reached, suspect)
 
 
 def _idle_ns(measurement: Measurement, kernel: KernelTime) -> float:
