@@ -40,6 +40,7 @@ from ynnviz.api.tensor.tensor import (
 if TYPE_CHECKING:
     from ynnviz import zoo
     from ynnviz.api import device
+    from ynnviz.api.decoding.decoder import Decoder
     from ynnviz.api.expr import expr
     from ynnviz.api.expr.computing import compute, reduce_axis, reducer, scan
     from ynnviz.api.graph.comparing import compare, detect_conventions
@@ -52,8 +53,8 @@ if TYPE_CHECKING:
     from ynnviz.views.graph.sparsity import SparsityReport
 
 __all__ = [
-    "ArgumentError", "DTypeError", "Error", "FormatError", "Graph", "History", "Profile", "Registry",
-    "RunError", "Runtime", "Schedule", "ScheduleError", "ShapeError", "SparsityReport", "Tensor",
+    "ArgumentError", "DTypeError", "Decoder", "Error", "FormatError", "Graph", "History", "Profile",
+    "Registry", "RunError", "Runtime", "Schedule", "ScheduleError", "ShapeError", "SparsityReport", "Tensor",
     "UnsupportedError", "Workspace", "compare", "compare_schedules", "compute", "concatenate", "constant",
     "detect_conventions", "device", "einsum", "expr", "input", "iota", "load", "matmul", "maximum", "minimum",
     "quantize_weights", "reduce_axis", "reducer", "scan", "stack", "sweep", "weights_cache", "where", "zoo",
@@ -62,6 +63,7 @@ __all__ = [
 # What only type checkers import above is imported on first use, which keeps `import ynnviz` quick.
 _MODULES = {"zoo": "ynnviz.zoo", "device": "ynnviz.api.device", "expr": "ynnviz.api.expr.expr"}
 _HOMES = {
+    "ynnviz.api.decoding.decoder": ("Decoder",),
     "ynnviz.api.graph.comparing": ("compare", "detect_conventions"),
     "ynnviz.api.expr.computing": ("compute", "reduce_axis", "reducer", "scan"),
     "ynnviz.api.results.history": ("History",),

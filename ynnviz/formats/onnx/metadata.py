@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from onnx import ModelProto, ValueInfoProto
@@ -20,6 +20,19 @@ def read_metadata(model: ModelProto) -> bytes:
 
 def write_metadata(metadata: bytes, model: ModelProto) -> None:
     _copy(ModelProto.FromString(metadata), model)
+
+
+def metadata_of(properties: Mapping[str, str]) -> bytes:
+    """What a graph that comes from no file is to say about itself."""
+    header = ModelProto()
+    for key, value in properties.items():
+        header.metadata_props.add(key=key, value=value)
+    content: bytes = header.SerializeToString()
+    return content
+
+
+def properties_in(metadata: bytes) -> dict[str, str]:
+    return {entry.key: entry.value for entry in ModelProto.FromString(metadata).metadata_props}
 
 
 def _copy(source: ModelProto, target: ModelProto) -> None:

@@ -1,0 +1,1 @@
+"""Language models: `decoder` has the public class, and `generation` what it gives."""
