@@ -18,6 +18,7 @@ from onnx import TensorProto, helper, numpy_helper
 import ynnviz as yv
 import ynnviz.formats.load
 from ynncore.graph import spill
+from ynncore.graph.quantization import Quantization
 from ynncore.ir import build
 from ynncore.ir.expr import Read
 from ynncore.ir.stage import Constant, Stage
@@ -144,3 +145,13 @@ def test_packing_in_chunks_equals_packing_at_once(monkeypatch, order, shape, pan
     monkeypatch.setattr(weights, "_CHUNK_BYTES", 700)
     packed.fill(chunked)
     np.testing.assert_array_equal(chunked, whole)
+
+
+def test_equal_scales_are_held_once_and_others_are_told_apart():
+    first, second = (Quantization(WEIGHTS.copy(), 3, 1, 32) for _ in range(2))
+    assert first == second and first.scale is second.scale and first.zero_point is second.zero_point
+    assert first == Quantization(np.asfortranarray(WEIGHTS), 3, 1, 32)
+    changed = WEIGHTS.copy()
+    changed[200, 7] += 1
+    assert first != Quantization(changed, 3, 1, 32)
+    assert first != Quantization(WEIGHTS, 4, 1, 32)

@@ -4,11 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from hashlib import sha256
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
 from ynncore.ir.types import Data, DType
+
+_parameters: WeakValueDictionary[tuple[Any, ...], Data] = WeakValueDictionary()
+"""Living scales and zero points, by content. In blocks they are as large as the weights, and each schedule
+of a graph makes them anew."""
+
+
+def _shared(array: Data) -> tuple[Data, bytes]:
+    """The one read-only array with these contents, and their digest."""
+    digest = sha256(array.tobytes()).digest()
+    array.flags.writeable = False
+    return _parameters.setdefault((array.dtype, array.shape, array.strides, digest), array), digest
 
 
 @dataclass(frozen=True)
@@ -28,8 +41,8 @@ class Quantization:
     def __post_init__(self) -> None:
         scale = np.array(self.scale, np.float32)
         zero_point = np.broadcast_to(self.zero_point, scale.shape).astype(np.int32)
-        scale.flags.writeable = zero_point.flags.writeable = False
-        contents = (scale.shape, scale.tobytes(), zero_point.tobytes())
+        (scale, scale_digest), (zero_point, zero_digest) = _shared(scale), _shared(zero_point)
+        contents = (scale.shape, scale_digest, zero_digest)
         vars(self).update(scale=scale, zero_point=zero_point, _contents=contents)
 
     @staticmethod

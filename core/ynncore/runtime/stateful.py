@@ -19,6 +19,7 @@ from ynncore.ir.types import Data
 from ynncore.passes.state import StatefulGraph
 from ynncore.runtime.binding import Binding
 from ynncore.runtime.executable import Executable, Progress
+from ynncore.runtime.memory.blocks import untouched_zeros
 from ynncore.runtime.memory.workspace import Workspace
 from ynncore.runtime.profiling.measure import MAX_RUNS, measure
 from ynncore.runtime.profiling.times import Profile
@@ -102,7 +103,7 @@ class State:
             if old is not None and old.shape == shape:
                 continue
             with within_memory(f"the state '{name}'"):
-                buffers[name] = np.zeros(shape, value.dtype.numpy)
+                buffers[name] = untouched_zeros(shape, value.dtype.numpy)
             if old is not None:
                 self._filled(name, buffers[name])[...] = self._filled(name, old)
             elif value.default is not None:

@@ -1,11 +1,13 @@
-"""One block of memory for many arrays, which lie in order on huge pages and are freed one by one."""
+"""Memory straight from the system, whose pages count only once written and can be given back."""
 
 from __future__ import annotations
 
+import math
 import mmap
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from ynncore.runtime.memory.allocation import HUGE_PAGE, address_of
 
 
 class WeightsBlock:
-    """Has room for arrays of the given sizes. Room that is never written takes no memory.
+    """Room for arrays of the given sizes, which lie in order on huge pages and are freed one by one.
 
     An array is written into `vacant` bytes, and then kept or left to be overwritten by the next.
     """
@@ -24,11 +26,7 @@ class WeightsBlock:
     def __init__(self, sizes: Iterable[int]) -> None:
         total = sum(round_up(size, ALIGNMENT) for size in sizes)
         alignment = HUGE_PAGE if total >= HUGE_PAGE else ALIGNMENT
-        try:
-            # Kernels may read one whole vector past the last array.
-            self._pages = mmap.mmap(-1, alignment + total + ALIGNMENT, access=mmap.ACCESS_COPY)
-        except OSError as error:
-            raise MemoryError(f"{total:,} bytes: {error.strerror}") from None
+        self._pages = _fresh_pages(alignment + total)
         self._used = -address_of(np.ndarray(1, np.uint8, self._pages)) % alignment
         _advise(self._pages, "MADV_HUGEPAGE", self._used, self._used + total - total % HUGE_PAGE)
 
@@ -43,6 +41,19 @@ class WeightsBlock:
     def trim(self) -> None:
         """Gives back the pages of what was written and not kept."""
         _advise(self._pages, "MADV_DONTNEED", self._used, len(self._pages))
+
+
+def untouched_zeros(shape: Sequence[int], dtype: np.dtype[Any]) -> Data:
+    """Takes memory only where it is written. `np.zeros` may clear all of a block that it reuses."""
+    return np.ndarray(shape, dtype, _fresh_pages(math.prod(shape) * dtype.itemsize))
+
+
+def _fresh_pages(size: int) -> mmap.mmap:
+    """Zeros, with one whole vector readable after them."""
+    try:
+        return mmap.mmap(-1, size + ALIGNMENT, access=mmap.ACCESS_COPY)
+    except OSError as error:
+        raise MemoryError(f"{size:,} bytes: {error.strerror}") from None
 
 
 def _advise(pages: mmap.mmap, advice: str, start: int, end: int) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from ynncore.counts import ceil_div
 from ynncore.errors import ScheduleError
 from ynncore.evaluate.arrays import evaluate_stage
+from ynncore.graph.spill import release_spilled
 from ynncore.ir import build
 from ynncore.ir.expr import Apply, Cast, Expr, Op, Read, Reduce, Var
 from ynncore.ir.stage import Array, Constant, Stage
@@ -196,15 +197,18 @@ def _excess(stage: Stored, name: str, product: ByteProduct, rows: Sequence[Var],
 def _lifted(values: Stage, form: WordForm) -> Data:
     """Bytes wrap, so adding 128 to a signed one's bits gives the unsigned number."""
     signed = evaluate_stage(values, {}, {}).astype(np.int8, copy=False)
-    lifted: Data = signed.astype(form.w_type.arithmetic.numpy) + form.lift
+    lifted: Data = signed.astype(form.w_type.arithmetic.numpy)
+    release_spilled()
+    lifted += form.lift
     return lifted
 
 
 def _as_words(values: Stage, form: WordForm) -> Data:
     """The last axis as steps by parts of a word. A step's second word of nibbles is in the high halves."""
     data = _lifted(values, form)
-    padded = np.pad(data, [(0, 0)] * (data.ndim - 1) + [(0, -data.shape[-1] % form.step)])
-    steps = padded.reshape(*data.shape[:-1], -1, form.step)
+    if missing := -data.shape[-1] % form.step:
+        data = np.pad(data, [(0, 0)] * (data.ndim - 1) + [(0, missing)])
+    steps = data.reshape(*data.shape[:-1], -1, form.step)
     if form.w_type.bits == 4:
         steps = steps[..., : form.word] | steps[..., form.word :] << 4
     return steps
