@@ -1,4 +1,4 @@
-"""Writes docs/api.md from the public names and their docstrings: `python -m tests.api_reference`."""
+"""Writes docs/reference/api.md from the public names and their docstrings: `python -m tests.api_reference`."""
 
 import inspect
 import re
@@ -10,7 +10,7 @@ from ynnviz.api.expr.reducers import Reducer
 from ynnviz.api.graph.calling import Function
 from ynnviz.api.results.trials import ScheduleComparison, Sweep
 
-PAGE = Path(__file__).parent.parent / "docs" / "api.md"
+PAGE = Path(__file__).parent.parent / "docs/reference/api.md"
 HEAD = """\
 # API reference
 
@@ -19,7 +19,7 @@ docstrings, whose examples `help(yv.Tensor.conv2d)` shows, or `x.conv2d?` in a n
 `feeds` and `**named`, give the inputs as a dict, as keywords or as both.
 
 The results of the debugger, the explorer and the animation are described with them, in
-[debugging](debugging.md), [comparing](comparing.md), [the explorer](explorer.md) and
+[debugging](debugger.md), [comparing](comparisons.md), [the explorer](explorer.md) and
 [animation](animation.md). An object's `engine` is its `ynncore` counterpart, which may change between
 versions.
 """

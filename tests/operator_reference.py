@@ -1,4 +1,4 @@
-"""Writes docs/operators.md from the operators' definitions: `python -m tests.operator_reference`."""
+"""Writes docs/reference/operators.md from the operators' definitions: `python -m tests.operator_reference`."""
 
 import inspect
 from dataclasses import MISSING, fields
@@ -14,12 +14,12 @@ from ynncore.ir.stage import Array, stages_of
 from ynncore.ir.types import DType
 from ynncore.ops.pointwise.elementwise import Math
 
-PAGE = Path(__file__).parent.parent / "docs" / "operators.md"
+PAGE = Path(__file__).parent.parent / "docs/reference/operators.md"
 
 _INTRODUCTION = """\
 # Operators
 
-These are the operators that graphs are made of, whether [built](building.md) or loaded from a file.
+These are the operators that graphs are made of, whether [built](builder.md) or loaded from a file.
 A *primitive* is defined by index expressions, and a *composite* by other operators. Shapes, NumPy
 evaluation and machine code all derive from those definitions, and so does this page:
 `python -m tests.operator_reference` writes it.

@@ -1,4 +1,4 @@
-"""Writes the table of rules in docs/optimizer.md: `python -m tests.rule_reference`."""
+"""Writes the table of rules in docs/reference/optimizer.md: `python -m tests.rule_reference`."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from ynncore.passes.catalogue import RULES
 from ynncore.passes.duplicates import Duplicates
 
-MANUAL = Path(__file__).parents[1] / "docs/optimizer.md"
+MANUAL = Path(__file__).parents[1] / "docs/reference/optimizer.md"
 
 
 def with_current_rules(manual):

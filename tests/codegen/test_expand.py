@@ -34,7 +34,7 @@ ORACLES = {
     Op.POW: np.power,
     Op.ATAN2: np.arctan2,
 }
-MANUAL = (Path(__file__).parents[2] / "docs" / "numerics.md").read_text(encoding="utf-8")
+MANUAL = (Path(__file__).parents[2] / "docs/reference/numerics.md").read_text(encoding="utf-8")
 BOUNDS = {Op(name): float(ulp) for name, ulp in re.findall(r"^\| `(\w+)` \| ([\d.]+) \|", MANUAL, re.M)}
 SPECIAL = [0, 1e-45, 1e-39, 2**-126, 0.1, 0.5, 1, 1.5, 2, 2.5, 3, 7, 2**23 + 1, 2**24, 3.4e38, np.inf, np.nan]
 SPECIAL += [-float(number) for number in SPECIAL]

@@ -11,8 +11,8 @@ from PIL import Image
 import ynnviz as yv
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-HOW_TOS = ["slow-layer", "wrong-int8", "dilated-convolution"]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+HOW_TOS = ["guides/profiling", "guides/comparing", "guides/debugging"]
 
 
 @pytest.fixture(autouse=True)
@@ -50,7 +50,7 @@ def test_a_job_takes_at_most_ten_lines(page):
 
 
 def test_the_slowest_layer_is_named_and_its_weights_shrink():
-    names = names_after("slow-layer")
+    names = names_after("guides/profiling")
     before, after = ({row["operator"]: row for row in names[name].records()} for name in ("before", "after"))
     slowest = names["before"].slowest
     assert before[slowest]["median_ns"] == max(row["median_ns"] for row in before.values())
@@ -61,26 +61,36 @@ def test_the_slowest_layer_is_named_and_its_weights_shrink():
 
 
 def test_the_wrong_calibration_is_found():
-    names = names_after("wrong-int8")
+    names = names_after("guides/comparing")
     assert (names["result"].culprit, names["result"].diagnosis.cause) == ("image", "clipped range")
     assert yv.compare(names["g"], names["g"].quantize(names["samples"]), names["samples"]).culprit is None
 
 
 def test_the_dilated_convolution_is_saved():
-    why = names_after("dilated-convolution")["why"]
+    why = names_after("guides/debugging")["why"]
     assert why.value == np.arange(49).reshape(7, 7)[1::2, 1::2].sum()
     assert [list(axis) for axis in why.receptive_field["x"][1:3]] == [[1, 3, 5]] * 2
     with Image.open("dilated.png") as figure:
         assert np.asarray(figure.convert("L")).std() > 5
 
 
-@pytest.mark.parametrize("page", ["building", "debugging", "explorer", "profiling", "schedules", "views"])
+@pytest.mark.parametrize(
+    "page",
+    [
+        "reference/builder",
+        "reference/debugger",
+        "reference/explorer",
+        "reference/profiles",
+        "reference/directives",
+        "reference/views",
+    ],
+)
 def test_the_examples_run(page):
     assert "g" in names_after(page)
 
 
 def test_the_walkthrough_shows_what_its_code_gives():
-    page = str(ROOT / "docs" / "walkthrough.md")
+    page = str(ROOT / "docs/internals/walkthrough.md")
     result = doctest.testfile(page, module_relative=False, globs={"np": np, "yv": yv}, encoding="utf-8")
     assert result.attempted and not result.failed
 
@@ -98,5 +108,7 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_architecture_page_names_real_files():
-    paths = re.findall(r"`((?:core|ynnviz|tests|docs)/[\w/.]*)`", prose(ROOT / "docs" / "architecture.md"))
+    paths = re.findall(
+        r"`((?:core|ynnviz|tests|docs)/[\w/.]*)`", prose(ROOT / "docs/internals/architecture.md")
+    )
     assert paths and [path for path in paths if not (ROOT / path).exists()] == []

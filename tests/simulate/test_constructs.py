@@ -13,7 +13,7 @@ import ynnviz as yv
 from tests.reports.blurs import blurred, picture, scheduled
 
 ROOT = Path(__file__).parents[2]
-LINES = (ROOT / "docs/constructs.md").read_text(encoding="utf-8").splitlines()
+LINES = (ROOT / "docs/internals/constructs.md").read_text(encoding="utf-8").splitlines()
 ROWS = [
     [cell.strip() for cell in re.split(r"(?<!\\)\|", line)[1:-1]] for line in LINES if line.startswith("| ")
 ][1:]
@@ -103,7 +103,7 @@ def test_a_scan_s_first_step_and_update_run_as_loops():
     assert run["y"].tolist() == [4, 4, 2, 2] and run.hazards == ()
 
 
-@pytest.mark.parametrize("page", ["animation", "device"])
+@pytest.mark.parametrize("page", ["reference/animation", "reference/loop-programs"])
 def test_the_manual_s_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")

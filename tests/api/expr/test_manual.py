@@ -8,7 +8,7 @@ from tests.api.expr.both_ways import check, normal
 
 
 def test_the_examples_do_what_the_manual_says():
-    text = (Path(__file__).parents[3] / "docs" / "extending.md").read_text(encoding="utf-8")
+    text = (Path(__file__).parents[3] / "docs/reference/expressions.md").read_text(encoding="utf-8")
     names = {"np": np, "yv": yv}
     for block in re.findall(r"```python\n(.*?)```", text, re.S):
         exec(block, names)

@@ -401,7 +401,7 @@ def test_an_unsupported_option_is_named():
 
 
 def test_each_is_tested_and_documented():
-    page = (Path(__file__).parents[3] / "docs" / "onnx.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/reference/onnx.md").read_text()
     kinds = {kind for _, kind in CONTRIBUTED}
     assert kinds - {kind for kind, *_ in CASES.values()} == set()
     assert [kind for kind in kinds if kind not in page] == []

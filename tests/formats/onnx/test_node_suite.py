@@ -84,7 +84,7 @@ def test_node_with_no_inputs(name, engine):
 
 
 def test_known_failures_are_few_and_documented():
-    page = (Path(__file__).parents[3] / "docs" / "onnx.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/reference/onnx.md").read_text()
     assert len(CASES) >= 1278
     assert len(EXPECTED_TO_PASS) >= len(CASES) - 5
     assert [name for name in KNOWN_FAILURES | KNOWN_COMPILED_FAILURES if f"`{name}`" not in page] == []
