@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -13,6 +14,7 @@ from ynncore.errors import ArgumentError
 from ynncore.graph.feeds import symbol_values
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Value
+from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data
 from ynncore.ops.movement.indexing import Gather
 from ynncore.ops.quantized.wrapper import unwrapped
@@ -60,6 +62,12 @@ class LanguageModel:
     @property
     def caches(self) -> list[str]:
         return [pair.input for pair in self.stateful.pairs]
+
+    def cache_bytes(self, tokens: int) -> int:
+        """What the keys and values of so many tokens take."""
+        sizes, inputs = self.sizes(1, tokens, tokens), self.stateful.graph.inputs
+        caches = (inputs[name] for name in self.caches)
+        return sum(x.dtype.bytes * math.prod(resolve(size, sizes) for size in x.shape) for x in caches)
 
     def feeds(self, ids: Sequence[int], past: int) -> dict[str, Data]:
         """What goes with new ids that follow `past` others, apart from the caches."""

@@ -54,7 +54,7 @@ class Decoder:
             )
         if tokenizer is not None and (isinstance(tokenizer, str) or not isinstance(tokenizer, Tokenizing)):
             raise ArgumentError(
-                f"a tokenizer has encode and decode, as yv.zoo.tokenizer(name) does, unlike {tokenizer!r:.80}."
+                f"a tokenizer has encode and decode, like yv.zoo.tokenizer(name). Got {tokenizer!r:.80}."
             )
         limit = _stated_context(graph.engine) if context is None else integer(context, "context", 2)
         self.graph, self.tokenizer = graph, tokenizer
