@@ -4,10 +4,10 @@ function render({ model, el }) {
   root.setAttribute("data-lm-suppress-shortcuts", "true"); // JupyterLab then leaves its keys alone.
   const refresh = interact(root);
   function show() {
-    const places = [...root.querySelectorAll(".yv-canvas")].map((canvas) => [canvas.scrollLeft, canvas.scrollTop]);
+    const places = [...root.querySelectorAll(".yv-canvas")].map((canvas) => ({ left: canvas.scrollLeft, top: canvas.scrollTop }));
     root.innerHTML = model.get("html");
     refresh();
-    root.querySelectorAll(".yv-canvas").forEach((canvas, index) => canvas.scrollTo(...(places[index] ?? [0, 0])));
+    root.querySelectorAll(".yv-canvas").forEach((canvas, index) => canvas.scrollTo(places[index]));
   }
   el.append(root);
   model.on("change:html", show);

@@ -4,7 +4,7 @@ for (const player of document.querySelectorAll(".yv-player:not(.yv-ready)")) {
   player.setAttribute("data-lm-suppress-shortcuts", "true"); // JupyterLab then leaves its keys alone.
   player.setAttribute("tabindex", "-1");
   player.addEventListener("keydown", (event) => event.stopPropagation());
-  const film = JSON.parse(player.dataset.film);
+  const film = JSON.parse(player.getAttribute("data-film"));
   const part = (selector) => player.querySelector(selector);
   const [svg, layer, slider, listing] = ["svg", ".yv-marks", "input", ".yv-listing"].map(part);
   const last = film.frames.length - 1;
@@ -70,8 +70,10 @@ for (const player of document.querySelectorAll(".yv-player:not(.yv-ready)")) {
   };
   const pointOf = (event) => new DOMPoint(event.clientX, event.clientY).matrixTransform(svg.getScreenCTM().inverse());
   const choose = (output, from, to) => {
-    const between = (strips, side, a, b) =>
-      strips.filter(({ [output.own]: box }) => box && box[side] <= Math.max(a, b) && Math.min(a, b) < box[side + 2]);
+    const between = (strips, side, a, b) => strips.filter((strip) => {
+      const box = strip[output.own];
+      return box && box[side] <= Math.max(a, b) && Math.min(a, b) < box[side + 2];
+    });
     const rows = between(output.rows, 1, from.y, to.y), columns = between(output.columns, 0, from.x, to.x);
     if (!rows.length || !columns.length) return false;
     pause();

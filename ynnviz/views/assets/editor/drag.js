@@ -39,7 +39,7 @@ function dragging(editor, onClick) {
   }
 
   picture.onpointerdown = (event) => {
-    const part = event.button === 0 && event.target.closest("[data-key]");
+    const part = event.button === 0 && partAround(event.target);
     if (!part) return;
     const { key } = part.dataset;
     drag = { key, name: part.querySelector("title").textContent.split("\n")[0], attempt: editor.attempt(), x: event.clientX, y: event.clientY, isMoving: false, drops: {} };
@@ -52,7 +52,7 @@ function dragging(editor, onClick) {
     if (!drag.isMoving) return;
     const bounds = root.getBoundingClientRect();
     Object.assign(ghost.style, { left: `${x - bounds.x + 10}px`, top: `${y - bounds.y + 10}px` });
-    const below = document.elementFromPoint(x, y)?.closest("[data-key]");
+    const below = partAround(document.elementFromPoint(x, y));
     drag.over = picture.contains(below) && kindOf(below.dataset.key) === "loop" ? below.dataset.key : undefined;
     mark();
   };

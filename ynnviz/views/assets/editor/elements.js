@@ -26,8 +26,11 @@ function make(tag, properties = {}, ...children) {
   return element;
 }
 
-/** @returns {SVGElement[]} The boxes, loops, stages and buffers under an element, in reading order. */
-const partsIn = (/** @type {Element} */ element) => [...element.querySelectorAll("[data-key]")];
+/** The boxes, loops, stages and buffers under an element, in reading order. */
+const partsIn = (/** @type {Element} */ element) => /** @type {SVGElement[]} */ ([...element.querySelectorAll("[data-key]")]);
+
+/** @returns {SVGElement | null | undefined} The part that holds an event's target, or any other element. */
+const partAround = (/** @type {EventTarget | null} */ target) => /** @type {Element | null} */ (target)?.closest("[data-key]");
 
 /** @returns {"kernel"|"loop"|"stage"|"buffer"|"attempt"} */
 const kindOf = (/** @type {string} */ key) => JSON.parse(key)[0];

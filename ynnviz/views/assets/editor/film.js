@@ -18,7 +18,7 @@ function filmPlayer(editor) {
 
   function rectangle(svg, /** @type {Mark} */ [x, y, width, height, fill]) {
     const element = document.createElementNS(svg.namespaceURI, "rect");
-    for (const [name, value] of Object.entries({ x, y, width, height, fill })) element.setAttribute(name, value);
+    for (const [name, value] of Object.entries({ x, y, width, height, fill })) element.setAttribute(name, String(value));
     return element;
   }
 

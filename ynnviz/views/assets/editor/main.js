@@ -76,7 +76,7 @@ function render({ model, el }) {
 
   function onKey(/** @type {KeyboardEvent} */ event) {
     event.stopPropagation();
-    const part = picture.contains(event.target) && event.target.closest("[data-key]");
+    const part = picture.contains(event.target) && partAround(event.target);
     const step = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1 }[event.key];
     if (event.key === "Escape") (drag.cancel(), menu.close(true));
     else if (event.key === "z" && (event.ctrlKey || event.metaKey)) (menu.close(true), send({ undo: true }));

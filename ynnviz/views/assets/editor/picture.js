@@ -6,14 +6,14 @@
  * @param {string} html
  */
 function replaceContents(element, html) {
-  const focused = element.contains(document.activeElement) && document.activeElement;
+  const focused = element.contains(document.activeElement) && /** @type {HTMLElement} */ (document.activeElement);
   const summaryPlace = [...element.querySelectorAll("summary")].indexOf(focused);
   const unfolded = [...element.querySelectorAll("details")].map((section) => section.open);
   const scrolled = element.scrollTop;
   element.innerHTML = html;
   element.querySelectorAll("details").forEach((section, place) => (section.open = unfolded[place] ?? false));
   element.scrollTop = scrolled;
-  for (const part of element.querySelectorAll(".yv-schedule g[data-key]")) {
+  for (const part of partsIn(element).filter((each) => each.matches(".yv-schedule g"))) {
     const [kind, title] = [kindOf(part.dataset.key), part.querySelector("title").textContent.split("\n")[0]];
     part.setAttribute("tabindex", "0");
     part.setAttribute("role", "button");

@@ -7,7 +7,8 @@ function graphView(ui) {
   // Each form keeps its open groups, and the place and the selection at which it was left.
   const [opened, places] = [new Map(), new Map()];
   let room = { width: 0, height: 0 };
-  let [form, open, drawing, ticket, drag, fitted] = [null, new Set(), { width: 1, height: 1 }, 0, null, false];
+  let drawing = { width: 1, height: 1, svg: "" };
+  let [form, open, ticket, drag, fitted] = [null, new Set(), 0, null, false];
   let view = { x: 0, y: 0, scale: 1 };
 
   function move(x, y, scale = view.scale) {
@@ -74,11 +75,12 @@ function graphView(ui) {
     const next = await ui.part("form", name);
     if (!opened.has(name)) opened.set(name, new Set(next.open));
     const wanted = opened.get(name);
-    const levels = await Promise.all([...wanted].map(async (index) => [index, await ui.part("level", name, index)]));
+    const levels = new Map();
+    await Promise.all([...wanted].map(async (index) => levels.set(index, await ui.part("level", name, index))));
     if (mine !== ticket) return;
     const isNew = form !== next;
     if (isNew && form) places.set(form, { view, room, selected: ui.selected });
-    [form, open, drawing] = [next, wanted, nested(new Map(levels), 0)];
+    [form, open, drawing] = [next, wanted, nested(levels, 0)];
     sheet.innerHTML = drawing.svg;
     tools.at(-1).disabled = open.size === 1;
     retype();

@@ -45,7 +45,7 @@ function tabsView(ui) {
   };
 
   // `focus` is the title of a control that had the focus, and is about to be replaced.
-  async function show(focus = pane.contains(document.activeElement) && document.activeElement.title) {
+  async function show(focus = pane.contains(document.activeElement) && document.activeElement.getAttribute("title")) {
     const [mine, names] = [++ticket, Object.keys(tabs).filter((name) => !tabs[name].when || tabs[name].when())];
     if (!names.includes(current)) current = names[0];
     const wasInPane = pane.contains(document.activeElement);
