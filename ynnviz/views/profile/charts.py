@@ -37,10 +37,11 @@ def draw_roofline(measurement: Measurement) -> Picture:
     with new_figure(_WIDTH, 3.5) as figure:
         axes = figure.subplots()
         axes.set(xscale="log", yscale="log", xlim=(left, right))
-        axes.set_ylim(min([left * bandwidth, *speeds]) / 1.6, max([peak, *speeds]) * 2.8)
-        axes.plot([left, ridge, right], [left * bandwidth, peak, peak], c=style.INK, lw=1.3)
-        axes.text(right / 1.05, peak * 1.45, f"peak {peak:.0f} GFLOP/s", ha="right")
-        axes.text(ridge / 2.4, peak / 1.9, f"memory {bandwidth:.3g} GB/s", ha="right")
+        axes.set_ylim(min([left * bandwidth, *speeds]) / 1.6, max([peak, *speeds]) * 1.8)
+        slope, roof = f"memory {bandwidth:.3g} GB/s", f"peak {peak:.0f} GFLOP/s"
+        axes.plot([left, ridge], [left * bandwidth, peak], "--", c=style.INK, lw=1.3, label=slope)
+        axes.plot([ridge, right], [peak, peak], c=style.INK, lw=1.3, label=roof)
+        figure.legend(loc="outside upper right", ncols=2)  # Dots can lie on either side of both lines.
         for index, (kernel, intensity, speed) in enumerate(points):
             time, gid = kernel.time.median_ns, f"point{index}"
             size = 5 + 16 * (time / whole) ** 0.5

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -53,11 +54,11 @@ def draw_time_difference(measurement: Measurement, baseline: Measurement) -> Pic
         for node in graph.nodes
     }
     changes = {node: a.median_ns - b.median_ns for node, (a, b) in pairs.items() if not within_noise(a, b)}
-    most = max(map(abs, changes.values()), default=0) or 1
+    most = _full_colour_change(changes.values())
     apportioned = {node for times in (new, old) for node, time in times.items() if not time.measured}
-    legend = [(f"{style.duration(most)} faster", style.diverging(-1))] * bool(changes)
+    legend = [(f"≥ {style.duration(most)} faster", style.diverging(-1))] * bool(changes)
     legend += [("within the noise", style.NEUTRAL)]
-    legend += [(f"{style.duration(most)} slower", style.diverging(1))] * bool(changes)
+    legend += [(f"≥ {style.duration(most)} slower", style.diverging(1))] * bool(changes)
     total, before = measurement.profile.total, baseline.profile.total
     return draw_graph(
         graph,
@@ -68,6 +69,16 @@ def draw_time_difference(measurement: Measurement, baseline: Measurement) -> Pic
         f"{style.duration(before.median_ns)} ({settings_text(baseline)}): {change_text(total, before)}",
         legend=legend,
     )
+
+
+def _full_colour_change(changes: Iterable[float]) -> float:
+    """The change that gets the strongest colour. A few far beyond the rest do not leave those all pale.
+
+    >>> _full_colour_change([4, -5, 6]), _full_colour_change([4, -5, 600])
+    (6, 10)
+    """
+    sizes = sorted(abs(change) for change in changes if change)
+    return min(sizes[-1], 2 * sizes[int(0.9 * (len(sizes) - 1))]) if sizes else 1
 
 
 def graph_changes(graph: Graph, baseline: Graph) -> tuple[dict[Node, str], list[Node]]:

@@ -33,9 +33,9 @@ function colourView(ui, graph) {
     const runs = [ui.run(), ui.get("runs")[ui.get("baseline")]];
     const pairs = boxes.map((ids) => runs.map((run) => timeOf(run, ids) ?? { spread: [0, 0, 0], measured: true }));
     const sizes = pairs.map(([now, then]) => (withinNoise(now.spread, then.spread) ? 0 : now.spread[0] - then.spread[0]));
-    const most = largest(sizes.map(Math.abs));
+    const most = fullColourChange(sizes);
     const text = ([now, then]) => (now.measured && then.measured ? "" : "≈ ") + changeText(now.spread, then.spread);
-    const ends = [swatch(diverging[0], `${duration(most)} faster`), swatch(diverging.at(-1), `${duration(most)} slower`)];
+    const ends = [swatch(diverging[0], `≥ ${duration(most)} faster`), swatch(diverging.at(-1), `≥ ${duration(most)} slower`)];
     return [
       pairs.map((pair, index) => [shade(diverging, 0.5 + sizes[index] / (2 * most || 1)), text(pair)]),
       [...(most ? ends : []), swatch(grey, "within the noise"), `run ${ui.get("run") + 1} against run ${ui.get("baseline") + 1}`],

@@ -32,6 +32,12 @@ const quantity = (number, unit) => scaled(number, ["", "k", "M", "G", "T"].map((
 // Times are [median, lower quartile, upper quartile]. Two are within the noise if their middle halves overlap.
 const withinNoise = (time, baseline) => time[1] <= baseline[2] && baseline[1] <= time[2];
 
+// The change that gets the strongest colour. A few far beyond the rest do not leave those all pale.
+function fullColourChange(changes) {
+  const sizes = changes.map(Math.abs).filter(Boolean).sort((a, b) => a - b);
+  return sizes.length ? Math.min(sizes.at(-1), 2 * sizes[Math.floor(0.9 * (sizes.length - 1))]) : 0;
+}
+
 function changeText(time, baseline) {
   const change = time[0] - baseline[0];
   if (withinNoise(time, baseline)) return "within the noise";
