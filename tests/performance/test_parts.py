@@ -1,14 +1,14 @@
 """Roles, modules, source lines and memory."""
 
-import tracemalloc
+import platform
 
-import numpy as np
 import pytest
 
 import ynnviz as yv
+from tests.runtime.networks import run_python
 from tests.views.drawings import MARKUP_NAMES, chain, made_up_profile, texts
 from ynncore.performance.measurement import Measurement
-from ynncore.performance.memory_use import memory_use, residences
+from ynncore.performance.memory_use import residences
 from ynncore.performance.parts import by_module, by_role
 from ynncore.performance.roles import roles_of
 from ynnviz.api.results.profile import Profile
@@ -50,6 +50,14 @@ def test_layers_are_one_part_by_role_and_apart_by_module(profile):
     assert [part.path for part in layers.children] == [f"layers.{layer}" for layer in range(8)]
 
 
+def test_the_steps_of_a_sequence_stay_apart_and_are_named_with_it():
+    (role,) = by_role(chain([f"blocks.{layer}.mlp.{step}" for layer in range(3) for step in (0, 3)])).children
+    assert [(part.name, part.path, len(part.nodes)) for part in role.children[0].children] == [
+        ("mlp.0", "blocks.*.mlp.0", 3),
+        ("mlp.3", "blocks.*.mlp.3", 3),
+    ]
+
+
 def test_roles_are_read_first(profile):
     # Kernel k takes k + 1 ms, and the odd ones are the feed-forward's: 72 ms of 136.
     assert str(profile).splitlines()[1].split()[:5] == ["72", "ms", "53%", "feed-forward", "layers.*.mlp:"]
@@ -77,26 +85,52 @@ def test_a_line_has_the_time_of_all_its_calls():
     assert "y = y.dense(8)" in texts(profile.chart("source").svg)
 
 
-def test_the_memory_adds_up_to_what_was_allocated():
-    def build(seed):
-        x, random = yv.input("x", (512, 1024)), np.random.default_rng(seed)
-        for _ in range(4):
-            x = x.dense(random.random((1024, 1024), np.float32))
-        runtime = yv.Graph(y=x).compile(threads=1, fuse=False)
-        return runtime, runtime.run(x=np.ones((512, 1024), np.float32))
+GAINED = """
+    import ctypes, gc, re
+    import ynnviz as yv
+    from ynncore.performance.memory_use import memory_use
 
-    build(0)  # Imports and kernels.
-    tracemalloc.start()
-    runtime, _ = build(1)
-    arrays = tracemalloc.take_snapshot().filter_traces(
-        [tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)]
-    )
-    tracemalloc.stop()
-    use = memory_use(runtime.engine, runtime.engine.memory_plan, {})
-    # A large block is allocated one huge page longer, and that part is never touched.
-    untouched = 6 * 2**21
-    assert use.total <= sum(trace.size for trace in arrays.traces) <= use.total + untouched + 2**20
-    assert "packed copies 16 MiB" in runtime.memory.caption
+    PR_SET_THP_DISABLE = 41  # With huge pages, the system rounds each block up by as much as 2 MiB.
+    ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)
+    feed = np.ones((1024, 1024), np.float32)
+
+    def resident():
+        gc.collect()
+        ctypes.CDLL(None).malloc_trim(0)
+        return 1024 * int(re.search(r"RssAnon:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
+
+    def build(seed):
+        x, random = yv.input("x", (1024, 1024)), np.random.default_rng(seed)
+        for _ in range(6):
+            x = x.dense(random.random((1024, 1024), np.float32))
+        return yv.Graph(y=x)
+
+    def held(graph):
+        runtime = graph.compile(threads=1, fuse=False)
+        return runtime, runtime.run(x=feed)
+
+    held(build(0))  # Imports and kernels.
+    build(1).save({path!r})
+    yv.load({path!r})
+    for make in (lambda: build(2), lambda: yv.load({path!r})):
+        before = resident()
+        runtime, outputs = held(make())
+        gained = resident() - before
+        use = memory_use(runtime.engine, runtime.engine.memory_plan, {{}})
+        print(gained, use.total, use.packed)
+        del runtime, outputs
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="reads Linux's figures, and trims glibc's heap")
+def test_the_memory_adds_up_to_what_the_process_gained(tmp_path):
+    # With a fixed threshold, glibc gives every large array back as soon as it is freed.
+    program = GAINED.format(path=str(tmp_path / "m.onnx"))
+    built, loaded = run_python(program, MALLOC_MMAP_THRESHOLD_="131072").splitlines()
+    for line in (built, loaded):
+        gained, total, packed = map(int, line.split())
+        assert packed >= 24 << 20
+        assert gained == pytest.approx(total, abs=2 << 20)
 
 
 def test_a_fused_operator_says_where_its_result_lives():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
 from ynncore.graph.graph import Graph
@@ -40,15 +40,22 @@ def by_module(graph: Graph) -> Part:
 def by_role(graph: Graph) -> Part:
     """Roles, and in each its modules. Those that differ only in a layer's number are one, with a * for it."""
     roles: dict[str, dict[Node, Scopes]] = {}
-    paths = _paths(graph)
+    paths, names = _paths(graph), {name.lstrip("/") for name in graph.node_names.values()}
     for node, role in roles_of(graph).items():
-        *scopes, own = paths[node]
-        own = re.sub(r"_\d+(?=.$)", "", own)
-        roles.setdefault(role, {})[node] = tuple(_LAYER_NUMBER.sub(r"\1*", part) for part in (*scopes, own))
+        roles.setdefault(role, {})[node] = _across_layers(paths[node], names)
     children = (
         Part(role, role, tuple(members), _children(members, "", 0)) for role, members in roles.items()
     )
     return Part("model", "model", graph.nodes, tuple(children))
+
+
+def _across_layers(path: Scopes, names: Container[str]) -> Scopes:
+    """A bare number that ends a node's name is a step of a sequence, as in mlp.0 and mlp.3, and stays."""
+    parts = []
+    for depth, part in enumerate(path, 1):
+        is_step = part[:-1].isdecimal() and "".join(path[:depth])[:-1] in names
+        parts.append(part if is_step else _LAYER_NUMBER.sub(r"\1*", part))
+    return (*parts[:-1], re.sub(r"_\d+(?=.$)", "", parts[-1]))
 
 
 def by_line(graph: Graph) -> dict[SourceLine, list[Node]]:
@@ -89,5 +96,7 @@ def _children(paths: Mapping[Node, Scopes], prefix: str, depth: int) -> tuple[Pa
             end += 1
         name = "".join(first[depth:end])
         inner = _children(members, prefix + name, end)
-        parts.append(Part(name[:-1], (prefix + name)[:-1], tuple(members), inner))
+        # A number says nothing without the scope that it counts in.
+        shown = first[depth - 1] + name if depth and name[0] in "*0123456789" else name
+        parts.append(Part(shown[:-1], (prefix + name)[:-1], tuple(members), inner))
     return tuple(parts)
