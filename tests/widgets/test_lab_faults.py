@@ -1,14 +1,12 @@
 """The explorer in one JupyterLab page that also holds an animation and the schedule editor."""
 
-import shutil
-
-import nbformat
 import pytest
 from playwright.sync_api import expect
 
 from tests.views import exploring
 from tests.views.browsers import watched_page
 from tests.views.exploring import box, open_tab
+from tests.widgets.saved import assert_pictures_survive
 
 OPENING = """
 import sys
@@ -26,8 +24,14 @@ CELLS = (
     "for _ in range(8 - len(explorer.profiles)): explorer.measure()",
     "str([row['flops'] for row in explorer.profiles[-1].records()][-1])",
     "foreign",
-    "g.optimize().history.explore()",
+    "g.optimize().explore()",
     "g.inspect(x=np.ones((4, 48))).explore()",
+    "plain.lowering().explore()",
+    "head = yv.Graph(y=yv.input('x', (4, 8)).dense(8).relu())\n"
+    "yv.compare(head, head.to_fp16(), [{'x': np.ones((4, 8))}])",
+    "from ynnviz.widgets import interact\n"
+    "@interact(width=[3, 7])\n"
+    "def draw(width=3): return yv.Graph(y=yv.input('x', (width,)).exp())",
 )
 FOREIGN = """
 import onnx, onnxruntime
@@ -247,38 +251,17 @@ def test_a_profile_of_unnamed_nodes_is_matched(lab, page):
     expect(facts).to_contain_text("100.0%of ONNX Runtime's time matched")
 
 
-@pytest.fixture(scope="module")
-def saved(lab, page):
-    for index in (7, 8):
-        lab.run_cell(page, index).locator(".yv-canvas:visible").first.wait_for()
+def test_every_view_is_a_picture_in_the_saved_notebook(browser, lab, page):
+    for index in range(7, len(CELLS) + 1):
+        output = lab.run_cell(page, index)
+        output.locator(":is(.yv-canvas, .yv-nest):visible").first.wait_for()
+    output.get_by_role("combobox").select_option("7")
+    expect(output.locator("[class^=yv-still-]")).to_contain_text("f32[7]")
     expect(page.locator("[class^=yv-still-]:visible")).to_have_count(0)
     lab.do(page, "docmanager:save")
-    return lab.folder / "all.ipynb"
-
-
-@pytest.mark.parametrize("is_trusted", [True, False])
-def test_every_view_is_a_picture_in_the_saved_notebook(browser, lab, saved, is_trusted):
-    name = f"saved{is_trusted}.ipynb"
-    shutil.copy(saved, lab.folder / name)
-    if not is_trusted:  # A notebook that was changed elsewhere has lost its signature.
-        notebook = nbformat.read(saved, 4)
-        notebook.cells[0].source += "\n"
-        nbformat.write(notebook, lab.folder / name)
-    later, _ = watched_page(browser, height=9000)
+    later, _ = watched_page(browser)
     lab.open(later, None)
-    later.evaluate(
-        "path => jupyterapp.commands.execute('docmanager:open', "
-        "{path, kernelPreference: {shouldStart: false, canStart: false}}).then(() => null)",
-        name,
-    )
-    for index in (0, 1, 2, 7, 8):
-        cell = later.locator(".jp-Notebook .jp-Cell").nth(index)
-        picture = cell.locator(
-            ":is(.yv-view svg, .yv-schedule):visible" if is_trusted else "img:visible"
-        ).first
-        expect(picture).to_be_visible()
-        assert is_trusted or picture.evaluate("image => image.decode().then(() => image.naturalWidth)") > 50
-    later.screenshot(path=f"/work/scratch/explorer/{name}.png")
+    assert_pictures_survive(lab, later, "all.ipynb")
     later.context.close()
 
 

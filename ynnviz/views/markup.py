@@ -64,7 +64,8 @@ def image(svg: str, onload: str = "") -> str:
 
 def with_fallback(body: str, svg: str) -> str:
     """For HTML that needs its styles. Where those are stripped, it stays hidden and `svg` shows."""
-    return f'<div class="yv-unstyled">{image(svg)}</div><div class="yv-styled" hidden>{body}</div>'
+    hidden = 'hidden style="display:none"'  # JupyterLab strips the first, and other viewers the second.
+    return f'<div class="yv-unstyled">{image(svg)}</div><div class="yv-styled" {hidden}>{body}</div>'
 
 
 def document(title: str, body: str, script: str | None = None, is_wide: bool = False) -> str:

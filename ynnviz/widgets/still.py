@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 from uuid import uuid4
 
@@ -36,7 +35,9 @@ class Still:
 
     def _bundle(self, html: str, svg: str | None) -> dict[str, Any]:
         body = markup.for_notebook(markup.with_fallback(html, svg) if svg else html)
-        hiding = f"<style>body:has(.{self.live_class}) {self.style}</style>"
+        # JupyterLab's "Loading widget..." is the output before this one, while that holds only text.
+        waiting = f".jp-OutputArea-child:has(+ * .{self._name}):not(:has(.jp-OutputArea-output > *))"
+        hiding = f"<style>body:has(.{self.live_class}) {self.style} {waiting} {{ display: none; }}</style>"
         bundle = {"text/html": f'{hiding}<div class="{self._name}">{body}</div>', "text/plain": ""}
         return bundle | {"image/svg+xml": svg} if svg else bundle
 
@@ -44,9 +45,9 @@ class Still:
 class BoxWithStill(ipywidgets.VBox):  # type: ignore[misc]
     """A column of widgets that leaves a picture of itself in the saved notebook."""
 
-    def __init__(self, children: Sequence[ipywidgets.Widget]) -> None:
+    def __init__(self, /, *arguments: Any, **options: Any) -> None:
         self._still = Still()
-        super().__init__(children)
+        super().__init__(*arguments, **options)
         self.add_class(self._still.live_class)
 
     def still(self) -> str:

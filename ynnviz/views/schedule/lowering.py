@@ -50,9 +50,11 @@ class LoweringView:
             old, new = ([line.strip() for line in part] for part in (before, lines))
             blocks = difflib.SequenceMatcher(None, old, new)
             same = {start + i for _, start, size in blocks.get_matching_blocks() for i in range(size)}
-        mark = f' style="--yv-kind:{style.GREEN}"'
+        kept = "white-space:pre-wrap"  # An untrusted notebook drops the style sheet, but keeps this.
+        changed = f"{kept};--yv-kind:{style.GREEN}"
         rows = [
-            f'<div class="yv-code"{mark * (number not in same)}>{escape(line.expandtabs() or " ")}</div>'
+            f'<div class="yv-code" style="{kept if number in same else changed}">'
+            f"{escape(line.expandtabs() or ' ')}</div>"
             for number, line in enumerate(lines[:most])
         ]
         if most is not None and len(lines) > most:
@@ -62,14 +64,14 @@ class LoweringView:
             )
         outcome = "no change here" if position and lines == before else style.plural(len(lines), "line")
         return (
-            f"<details{' open' * unfolded}><summary><b>{position}. {escape(step.name)}</b>"
+            f"<details{' open' * unfolded}><summary><b>{position}. {escape(step.name)}</b> "
             f'<span class="yv-note">{escape(step.purpose)} · {outcome}</span></summary>'
             f"{''.join(rows)}</details>"
         )
 
     def _html(self, sections: str) -> str:
         return (
-            f'<section class="yv-view"><div class="yv-heading"><b>Lowering</b>'
+            f'<section class="yv-view"><div class="yv-heading"><b>Lowering</b> '
             f'<span>kernel {escape(self.kernel)}</span></div><div class="yv-nest">{sections}</div>'
             f"{markup.legend((('changed by the step', style.GREEN),))}</section>"
         )
