@@ -7,6 +7,7 @@ import ynnviz as yv
 from tests.decoding.models import uncached_logits
 from ynncore.decoding.code import RunKind
 from ynncore.decoding.sampling import Sampler
+from ynncore.runtime.launch_plan import LaunchPlan
 from ynnviz.api.decoding.text import Spelling
 
 PROMPT = [5, 200, 31, 31, 9]
@@ -27,11 +28,11 @@ def test_greedy_tokens_are_those_of_an_uncached_pass(graph, decoder, length):
     np.testing.assert_allclose([token.probability for token in result.tokens], softmax(expected).max(1), 1e-3)
 
 
-def test_logits_of_every_row_and_a_prompts_head_on_one(graph, decoder):
+def test_logits_of_every_row_and_none_for_a_prompt(graph, decoder):
     ids = list(range(256)) + PROMPT
     np.testing.assert_allclose(decoder.logits(ids), uncached_logits(graph, ids), atol=2e-4)
     prompt, step = (decoder.engine.runtime(kind) for kind in (RunKind.PROMPT, RunKind.STEP))
-    assert prompt.stateful.graph.outputs["logits"].shape == (1, 1, 256)
+    assert "logits" not in prompt.stateful.graph.outputs
     assert len(prompt.executable.updates) == len(step.executable.updates) == 4
 
 
@@ -139,4 +140,13 @@ def test_a_quantized_model_decodes_from_its_saved_file(graph, tmp_path):
     result = decoder.generate(PROMPT, tokens=4)
     assert decoder.context == 400
     assert result.ids == uncached_logits(narrow, PROMPT + result.ids)[4:-1].argmax(1).tolist()
-    assert decoder.engine.runtime(RunKind.PROMPT).stateful.graph.outputs["logits"].shape == (1, 1, 256)
+
+
+def test_steps_at_new_lengths_change_one_plan_in_place(graph, decoder, monkeypatch):
+    decoder.generate(PROMPT, 2)
+    made, make = [], LaunchPlan.__init__
+    monkeypatch.setattr(LaunchPlan, "__init__", lambda plan, *given: made.append(plan) or make(plan, *given))
+    result = decoder.generate(PROMPT, 300, temperature=1, stop=())
+    assert len(made) < 60 and len({id(plan.arena) for plan in made}) == 1
+    expected = softmax(uncached_logits(graph, PROMPT + result.ids)[4:-1])[range(300), result.ids]
+    np.testing.assert_allclose([token.probability for token in result.tokens], expected, 2e-3)

@@ -68,11 +68,12 @@ def test_a_damaged_entry_is_compiled_again_and_replaced(folder, damage):
 
 @pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS])
 def test_a_full_or_read_only_disk_only_costs_the_compile(folder, monkeypatch, code):
-    def fail(path, data):
-        path.touch()
-        raise OSError(code, os.strerror(code))
+    def fail_to_write(path, mode="r", *rest, open=Path.open, **options):
+        if "w" in mode:
+            raise OSError(code, os.strerror(code))
+        return open(path, mode, *rest, **options)
 
-    monkeypatch.setattr(Path, "write_bytes", fail)
+    monkeypatch.setattr(Path, "open", fail_to_write)
     assert answer(3) == 3
     assert not list(folder.iterdir())
 
@@ -134,8 +135,7 @@ def test_a_schedule_from_another_cpu_gets_this_ones_code():
 def test_a_kill_in_mid_write_and_two_writers_leave_a_cache_that_a_third_process_reads(folder):
     killed = """
         from ynncore.runtime.executable import Executable
-        write = Path.write_bytes
-        Path.write_bytes = lambda path, data: (write(path, data[:100]), os._exit(0))
+        Path.replace = lambda path, target: (os.truncate(path, 100), os._exit(0))
         Executable(perceptron().schedule().engine)
     """
     program = """

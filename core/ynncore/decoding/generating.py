@@ -13,12 +13,16 @@ from ynncore.runtime.executable import Progress
 
 @dataclass(frozen=True, slots=True)
 class Token:
-    """`position` counts the tokens before it. The first one's time includes the prompt, but no compiling."""
+    """`position` counts the tokens before it. `kernel_ns` is the part of its time that kernels took.
+
+    The first one's times include the prompt, but no compiling.
+    """
 
     id: int
     position: int
     probability: float
     time_ns: int
+    kernel_ns: int
     text: str = ""
 
 
@@ -29,9 +33,10 @@ def generate(
     code, total = session.code, len(ids) + count
     session.reserve(total)
     while len(ids) < total:
-        start = perf_counter_ns() - code.compile_ns
+        start, session.stopwatch.total_ns = perf_counter_ns() - code.compile_ns, 0
         chosen, probability = sampler.choose(session.last_logits(ids, lambda done, _: progress(done, total)))
-        token = Token(chosen, len(ids), probability, perf_counter_ns() - code.compile_ns - start)
+        time_ns = perf_counter_ns() - code.compile_ns - start
+        token = Token(chosen, len(ids), probability, time_ns, session.stopwatch.total_ns)
         ids.append(chosen)
         yield token
         if chosen in stop:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from ynncore.ir.expr import Apply, Const, Dim, Expr, Monomial, NamedSize, Select, Sum, Symbol
+from ynncore.ir.expr import Apply, Cast, Const, Dim, Expr, Monomial, NamedSize, Select, Sum, Symbol
 from ynncore.ir.scalars import ON_INTEGERS
 from ynncore.ir.traverse import resolve_at
 from ynncore.ir.types import INDEX, DType
@@ -31,6 +31,8 @@ def _rule(expr: Expr) -> tuple[Callable[..., Any], Sequence[Expr]]:
             return int, ()
         case NamedSize(definition):
             return int, (definition,)
+        case Cast(operand, DType.INDEX | DType.I64) if operand.dtype in (INDEX, DType.I64):
+            return int, (operand,)
         case Sum(terms, offset):
             return partial(_polynomial, terms, offset), expr.children
         case Apply(op, operands) if op in ON_INTEGERS and operands[0].dtype in (INDEX, DType.BOOL):
@@ -56,6 +58,7 @@ class Formulas:
         parts = topological([size for size in sizes if isinstance(size, Expr)], lambda expr: _rule(expr)[1])
         self.symbols = tuple(part for part in parts if isinstance(part, Symbol))
         self._rules = [(part, *_rule(part)) for part in parts if not isinstance(part, Symbol)]
+        self._rules_after: dict[frozenset[Dim], list[tuple[Expr, Callable[..., Any], Sequence[Expr]]]] = {}
 
     def at(self, sizes: Mapping[str, int]) -> dict[Dim, int]:
         values = self._known | {symbol: sizes[symbol.name] for symbol in self.symbols}
@@ -63,3 +66,18 @@ class Formulas:
         for expr, function, operands in self._rules:
             values[expr] = function(*map(look_up, operands))
         return values
+
+    def changes(self, values: Mapping[Dim, int], sizes: Mapping[str, int]) -> dict[Dim, int]:
+        """What differs at these sizes from the `values` at others. Parts that cannot differ are skipped."""
+        changed: dict[Dim, int] = {s: sizes[s.name] for s in self.symbols if sizes[s.name] != values[s]}
+        if (moved := frozenset(changed)) not in self._rules_after:
+            reached: set[Dim] = set(moved)
+            for expr, _, operands in self._rules:
+                if not reached.isdisjoint(operands):
+                    reached.add(expr)
+            self._rules_after[moved] = [rule for rule in self._rules if rule[0] in reached]
+        for expr, function, operands in self._rules_after[moved]:
+            value = function(*[changed[each] if each in changed else values[each] for each in operands])
+            if value != values[expr]:
+                changed[expr] = value
+        return changed

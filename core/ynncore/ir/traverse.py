@@ -150,6 +150,8 @@ def resolve(size: Dim, sizes: Mapping[str, int]) -> int:
     """The value of a size, or of a condition on sizes, given each symbol's."""
     if not isinstance(size, Expr):
         return size
+    if isinstance(size, Symbol):
+        return int(sizes[size.name])
     known = {symbol: build.const(sizes[symbol.name]) for symbol in size.free if isinstance(symbol, Symbol)}
     result = substitute(size, known)
     assert isinstance(result, Const), result

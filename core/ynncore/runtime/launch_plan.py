@@ -9,7 +9,7 @@ import numpy as np
 
 from ynncore.codegen.interface import ALIGNMENT, CLOCK, CONTEXT_SLOTS, SCRATCH
 from ynncore.counts import round_up
-from ynncore.graph.limits import check_memory, memory_limit
+from ynncore.graph.limits import MAX_COMPUTED_ELEMENTS, check_memory, memory_limit
 from ynncore.ir.expr import Dim
 from ynncore.ir.stage import Array
 from ynncore.ir.types import Data
@@ -28,6 +28,8 @@ _BATCH_NS = 20_000_000
 """A longer step runs in batches of tiles, between which an interrupt can get through."""
 _FEWEST_SHARED_TILES = 4
 """In a batch, for each of the threads that share it."""
+_NEAR = 64
+"""How far a size may move before the steps' threads and batches are chosen afresh."""
 _SCRATCH_ALIGNMENT = 4096
 """Threads' scratch lies whole pages apart, to keep one core's prefetcher out of another's lines."""
 
@@ -42,14 +44,14 @@ class LaunchPlan:
         self,
         template: PlanTemplate,
         sizes: Mapping[str, int],
-        values: Mapping[Dim, int],
+        values: dict[Dim, int],
         threads: int,
         earlier: Arena | None,
     ) -> None:
         self.template, self.segment, self.values = template, template.segment, values
         self.sizes = {name: sizes[name] for name in self.segment.symbols}
-        self._block_bytes = template.block_bytes.at(values)
         self.arena = self._choose_arena(earlier, threads)
+        self._threads, self._planned_for = threads, self.sizes
         patches = self._patches()
         self._tiles = np.maximum(template.tiles.at(values), 0)
         self._tiles[self._idle_steps(patches)] = 0
@@ -66,6 +68,34 @@ class LaunchPlan:
         self.check_memory(0)
         self._write_table(patches)
 
+    def move_to(self, sizes: Mapping[str, int]) -> bool:
+        """Becomes the plan for nearby sizes, if that takes no more than new arguments for some kernels."""
+        template, arena, values = self.template, self.arena, self.values
+        own = {name: sizes[name] for name in self.sizes}
+        is_near = all(abs(own[name] - size) <= _NEAR for name, size in self._planned_for.items())
+        if not is_near or not arena.covers(own):
+            return False
+        changes = self.segment.changes(values, own, self._threads)
+        if not template.shaping.isdisjoint(changes):
+            return False
+        arrays, room = template.patch_bytes.places, self._room
+        for size, value in changes.items():
+            is_emptiness_changed = size in arrays and (value <= 0 or values[size] <= 0)
+            if is_emptiness_changed or abs(value) > room.get(size, MAX_COMPUTED_ELEMENTS):
+                return False
+        for size in changes.keys() & template.argument_places.keys():
+            self._arguments[template.argument_places[size]] = changes[size]
+        values.update(changes)
+        self.sizes = own
+        vars(self).pop("memory_plan", None)
+        return True
+
+    @cached_property
+    def _room(self) -> dict[Dim, int]:
+        """The most that each formula for the bytes of blocks may come to."""
+        places = self.template.block_bytes.places
+        return {size: int(self.arena.room[blocks].min()) for size, blocks in places.items()}
+
     def shape(self, array: Array) -> tuple[int, ...]:
         return tuple(map(self.values.__getitem__, array.shape))
 
@@ -75,7 +105,7 @@ class LaunchPlan:
 
     @cached_property
     def memory_plan(self) -> MemoryPlan:
-        return self.arena.plan_at(self._block_bytes)
+        return self.arena.plan_at(self.template.block_bytes.at(self.values))
 
     @cached_property
     def records(self) -> list[Records]:
@@ -96,13 +126,13 @@ class LaunchPlan:
             check_memory(size, f"the outputs and intermediate tensors{f' at {where}' if where else ''}")
 
     def _choose_arena(self, earlier: Arena | None, threads: int) -> Arena:
-        planner = self.template.planner
+        planner, needed = self.template.planner, self.template.block_bytes.at(self.values)
         if earlier is not None:
-            if earlier.holds(self.sizes, self._block_bytes):
+            if earlier.holds(self.sizes, needed):
                 return earlier
             roomy = planner.roomy(self.sizes, earlier, threads)
             # Room to spare must not be what makes a run exceed the limit.
-            if roomy and roomy.holds(self.sizes, self._block_bytes) and 8 * roomy.plan.size < memory_limit():
+            if roomy and roomy.holds(self.sizes, needed) and 8 * roomy.plan.size < memory_limit():
                 return roomy
         return planner.exact(self.sizes, self.values)
 
@@ -157,7 +187,7 @@ class LaunchPlan:
         rows[:, t.ARGUMENTS] += origin + arguments_at * t.WORD
         rows[:, t.TILES], rows[:, t.BATCH], rows[:, t.STEP_WIDTH] = self._tiles, self._batches(), self._widths
 
-        arguments = table[arguments_at:patches_at]
+        arguments = self._arguments = table[arguments_at:patches_at]
         arguments[:] = template.arguments
         arguments[template.parameter_places] = template.parameters.at(self.values)
 

@@ -9,7 +9,7 @@ from time import perf_counter_ns
 import numpy as np
 
 from ynncore.errors import RunError
-from ynncore.graph.limits import check_shape, within_memory
+from ynncore.graph.limits import check_shape, memory_limit, within_memory
 from ynncore.ir.opaque import Opaque
 from ynncore.ir.stage import Array, Constant
 from ynncore.ir.types import Data
@@ -83,15 +83,33 @@ class SegmentPlans:
         self._recent[key] = call
         return call
 
+    def moved_to(self, sizes: Mapping[str, int]) -> PreparedCall:
+        """As `at`, but it may change the latest call in place. Nothing else may be holding that one."""
+        key = tuple(map(sizes.__getitem__, self.segment.symbols))
+        if self._recent and key not in self._recent:
+            old_key, call = self._recent.popitem()  # It stays out if an interrupt leaves it half changed.
+            self._recent[key if call.plan.move_to(sizes) else old_key] = call
+        return self.at(sizes)
+
+    def expect(self, most: Mapping[str, int]) -> None:
+        """Lays the arena out once for all sizes up to these, unless it has that room or memory is short."""
+        if most.keys() >= set(self.segment.symbols) and not (self._arena and self._arena.covers(most)):
+            arena = self._template.planner.up_to(most, self._threads)
+            if 8 * arena.plan.size < memory_limit():
+                self._arena = arena
+
 
 class Runner:
     """An executable with a thread count and a workspace, whose turn the caller holds.
 
-    Between segments nothing in the workspace is alive, so the runners of bodies share it.
+    Between segments nothing in the workspace is alive, so the runners of bodies share it. If no
+    binding outlasts a run, it can be one that `moves_plans`, and then a nearby size costs next to nothing.
     """
 
-    def __init__(self, executable: Executable, threads: int, workspace: Workspace) -> None:
-        self.executable, self.workspace = executable, workspace
+    def __init__(
+        self, executable: Executable, threads: int, workspace: Workspace, moves_plans: bool = False
+    ) -> None:
+        self.executable, self.workspace, self._moves_plans = executable, workspace, moves_plans
         self.plans = [SegmentPlans(executable, each, threads, workspace) for each in executable.templates]
         self._inputs, self._outputs = tuple(executable.inputs.values()), tuple(executable.outputs.values())
         self._bodies = {
@@ -114,7 +132,7 @@ class Runner:
             memory[output] = memory[old]
         held = 0
         for plans in self.plans:
-            segment, call = plans.segment, plans.at(sizes)
+            segment, call = plans.segment, plans.moved_to(sizes) if self._moves_plans else plans.at(sizes)
             if held:
                 call.plan.check_memory(held)
             for array, make in call.makers:

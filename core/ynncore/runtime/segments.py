@@ -60,6 +60,10 @@ class Segment:
         """The value of each size that it uses."""
         return self._formulas.at({**sizes, THREADS.name: threads})
 
+    def changes(self, values: Mapping[Dim, int], sizes: Mapping[str, int], threads: int) -> dict[Dim, int]:
+        """Those of the `values` that are different at these sizes."""
+        return self._formulas.changes(values, {**sizes, THREADS.name: threads})
+
     def allows(self, values: Mapping[Dim, int]) -> bool:
         look_up = values.__getitem__
         largest = max(map(look_up, self.counts), default=0)

@@ -14,6 +14,7 @@ from ynncore.graph.feeds import as_inputs, input_sizes
 from ynncore.graph.graph import Graph
 from ynncore.graph.limits import check_memory, within_memory
 from ynncore.graph.node import symbols_in
+from ynncore.ir.formulas import Formulas
 from ynncore.ir.traverse import resolve
 from ynncore.ir.types import Data
 from ynncore.passes.state import StatefulGraph
@@ -25,6 +26,7 @@ from ynncore.runtime.profiling.measure import MAX_RUNS, measure
 from ynncore.runtime.profiling.times import Profile
 from ynncore.runtime.runner import Runner
 from ynncore.runtime.runtime import thread_count
+from ynncore.runtime.trace import RunTrace
 from ynncore.schedule.schedule import Schedule
 from ynncore.text import quoted
 
@@ -111,8 +113,15 @@ class State:
         self.buffers, self.capacity = buffers, capacity
 
 
+def executable_for(
+    stateful: StatefulGraph, schedule: Schedule, progress: Progress = lambda done, total: None
+) -> Executable:
+    """Code that updates the state in place, wherever it can."""
+    return Executable(schedule, progress, {pair.output: pair.input for pair in stateful.pairs})
+
+
 class StatefulRuntime:
-    """`schedule` is one of `stateful.graph`. A step takes and gives only the tensors that are not state.
+    """`code` is made from `stateful.graph`. A step takes and gives only the tensors that are not state.
 
     >>> from ynncore.passes.state import with_state
     >>> from ynncore.schedule.schedule import make_schedule
@@ -126,38 +135,43 @@ class StatefulRuntime:
     def __init__(
         self,
         stateful: StatefulGraph,
-        schedule: Schedule,
+        code: Schedule | Executable,
         threads: int | None = None,
         state: State | None = None,
         workspace: Workspace | None = None,
-        progress: Progress = lambda done, total: None,
     ) -> None:
         self.stateful, self.threads = stateful, thread_count(threads)
         self.state = State(stateful) if state is None else state
         self.workspace = Workspace() if workspace is None else workspace
-        self.executable = Executable(schedule, progress, {pair.output: pair.input for pair in stateful.pairs})
-        self._runner = Runner(self.executable, self.threads, self.workspace)
+        self.executable = code if isinstance(code, Executable) else executable_for(stateful, code)
+        self._runner = Runner(self.executable, self.threads, self.workspace, moves_plans=True)
         own = {*(pair.input for pair in stateful.pairs), *stateful.length_inputs.values()}
         self._fed = Graph({}, [value for name, value in stateful.graph.inputs.items() if name not in own])
         self._fed.aliases = stateful.graph.aliases
         self._growths = {pair.growth.length.name: pair.growth for pair in stateful.pairs if pair.growth}
+        self._lengths = Formulas([growth.grown for growth in self._growths.values()])
         self._replaced = [pair for pair in stateful.pairs if pair.output not in self.executable.updates]
         self._results = [
             name for name in stateful.graph.outputs if all(p.output != name for p in stateful.pairs)
         ]
 
-    def step(self, feeds: Mapping[str, Any]) -> dict[str, Data]:
+    def step(self, feeds: Mapping[str, Any], trace: RunTrace | None = None) -> dict[str, Data]:
         """Runs once and advances the state. If it fails or is interrupted, the caches are as they were."""
         with self.workspace.turn:
             self.workspace.refuse_reentry()
             inputs, sizes = self._prepared(feeds)
-            arrays = self._runner.run([inputs[name] for name in self.executable.inputs], sizes)
+            arrays = self._runner.run([inputs[name] for name in self.executable.inputs], sizes, None, trace)
             outputs = dict(zip(self.executable.outputs, arrays, strict=True))
             self.state.buffers.update((pair.input, outputs[pair.output]) for pair in self._replaced)
-            self.state.lengths = {
-                name: resolve(growth.grown, sizes) for name, growth in self._growths.items()
-            }
+            values = self._lengths.at(sizes)
+            self.state.lengths = {name: values[growth.grown] for name, growth in self._growths.items()}
             return {name: outputs[name] for name in self._results}
+
+    def expect(self, most: Mapping[str, int]) -> None:
+        """Lays memory out for steps of any sizes up to these, so that none of them has to."""
+        with self.workspace.turn:
+            for plans in self._runner.plans:
+                plans.expect(most)
 
     def inputs(self, feeds: Mapping[str, Any]) -> dict[str, Data]:
         """All that the graph would be fed in the next step, to evaluate or inspect that step."""

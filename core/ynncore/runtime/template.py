@@ -7,6 +7,7 @@ lets NumPy spread the values over the steps, with no Python work for each step.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -26,6 +27,11 @@ class Column:
         self._distinct = list(dict.fromkeys(listed))
         positions = {size: position for position, size in enumerate(self._distinct)}
         self._positions = _integers(positions[size] for size in listed)
+
+    @cached_property
+    def places(self) -> dict[Dim, Data]:
+        """Which of the things have each size."""
+        return {size: np.flatnonzero(self._positions == place) for place, size in enumerate(self._distinct)}
 
     def at(self, values: Mapping[Dim, int]) -> Data:
         """The numbers, wrapped to 64 bits. Only products over an empty array's other axes get that large."""
@@ -65,6 +71,18 @@ class PlanTemplate:
         self.rows[:, t.FUNCTION] = functions
         self.rows[:, t.CAN_FAIL] = [bool(step.messages) for step in steps]
         self._list_arguments(weights)
+
+    @cached_property
+    def shaping(self) -> frozenset[Dim]:
+        """The formulas that a plan is built round. A change in any other only changes kernels' arguments."""
+        made = self.segment.made
+        extents = (size for array in made for size in array.shape)
+        fixed = (*self.tiles.places, *self.scratch_bytes.places, *self.segment.conditions)
+        return frozenset((*fixed, *made.values(), *extents))
+
+    @cached_property
+    def argument_places(self) -> dict[Dim, Data]:
+        return {size: self.parameter_places[places] for size, places in self.parameters.places.items()}
 
     def _list_arguments(self, weights: Mapping[Array, int]) -> None:
         """Each step takes its arrays' addresses, and then its parameters. A patch fills in an address."""

@@ -66,3 +66,19 @@ class RunTrace:
 
     def note(self, step: Launch, start_ns: int, bytes_moved: int) -> None:
         self.endings.append(Ending(step, start_ns, perf_counter_ns(), bytes_moved))
+
+
+class Stopwatch(RunTrace):
+    """Takes no timestamps, and only adds up the time that runs spend in the driver, as `total_ns`."""
+
+    def __init__(self) -> None:
+        self.total_ns = 0
+
+    def record(self, call: Invocation, arrays: Sequence[Data]) -> None:
+        start = perf_counter_ns()
+        if outcome := call.start():
+            call.finish(outcome, arrays)
+        self.total_ns += perf_counter_ns() - start
+
+    def note(self, step: Launch, start_ns: int, bytes_moved: int) -> None:
+        pass

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -19,6 +20,13 @@ from ynncore.stages.weights import Packed
 
 _SAMPLES = 509
 _COMPARED_BYTES = 1 << 20
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Filled(Array):
+    """A weight that was packed earlier. `fill` writes it into the memory that it is given."""
+
+    fill: Callable[[Data], None]
 
 
 class WeightsCache:
@@ -109,7 +117,7 @@ def _fill(array: Array, target: Data) -> None:
     if isinstance(array, Constant):
         target[...] = array.data
         release_spilled()
-    elif isinstance(array, Packed) and target.size:
+    elif isinstance(array, Packed | Filled) and target.size:
         array.fill(target)
 
 

@@ -11,10 +11,10 @@ import hashlib
 import os
 import stat
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import llvmlite
 
@@ -22,10 +22,12 @@ from ynncore.ir.plain import from_json, to_json
 from ynncore.target.cpu import Target
 
 MAX_DISK_BYTES = 256 << 20
+MAX_WEIGHT_BYTES = 2 << 30
+"""Saved executables' packed weights have a limit of their own, of which one may take a third."""
 _TRIM_ONE_IN = 512
 """Listing a full folder takes longer than compiling a kernel, so only this share of writes does it."""
-_SUFFIX = ".kernel"
-_ENTRIES = "[0-9a-f]" * 64 + "*" + _SUFFIX
+KERNELS, WEIGHTS = ".kernel", ".weights"
+_ENTRIES = "[0-9a-f]" * 64 + "*"
 _ENGINE = Path(__file__).parent.parent
 """Every source file below it is part of each key, so no edit or move can leave a stale kernel in use."""
 
@@ -91,7 +93,7 @@ def _checksum(name: str, contents: bytes) -> bytes:
 def read(name: str) -> bytes | None:
     if not is_usable():
         return None
-    path, stored = folder() / f"{name}{_SUFFIX}", b""
+    path, stored = folder() / f"{name}{KERNELS}", b""
     with contextlib.suppress(OSError), path.open("rb") as file:
         if _is_private(os.fstat(file.fileno())):
             stored = file.read()
@@ -100,36 +102,58 @@ def read(name: str) -> bytes | None:
 
 
 def write(name: str, contents: bytes) -> None:
+    if _write(name, KERNELS, [_checksum(name, contents), contents]) and int(name, 16) % _TRIM_ONE_IN == 0:
+        trim(MAX_DISK_BYTES)
+
+
+def write_weights(name: str, parts: Sequence[memoryview]) -> bool:
+    """Whether they were kept. They are too large to check as a whole, so their reader checks each part."""
+    if 3 * (size := sum(part.nbytes for part in parts)) > MAX_WEIGHT_BYTES:
+        return False
+    trim(MAX_WEIGHT_BYTES - size, WEIGHTS)
+    return _write(name, WEIGHTS, parts)
+
+
+def open_weights(name: str) -> BinaryIO:
+    path = folder() / f"{name}{WEIGHTS}"
+    if not is_usable() or not _is_private(path.stat()):
+        raise PermissionError(path)
+    os.utime(path)
+    return path.open("rb")
+
+
+def _write(name: str, suffix: str, parts: Sequence[bytes | memoryview]) -> bool:
     """The entry appears whole or not at all. What a killed writer leaves is trimmed like any old entry."""
     if not is_usable():
-        return
-    draft = folder() / f"{name}.{os.urandom(8).hex()}{_SUFFIX}"
+        return False
+    draft = folder() / f"{name}.{os.urandom(8).hex()}{suffix}"
     with contextlib.suppress(OSError):
         draft.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
             draft.touch(mode=0o600, exist_ok=False)
-            draft.write_bytes(_checksum(name, contents) + contents)
-            draft.replace(draft.with_name(f"{name}{_SUFFIX}"))
+            with draft.open("wb") as file:
+                file.writelines(parts)
+            draft.replace(draft.with_name(f"{name}{suffix}"))
         finally:
             draft.unlink(missing_ok=True)
-        if int(name, 16) % _TRIM_ONE_IN == 0:
-            trim(MAX_DISK_BYTES)
+        return True
+    return False
 
 
-def entries() -> list[tuple[Path, int]]:
+def entries(suffix: str = KERNELS) -> list[tuple[Path, int]]:
     """Each file of the disk cache and its bytes, the most recently used first."""
     found = []
-    for path in folder().glob(_ENTRIES):
+    for path in folder().glob(_ENTRIES + suffix):
         with contextlib.suppress(FileNotFoundError):
             status = path.stat()
             found.append((status.st_mtime, path, status.st_size))
     return [(path, size) for _, path, size in sorted(found, reverse=True)]
 
 
-def trim(limit_bytes: int = 0) -> int:
+def trim(limit_bytes: int = 0, suffix: str = KERNELS) -> int:
     """Delete the least recently used entries beyond the limit, and return the bytes freed."""
     kept = freed = 0
-    for path, size in entries():
+    for path, size in entries(suffix):
         kept += size
         if kept > limit_bytes or not size:
             with contextlib.suppress(OSError):  # on Windows, another process may have it open

@@ -30,9 +30,11 @@ class Arena:
     room: Data
     """The bytes that each block may take."""
 
+    def covers(self, sizes: Mapping[str, int]) -> bool:
+        return all(self.least[name] <= sizes[name] <= most for name, most in self.most.items())
+
     def holds(self, sizes: Mapping[str, int], needed: Data) -> bool:
-        is_covered = all(self.least[name] <= sizes[name] <= most for name, most in self.most.items())
-        return is_covered and bool((needed <= self.room).all())
+        return self.covers(sizes) and bool((needed <= self.room).all())
 
     def plan_at(self, needed: Data) -> MemoryPlan:
         """The plan, with the blocks at the sizes that they have."""
@@ -66,6 +68,11 @@ class ArenaPlanner:
         plan = plan_memory(blocks, [step.name for step in self._segment.steps])
         own = {name: sizes[name] for name in self._segment.symbols}
         return Arena(plan, own, own, np.array(plan.offsets, np.int64), np.array(room, np.int64))
+
+    def up_to(self, most: Mapping[str, int], threads: int) -> Arena:
+        """One layout for these sizes and all smaller ones."""
+        arena = self.exact(most, self._segment.evaluate(most, threads))
+        return replace(arena, least=dict.fromkeys(arena.most, 0))
 
     def roomy(self, sizes: Mapping[str, int], earlier: Arena, threads: int) -> Arena | None:
         """A layout with room to grow, if the sizes have only crept past those of an earlier one."""
