@@ -91,3 +91,14 @@ def test_the_sums_of_a_long_filter_are_taken_once_and_not_in_each_run():
         {"x": np.random.default_rng(0).random(x.shape)}
     )
     assert sum(bool(stage.reductions) for stage in graph.schedule().engine.stages.values()) == 1
+
+
+@pytest.mark.parametrize("width", [5, 70, "W"])
+@pytest.mark.parametrize("colours", [3, 4])
+def test_the_words_of_a_picture_are_right_at_any_width(target, width, colours):
+    random = np.random.default_rng(colours)
+    picture = random.standard_normal((1, colours, 6, 83 if width == "W" else width), np.float32)
+    x = yv.input("x", (1, colours, 6, width)).transpose((0, 2, 3, 1))
+    graph = yv.Graph(y=x.conv2d(24, 3)).quantize([{"x": picture}])
+    result = Runtime(Executable(make_schedule(graph.engine, target=target))).run({"x": picture})["y"]
+    np.testing.assert_array_equal(result, graph.evaluate(x=picture)["y"])

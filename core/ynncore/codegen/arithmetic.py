@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 
 from ynncore.codegen.assembler import Assembler, Operand, element_type, literal, suffix
-from ynncore.ir.expr import Apply, Const, Expr, Op
+from ynncore.ir.expr import Expr, Op
 from ynncore.ir.types import DType
+from ynncore.ir.value_ranges import fits
 from ynncore.target.cpu import Target
 
 _FLOAT = {Op.ADD: "fadd", Op.SUB: "fsub", Op.MUL: "fmul", Op.DIV: "fdiv"}
@@ -140,32 +141,21 @@ def convert(code: Assembler, value: Operand, source: DType, result: DType, targe
 
 def fits_in_int32(value: Expr) -> bool:
     """Whether a float32 has been clamped, so that converting it cannot overflow."""
-    return value.dtype is DType.F32 and all(abs(limit) < 2**31 for limit in _float_limits(value))
-
-
-def _float_limits(value: Expr) -> tuple[float, float]:
-    match value:
-        case Const(number):
-            return number, number
-        case Apply(Op.MIN | Op.MAX as op, (left, Const(bound))) if not math.isnan(bound):
-            low, high = ((min if op is Op.MIN else max)(limit, bound) for limit in _float_limits(left))
-            return low, high
-        case Apply(op, (operand,)) if op in _ROUNDINGS:
-            low, high = _float_limits(operand)
-            return low - 1, high + 1
-    return -math.inf, math.inf
+    return value.dtype is DType.F32 and fits(value, DType.I32)
 
 
 def to_int32(code: Assembler, value: Operand, rounds: bool, target: Target) -> Operand:
     """A float that is in range or NaN, truncated or rounded half to even."""
-    like = Operand("", "i32", value.lanes)
     if not target.is_x86:
         return _saturate(code, code.intrinsic("roundeven", value) if rounds else value, DType.I32, target)
-    if rounds:
-        converted = code.call(f"llvm.lrint.{suffix(like)}.{suffix(value)}", like, value)
-    else:
-        converted = code.convert("fptosi", value, "i32")
+    converted = nearest_int32(code, value) if rounds else code.convert("fptosi", value, "i32")
     return code.select(code.binary("fcmp ord", value, value), converted, literal(0, "i32"))
+
+
+def nearest_int32(code: Assembler, value: Operand) -> Operand:
+    """x86's conversion, which rounds half to even and gives −2³¹ for NaN."""
+    like = Operand("", "i32", value.lanes)
+    return code.call(f"llvm.lrint.{suffix(like)}.{suffix(value)}", like, value)
 
 
 def _saturate(code: Assembler, value: Operand, result: DType, target: Target) -> Operand:

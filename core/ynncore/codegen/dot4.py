@@ -17,6 +17,7 @@ from ynncore.target.cpu import Target
 
 _PAIRS = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
 _BYTE_PAIRS = {4: "ssse3.pmadd.ub.sw.128", 8: "avx2.pmadd.ub.sw", 16: "avx512.pmaddubs.w.512"}
+_FIT_HALF_A_WORD = frozenset({DType.I8, DType.U8, DType.I16})
 _EACH_BYTE = 0x01010101
 _MOST_NIBBLE_WORDS = 4
 """Their pairs of products, of up to 2·255·15, add up without overflow in 16 bits."""
@@ -93,8 +94,10 @@ def _dots(term: Expr) -> tuple[_Dot, ...]:
 def add_words(scope: Expressions, total: Operand, term: Expr) -> Operand | None:
     """total + term, or None where no instruction does better than the term as it is written."""
     code, lanes, target, dots = scope.code, scope.lanes, scope.target, _dots(term)
-    if not dots or not 16 <= 4 * lanes <= target.vector_bytes:
+    if not 16 <= 4 * lanes <= target.vector_bytes:
         return None
+    if not dots:
+        return _add_lone_product(scope, total, term) if target.is_x86 else None
     instructions = {_instruction(dot, target, lanes) for dot in dots}
     if len(instructions) > 1 or (instruction := instructions.pop()) is None:
         return None
@@ -108,12 +111,42 @@ def add_words(scope: Expressions, total: Operand, term: Expr) -> Operand | None:
         return code.binary("add", total, _sum_of_nibble_products(code, operands, lanes))
     for left, right in operands:
         if instruction == "pmaddwd":
-            total = code.binary("add", total, code.call(f"llvm.x86.{_PAIRS[lanes]}", total, left, right))
+            total = _add_pairs(scope, total, left, right)
         elif instruction == "vpdpbusd":
             total = code.call(f"llvm.x86.avx512.vpdpbusd.{32 * lanes}", total, total, left, right)
         else:
             total = code.call("llvm.aarch64.neon.sdot.v4i32.v16i8", total, total, left, right)
     return total
+
+
+def _add_lone_product(scope: Expressions, total: Operand, term: Expr) -> Operand | None:
+    """One product of narrow integers, as in a depthwise layer, taken as a pair whose second is 0·anything.
+
+    A 32-bit multiplication takes two turns on many x86 CPUs, and cannot add.
+    """
+    match term:
+        case Apply(Op.MUL, (Cast(Read() as x) as left, Cast(Read() as w) as right)):
+            if term.dtype is not DType.I32 or not {x.dtype, w.dtype} <= _FIT_HALF_A_WORD:
+                return None
+        case _:
+            return None
+    code, lanes = scope.code, scope.lanes
+    low_half = code.binary("and", scope.value(right), literal(0xFFFF, "i32"))
+    halves = [
+        code.convert("bitcast", code.splat(v, lanes), "i16", 2 * lanes) for v in (scope.value(left), low_half)
+    ]
+    return _add_pairs(scope, code.splat(total, lanes), *halves)
+
+
+def _add_pairs(scope: Expressions, total: Operand, left: Operand, right: Operand) -> Operand:
+    code, lanes = scope.code, scope.lanes
+    if _has_vnni(scope.target, lanes):
+        return code.call(f"llvm.x86.avx512.vpdpwssd.{32 * lanes}", total, total, left, right)
+    return code.binary("add", total, code.call(f"llvm.x86.{_PAIRS[lanes]}", total, left, right))
+
+
+def _has_vnni(target: Target, lanes: int) -> bool:
+    return "avx512vnni" in target.features or ("avxvnni" in target.features and lanes < 16)
 
 
 _Instruction = Literal["sdot", "vpdpbusd", "pmaddubsw", "pmaddwd"]
@@ -129,7 +162,7 @@ def _instruction(dot: _Dot, target: Target, lanes: int) -> _Instruction | None:
     has_one_sign = not w.dtype.is_signed if x.dtype.is_signed else w.fits_signed
     if not has_one_sign:
         return None
-    if "avx512vnni" in target.features or ("avxvnni" in target.features and lanes < 16):
+    if _has_vnni(target, lanes):
         return "vpdpbusd"
     return "pmaddubsw" if w.nibble and "ssse3" in target.features else None
 

@@ -13,6 +13,7 @@ from ynncore.codegen.clock import clock_function
 from ynncore.codegen.dot4 import add_words
 from ynncore.codegen.expressions import Expressions, Index
 from ynncore.codegen.interface import CLOCK, ENTRY, LAST_STAMP, SCRATCH, STAGE_TIMES, Interface
+from ynncore.codegen.interleaving import PendingStore, interleaves, store_interleaved
 from ynncore.codegen.memory import Mask
 from ynncore.ir import build, loops
 from ynncore.ir.expr import Apply, Expr, Op, Read, Reducer
@@ -83,6 +84,8 @@ class _Emitter:
         self.code = Assembler()
         self.scope = Expressions(self.code, interface, target)
         self.stage = 0
+        self.pending: list[PendingStore] | None = None
+        """In a loop that interleaves, the stores so far."""
         arguments = Operand("%arguments", "ptr")
         for slot, buffer in enumerate(kernel.arguments):
             self.scope.pointers[buffer] = self._slot(arguments, slot, "ptr")
@@ -194,6 +197,13 @@ class _Emitter:
                 scope.mask = Mask(count.literal)
             iteration(Index(stride=1))
             scope.lanes, scope.mask = 1, Mask()
+        elif interleaves(loop):
+            self.pending = []
+            for position in range(count.literal):
+                iteration(Index(position))
+            stores, self.pending = self.pending, None
+            if stores:
+                store_interleaved(self.code, stores)
         elif count.literal is not None and (loop.kind == "unrolled" or count.literal == 1):
             for position in range(count.literal):
                 iteration(Index(position))
@@ -311,7 +321,9 @@ class _Emitter:
         address, width = scope.address(element), scope.target.vector_bytes
         store = partial(memory.store, self.code, address, value, scope.mask)
         is_whole = address.stride == 1 and address.lanes * element.dtype.bytes == width and scope.mask.is_full
-        if element.source is self.streamed and is_whole:
+        if self.pending is not None and address.pointer.lanes == 1 and address.lanes > 1:
+            self.pending.append(PendingStore(address, value, scope.mask))
+        elif element.source is self.streamed and is_whole:
             bypasses = self.code.binary("and", self.is_large, memory.is_aligned(self.code, address, width))
             self._branch(bypasses, (), partial(memory.stream, self.code, address, value, width))
             self._branch(self.code.binary("xor", bypasses, literal(True, "i1")), (), store)

@@ -13,6 +13,7 @@ from ynncore.codegen.assembler import Assembler, Operand, element_type, known_la
 from ynncore.codegen.expand import expand, library_function
 from ynncore.codegen.interface import STATUS, Interface
 from ynncore.codegen.memory import Address, Mask
+from ynncore.codegen.tables import look_up
 from ynncore.ir import expr as ir
 from ynncore.ir.expr import Expr, Op
 from ynncore.ir.loops import Buffer, flat_index
@@ -20,6 +21,7 @@ from ynncore.ir.scalars import ON_INTEGERS
 from ynncore.ir.stage import Array
 from ynncore.ir.types import INDEX, DType
 from ynncore.stages.proving import PROVEN
+from ynncore.stages.tables import is_table_in_registers
 from ynncore.target.cpu import Target
 
 _expand = lru_cache(maxsize=1024)(expand)
@@ -189,6 +191,12 @@ class Expressions:
                 return arithmetic.to_int32(
                     code, self.value(value.children[0] if is_rounded else value), is_rounded, self.target
                 )
+            case ir.Cast(
+                ir.Apply(Op.ADD, (ir.Cast(ir.Apply(Op.ROUND, (real,)) as rounded), zero_point)),
+                DType.I8 | DType.U8,
+            ) if self.target.is_x86 and zero_point.dtype is DType.I32 and arithmetic.fits_in_int32(rounded):
+                level = arithmetic.nearest_int32(code, self.value(real))  # For NaN, the low byte is 0.
+                return code.convert("trunc", code.binary("add", level, self.value(zero_point)), "i8")
             case ir.Cast(ir.Read(dtype=DType.F16) as half) if self.target.has("f16c"):
                 # A load broadcasts for nothing, so that comes before the conversion.
                 halves = code.sealed(code.splat(self.value(half), self.lanes))
@@ -230,6 +238,8 @@ class Expressions:
     def _read(self, read: ir.Read) -> Operand:
         if (register := self.register(read)) is not None:
             return self.registers[register[0]]
+        if is_table_in_registers(read, self.target) and (places := self.value(read.indices[0])).lanes > 1:
+            return look_up(self.code, self.pointers[read.source], places)
         loaded = self.load(read.source, self.address(read))
         return self.code.binary("icmp ne", loaded, literal(0, "i8")) if read.dtype is DType.BOOL else loaded
 

@@ -28,8 +28,7 @@ from ynncore.ir.expr import (
     Var,
 )
 from ynncore.ir.types import INDEX, DType
-
-_ROUNDINGS = {Op.FLOOR, Op.CEIL, Op.ROUND, Op.TRUNC}
+from ynncore.ir.value_ranges import ROUNDINGS, fits
 
 
 def const(value: Operand, dtype: DType = INDEX) -> Expr:
@@ -95,7 +94,7 @@ def _apply(op: Op, *arguments: Operand) -> Expr:
         raise DTypeError(f"{op.name.lower()} is not defined for {dtype}. Convert the operand first.")
     if dtype.arithmetic is not dtype:
         return apply(op, *(cast(operand, dtype.arithmetic) for operand in operands))
-    if op in _ROUNDINGS and not dtype.is_float:
+    if op in ROUNDINGS and not dtype.is_float:
         return operands[0]
     constants = [operand for operand in operands if isinstance(operand, Const)]
     if len(constants) == len(operands):
@@ -103,6 +102,8 @@ def _apply(op: Op, *arguments: Operand) -> Expr:
             folded = scalars.FUNCTIONS[op](*(np.array(c.value, dtype.numpy) for c in constants))
         return const(folded.item(), DType.BOOL if op in COMPARISONS else dtype)
     if constants and len(operands) == 2 and (result := _drop_identity(op, *operands)) is not None:
+        return result
+    if (result := _cancelled(op, operands)) is not None:
         return result
     return Apply(op, operands)
 
@@ -122,6 +123,14 @@ def _drop_identity(op: Op, left: Expr, right: Expr) -> Expr | None:
     least, most = known.dtype.limits
     if (op is Op.MAX and known.value == least) or (op is Op.MIN and known.value == most):
         return other
+    return None
+
+
+def _cancelled(op: Op, operands: tuple[Expr, ...]) -> Expr | None:
+    """(n + c) − c is n, for integers. A zero point goes this way where a dequantize follows a quantize."""
+    match op, operands:
+        case Op.SUB, (Apply(Op.ADD, (number, Const() as added)), taken) if added is taken:
+            return number if number.dtype.is_integer else None
     return None
 
 
@@ -193,6 +202,9 @@ def cast(value: Operand, dtype: DType) -> Expr:
                 return const(scalars.convert(np.array(number, source.numpy), source, dtype).item(), dtype)
         case Cast(inner, wide) if wide is inner.dtype.arithmetic and dtype is inner.dtype:
             return inner
+        case Cast(inner, narrow) if narrow.is_integer and dtype is inner.dtype is DType.I32:
+            if fits(inner, narrow):
+                return inner
     if value.dtype.is_float and dtype.is_integer and dtype.bits < 8:
         # Floats saturate, and the step from a byte to the packed type alone would wrap.
         value = clamp(cast(value, dtype.arithmetic), *dtype.limits)
@@ -223,12 +235,12 @@ def guard(condition: Expr, then: Operand, otherwise: Operand) -> Expr:
     return select(condition, then, otherwise, Guard)
 
 
-def checked(index: Expr, extent: Dim, complaint: str) -> Expr:
+def checked(index: Expr, extent: Dim, message: str) -> Expr:
     """An integer from data as an index below `extent`; any other value fails the run."""
     index = cast(index, INDEX)
     if all_of((index >= 0, index < extent)) is const(True, DType.BOOL):
         return index
-    return Checked(index, const(extent), complaint)
+    return Checked(index, const(extent), message)
 
 
 def previous(along: Expr, initial: Expr, at: Sequence[Expr] = ()) -> Expr:

@@ -25,6 +25,7 @@ from ynncore.stages.pieces import is_join, pieces_of, with_pieces_outermost
 from ynncore.stages.program import Program, with_constants
 from ynncore.stages.records import Decision
 from ynncore.stages.stored import StageRead, Stored, accesses_in, border_of
+from ynncore.stages.tables import is_lookup
 
 MAX_DEPTH = 100
 """How deep an expression may grow. Longer chains are stored part-way."""
@@ -191,7 +192,7 @@ def _obstacle(
         repeated = f"'{stage.name}' is read by " + " and ".join(
             f"'{consumer.stage.name}'" for consumer in consumers[:3]
         )
-    if isinstance(body, Read):
+    if isinstance(body, Read) and not is_lookup(body):
         divides = any(isinstance(e, Apply) and e.op in (Op.FLOORDIV, Op.MOD) for e in walk(*body.indices))
         costly = divides or any(index.reads for index in body.indices)
         return repeated if costly and in_reduction and reuse > 4 else None

@@ -31,6 +31,8 @@ from ynncore.ir.types import INDEX
 from ynncore.ir.write import Write
 
 _MOST_CASES = 8
+MOST_INTERLEAVED = 4
+"""Vectors that can be stored as one, with their lanes in turn."""
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,8 @@ class CostModel:
     tanh_slots: int = 22
     log_slots: int = 25
     power_slots: int = 50
+    table_slots: int = 5
+    """Looking bytes up in a table that registers hold."""
     scalar_step_slots: int = 6
     """The loop around one result that is computed without vectors."""
     join_lanes_slots: int = 26

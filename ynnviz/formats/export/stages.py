@@ -94,6 +94,9 @@ class _Grid(Formula):
 
     def _spread(self, x: Wire, places: Sequence[int | None]) -> Wire:
         """x with each axis at its place in the grid. An axis with no place has size 1."""
+        start = len(self._places) - x.rank
+        if start >= 0 and all(place in (None, start + axis) for axis, place in enumerate(places)):
+            return x  # A reshape would hide an elementwise operator from other tools' fusions.
         first = min((place for place in places if place is not None), default=len(self._places))
         axes = {place: [axis] for axis, place in enumerate(places)}
         return shapes.arrange(x, [axes.get(place, []) for place in range(first, len(self._places))])

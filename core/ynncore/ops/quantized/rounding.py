@@ -117,9 +117,9 @@ def aligned(parameter: Value, x: Value, axis: int | None, block: int | None = No
     axis = normalize_axis(axis, x.rank)
     if block:
         return RepeatBlocks(axis, block, x.shape[axis])(parameter)
-    complaint = f"{parameter} must hold one value, or one for each index on axis {axis} of {x}."
-    require(parameter.rank == 1, complaint)
-    require(build.equal(parameter.shape[0], x.shape[axis]), complaint)
+    message = f"{parameter} must hold one value, or one for each index on axis {axis} of {x}."
+    require(parameter.rank == 1, message)
+    require(build.equal(parameter.shape[0], x.shape[axis]), message)
     return parameter if axis == x.rank - 1 else Reshape((-1, *(1,) * (x.rank - 1 - axis)))(parameter)
 
 

@@ -21,8 +21,8 @@ from ynncore.ir.traverse import replace_reads, rewrite, substitute
 from ynncore.ir.types import Data, DType
 from ynncore.schedule.algorithms import Algorithm
 from ynncore.schedule.algorithms.pack_input import enlarged, part_of
-from ynncore.stages.stored import Stored
-from ynncore.stages.weights import Derived, packable_reads
+from ynncore.stages.stored import MOST_INTERLEAVED, Stored
+from ynncore.stages.weights import Derived, is_weight, packable_reads
 from ynncore.target.cpu import Target
 
 I32 = DType.I32
@@ -143,17 +143,30 @@ def _in_words(
 
     summed = tuple(steps if each is axis else each for each in reduction.axes)
     total: Expr = Reduce(reduction.reducer, summed, (reduce(add, map(term, range(form.step))),), 0)
+    replaced: Expr = reduction
     if x.dtype is not form.x_type:
         # Flipping the top bit moved every value by 128, and so each sum by 128 times that of its weights.
         sums = _lifted(values, form).sum(tuple(range(len(own), len(axes))), np.int64)
         offsets = np.asarray(sums * (-128 if form.x_type is DType.U8 else 128)).astype(np.int32)
-        total = total + Constant.of(f"{w.source.name}.offsets", offsets)[own]
+        replaced, biases = _with_bias(stage, reduction, own)
+        total = total + Constant.of(f"{w.source.name}.offsets", offsets + biases)[own]
     if form.lift:
         rows = [a for a in (*stage.axes, *stage.reduction_axes) if a in x.free and a not in reduction.axes]
         stages.append(_excess(stage, name("sums"), product, rows, form.lift))
         total = total - stages[-1].array[rows]
-    body = rewrite(stage.body, lambda expr: total if expr is reduction else expr)
+    body = rewrite(stage.body, lambda expr: total if expr is replaced else expr)
     return [*stages, replace(stage, body=body, word=form.word)]
+
+
+def _with_bias(stage: Stored, reduction: Reduce, axes: Sequence[Var]) -> tuple[Expr, Data]:
+    """The sum with the constants that are added to it, if they vary only along `axes`, and their values."""
+    users = [part for part in stage.parts if reduction in part.children]
+    match users:
+        case [Apply(Op.ADD, (first, bias)) as biased] if first is reduction and bias.free <= set(axes):
+            if isinstance(bias, Read) and isinstance(bias.source, Constant) and is_weight(bias):
+                values = Stage("bias", I32, tuple(axis.size for axis in axes), tuple(axes), bias)
+                return biased, evaluate_stage(values, {}, {})
+    return reduction, np.zeros((), np.int32)
 
 
 def _copy_for_words(
@@ -175,12 +188,23 @@ def _copy_for_words(
     shape = [size + spare if index is axis else size for size, index in sized]
     copy = enlarged(stage, name("words"), x.source, shape, form.x_type if widens else x.dtype)
     order = list(range(x.source.rank))
+    if spare and axis.size + spare <= MOST_INTERLEAVED:
+        copy = _by_cases(copy, copy.axes[x.indices.index(axis)])
     if spare:
         order.sort(key=lambda place: x.indices[place] is axis)
         axes = tuple(copy.axes[place] for place in order)
         array = replace(copy.array, shape=tuple(each.size for each in axes))
         copy = replace(copy, array=array, axes=axes, is_pinned=True)
     return [copy], Read(copy.array, tuple(x.indices[place] for place in order))
+
+
+def _by_cases(stage: Stored, axis: Var) -> Stored:
+    """The stage with a formula for each cell of a short axis. Its loop is then unrolled, and interleaves."""
+    assert isinstance(axis.size, int)
+    *earlier, body = (substitute(stage.body, {axis: build.const(cell)}) for cell in range(axis.size))
+    for cell, formula in enumerate(earlier):
+        body = build.select(build.equal(axis, cell), formula, body)
+    return replace(stage, body=body)
 
 
 def _excess(stage: Stored, name: str, product: ByteProduct, rows: Sequence[Var], lift: int) -> Stored:

@@ -159,7 +159,7 @@ def _packed_inputs(layout: StageLayout, layouts: Layouts) -> Iterator[Option]:
     last = next((axis for axis in stage.axes[::-1] if axis.size != 1 and axis not in workload.lengths), None)
     moving = [
         (pattern, access)
-        for pattern, access in zip(workload.patterns, stage.accesses, strict=True)
+        for pattern, access in zip(workload.patterns, workload.accesses, strict=True)
         if pattern.within and last in pattern.strides
     ]
     if last is None or len(moving) != 1 or any(pattern.is_packable for pattern in workload.patterns):

@@ -11,6 +11,7 @@ from ynncore.counts import ceil_div
 from ynncore.ir.expr import Const, Var
 from ynncore.schedule.automatic.register_tile import Extent, Loads, TileWork, best_tile
 from ynncore.schedule.automatic.workload import AccessPattern, Workload
+from ynncore.stages.stored import MOST_INTERLEAVED
 from ynncore.target.costs import LINE_BYTES
 
 _WIDEST_WINDOW = 7
@@ -168,7 +169,9 @@ class TilingProblem:
 
     def _store_slots(self, vector: Var) -> int:
         costs = self.workload.target.costs
-        is_dense = all(axis.size == 1 for axis in self.order[self.order.index(vector) + 1 :])
+        within = [axis for axis in self.order[self.order.index(vector) + 1 :] if axis.size != 1]
+        interleaves = len(within) == 1 and within == [*self.workload.cases[-1:]]
+        is_dense = not within or (interleaves and self.extents[within[0]] <= MOST_INTERLEAVED)
         return costs.dense_store_slots if is_dense else costs.scattered_lane_slots * self._lanes_used(vector)
 
     def _one_by_one(self, axis: Var | None) -> Tiling:

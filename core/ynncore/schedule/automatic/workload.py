@@ -16,6 +16,7 @@ from ynncore.ir.symbolic_bounds import is_size
 from ynncore.ir.traverse import resolve, substitute
 from ynncore.ir.types import INDEX
 from ynncore.stages.stored import StageRead, Stored, guarded_box
+from ynncore.stages.tables import is_lookup, is_table_in_registers
 from ynncore.stages.weights import packable_reads
 from ynncore.target.cpu import Target
 
@@ -70,8 +71,10 @@ class Workload:
         self.cases = stage.cases
         self.lanes = vector_lanes(stage, target)
         packable = set(packable_reads(stage))
+        self.accesses = [each for each in stage.accesses if not is_table_in_registers(each.read, target)]
+        """Those that go to memory, each with its entry in `patterns`."""
         self.patterns = [
-            self._pattern(access, arrangements, access.read in packable) for access in stage.accesses
+            self._pattern(access, arrangements, access.read in packable) for access in self.accesses
         ]
         self.steps = max((self.times(pattern.within) for pattern in self.patterns), default=1)
         self.lengths = {
@@ -98,7 +101,7 @@ class Workload:
         found: set[Expr] = set()
         pending, seen = [self.stage.body], set()
         while pending:
-            if (node := pending.pop()) in seen or isinstance(node, Read):
+            if (node := pending.pop()) in seen or (isinstance(node, Read) and not is_lookup(node)):
                 continue
             seen.add(node)
             if isinstance(node, Var):
@@ -116,7 +119,7 @@ class Workload:
         pending: list[tuple[Expr, int | None]] = [(self.stage.body, None)]
         while pending:
             node, steps = pending.pop()  # `steps` is None outside all reductions
-            if node in seen or node.dtype is INDEX or isinstance(node, Read):
+            if node in seen or (node.dtype is INDEX and not node.reads):
                 continue
             seen.add(node)
             children: Sequence[Expr] = node.children
@@ -136,6 +139,8 @@ class Workload:
         """What one node adds, apart from its operands. A reducer of n components takes about n² a step."""
         if isinstance(node, Reduce):
             return len(node.sources) ** 2 * max(_addends(node.sources[0]) // self.stage.word, 1)
+        if isinstance(node, Read):
+            return self.target.costs.table_slots if is_table_in_registers(node, self.target) else 0
         if isinstance(node, Apply) and node.operands[0].dtype is not INDEX:
             return self.target.costs.slots(node.op)
         return 1 if isinstance(node, Cast) and not isinstance(node.value, Read) else 0

@@ -1,0 +1,60 @@
+"""The shortcuts that code on 8-bit values takes, against NumPy."""
+
+import numpy as np
+import pytest
+
+import ynnviz as yv
+from ynncore.ir import build
+from ynncore.ir.expr import Op, Var
+from ynncore.ir.types import DType
+from ynncore.ir.value_ranges import value_range
+
+EDGES = np.array([np.nan, -np.nan, np.inf, -np.inf, 1e30, -1e30, 0.5, 1.5, -2.5, 126.5, -0.0], np.float32)
+
+
+@pytest.mark.parametrize(("dtype", "zero"), [(np.int8, -128), (np.int8, 5), (np.uint8, 131), (np.uint8, 0)])
+def test_quantizing_saturates_and_gives_the_zero_point_for_nan(dtype, zero):
+    odd_nan = np.array([0x7FC00123], np.uint32).view(np.float32)
+    x = np.concatenate([EDGES, odd_nan, np.linspace(-300, 300, 101, dtype=np.float32)])
+    limits = np.iinfo(dtype)
+    levels = np.clip(np.rint(np.nan_to_num(x).astype(np.float64)) + zero, limits.min, limits.max)
+    q = yv.input("x", x.shape).quantize(1.0, zero, dtype)
+    np.testing.assert_array_equal(yv.Graph(q=q).compile().run(x=x)["q"], levels)
+    np.testing.assert_array_equal(yv.Graph(y=q.dequantize()).compile().run(x=x)["y"], levels - zero)
+
+
+def test_a_round_trip_through_a_byte_stays_unless_the_value_fits():
+    def through_byte(value):
+        return build.cast(build.cast(value, DType.I8), DType.I32)
+
+    def level(high):
+        return build.cast(build.apply(Op.ROUND, build.clamp(Var("x", None, DType.F32), 3.2, high)), DType.I32)
+
+    assert value_range(level(100.5)) == (0, 101)  # NaN gives 0
+    assert through_byte(level(120) + 7) is level(120) + 7
+    assert through_byte(level(120) + 8) is not level(120) + 8
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+@pytest.mark.parametrize("length", [3, 256, 1001])
+def test_a_table_gives_every_entry(dtype, length):
+    table = np.random.default_rng(0).permutation(256).astype(dtype)
+    positions = np.resize(np.arange(256, dtype=np.uint8)[::-1], length)
+    y = yv.constant(table).gather(yv.input("x", ("N",), np.uint8).astype("int32"))
+    np.testing.assert_array_equal(yv.Graph(y=y).compile().run(x=positions)["y"], table[positions])
+
+
+def test_a_position_past_a_table_is_still_refused():
+    y = yv.constant(np.arange(256, dtype=np.uint8)).gather(yv.input("x", (64,), np.int32))
+    with pytest.raises(yv.Error, match="256"):
+        yv.Graph(y=y).compile().run(x=np.full(64, 256, np.int32))
+
+
+@pytest.mark.parametrize("x_type", [np.int8, np.uint8])
+def test_lone_products_are_exact_at_the_extremes(x_type):
+    random, limits = np.random.default_rng(1), np.iinfo(x_type)
+    x = random.choice([limits.min, limits.max], (9, 40)).astype(x_type)
+    weights = random.choice([-128, 127, -1], (9, 40)).astype(np.int8)
+    products = yv.input("x", x.shape, x_type).astype("int32") * yv.input("w", x.shape, np.int8).astype("int32")
+    result = yv.Graph(y=products.sum(0)).compile().run(x=x, w=weights)["y"]
+    np.testing.assert_array_equal(result, (x.astype(np.int32) * weights).sum(0))
