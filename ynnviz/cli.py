@@ -24,8 +24,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     passed_on: list[str] = []
     if words[:1] == ["lab"] and not {"-h", "--help"} & set(words):
-        first = next((place for place, word in enumerate(words) if word.startswith("-")), len(words))
-        words, passed_on = words[:first], words[first:]
+        from ynnviz.commands.lab import split_options
+
+        folder, passed_on = split_options(words[1:])
+        words = ["lab", *folder]
     options = _parser(words[:1]).parse_args(words, argparse.Namespace(passed_on=passed_on))
     try:
         return int(options.run(options))

@@ -11,6 +11,8 @@ import pytest
 
 import ynnviz as yv
 from tests.api_reference import INTERNAL, PAGE, members, reference
+from tests.benchmarks.scaling_jobs import INDEPENDENT, covered
+from ynnviz.cli import _COMMANDS
 
 NAMES = """
     ArgumentError DTypeError Error FormatError RunError ScheduleError ShapeError UnsupportedError
@@ -45,6 +47,17 @@ def test_every_member_of_the_main_classes_is_documented(name):
     kind = getattr(yv, name)
     public = {each for each in dir(kind) if each[0] != "_" and getattr(kind, each) is not None}
     assert public - INTERNAL == {each for each, _, _ in members(kind)}
+
+
+def test_the_scaling_benchmark_covers_every_call_and_command():
+    public = {f"ynnviz {command}" for command in _COMMANDS}
+    for name in yv.__all__:
+        value = getattr(yv, name)
+        if not inspect.isclass(value):
+            public.add(name)
+        elif value is not yv.Tensor:  # Each of its methods makes one node.
+            public |= {f"{name}.{member}" for member, _, _ in members(value)}
+    assert public - covered() == set(INDEPENDENT)
 
 
 def test_the_reference_is_current():

@@ -1,6 +1,6 @@
-"""Loads, compiles and runs damaged copies of the published models. Each must run or raise a `yv.Error`.
+"""Loads, compiles and runs damaged copies of models. Each must run or raise a `yv.Error`.
 
-python -m tests.benchmarks.fuzz [--count 10000] [--first 0] [--models FOLDER]
+python -m tests.benchmarks.fuzz [FAMILY ...] [--count 2000] [--first 0]
 """
 
 import argparse
@@ -8,29 +8,33 @@ import os
 import sys
 import tempfile
 from collections import Counter
-from pathlib import Path
 
 from tqdm import tqdm
 
-from tests.hard_use.mutants import outcomes
+from tests.hard_use.mutants import ACCEPTABLE, outcomes
+from tests.hard_use.seeds import FAMILIES
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    folder = os.environ.get("YNNVIZ_TEST_MODELS")
-    parser.add_argument("--models", type=Path, default=folder, required=not folder)
-    parser.add_argument("--count", type=int, default=10_000)
+    parser.add_argument("families", nargs="*", metavar="FAMILY", help=f"default: {' '.join(FAMILIES)}")
+    parser.add_argument("--count", type=int, default=2000, help="of each family")
     parser.add_argument("--first", type=int, default=0)
-    arguments, tally = parser.parse_args(), Counter()
+    arguments, failures = parser.parse_args(), 0
+    if unknown := set(arguments.families) - set(FAMILIES):
+        parser.error(f"there is no family {unknown.pop()!r}")
     with tempfile.TemporaryDirectory() as cache:
         os.environ.setdefault("YNNVIZ_CACHE_DIR", cache)
-        results = outcomes(arguments.models.resolve(), arguments.first, arguments.count)
-        for number, outcome in tqdm(results, total=arguments.count, disable=None):
-            if outcome.startswith("FAILED"):
-                tqdm.write(f"mutant {number} {outcome}")
-            tally["failed" if outcome.startswith("FAILED") else outcome] += 1
-    print(f"{tally['ran']} ran, {tally['refused']} were refused, {tally['failed']} failed.")
-    return bool(tally["failed"])
+        for family in arguments.families or FAMILIES:
+            tally, results = Counter(), outcomes(family, arguments.first, arguments.count)
+            for number, outcome in tqdm(results, total=arguments.count, disable=None, leave=False):
+                if outcome not in ACCEPTABLE:
+                    tqdm.write(f"{family} {number} {outcome}")
+                    outcome = "failed"
+                tally[outcome] += 1
+            print(f"{family}:", ", ".join(f"{tally[each]} {each}" for each in (*ACCEPTABLE, "failed")))
+            failures += tally["failed"]
+    return bool(failures)
 
 
 if __name__ == "__main__":

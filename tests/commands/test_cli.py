@@ -127,3 +127,21 @@ def test_lab_copies_the_tour_and_keeps_edits(tmp_path, monkeypatch):
         "--LabApp.default_url=/lab/tree/01_tour.ipynb",
     )
     assert launches == [[root, url, "--port", "9000"], [root, url]]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "mine --no-browser --port 9000",
+        "--no-browser mine --port 9000",
+        "--allow-root --port 9000 mine",
+        "--port=9000 mine -y",
+        "--ServerApp.port 9000 mine",
+    ],
+)
+def test_the_folder_of_lab_may_stand_anywhere(words, tmp_path, monkeypatch):
+    launches = []
+    monkeypatch.setattr(LabApp, "launch_instance", launches.append)
+    assert main(["lab", *words.split()]) == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["mine"]
+    assert launches[0][2:] == [word for word in words.split() if word != "mine"]

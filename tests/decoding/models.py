@@ -36,7 +36,7 @@ def tiny_weights(config=CONFIG):
     shapes = {"model.embed_tokens.weight": (256, 64), "model.norm.weight": (64,)}
     if not config["tie_word_embeddings"]:
         shapes["lm_head.weight"] = (256, 64)
-    for layer in range(2):
+    for layer in range(config["num_hidden_layers"]):
         shapes |= {f"model.layers.{layer}.{name}.weight": shape for name, shape in LAYERS.items()}
         if config["model_type"] == "qwen2":
             shapes |= {f"model.layers.{layer}.{name}.bias": LAYERS[name][:1] for name in list(LAYERS)[:3]}

@@ -1,16 +1,21 @@
 """Seeded damage to model files, and a process that tries them under a memory cap and a time limit.
 
-`python -m tests.hard_use.mutants FOLDER FIRST COUNT` prints one line for each mutant. A mutant is known by
-its number alone, so `mutant(FOLDER, number)` gives its bytes again.
+`python -m tests.hard_use.mutants FAMILY FIRST COUNT` prints one line for each mutant. A mutant is known by
+its family and number, so `mutant(family, number)` gives it again.
 """
 
+import _thread
 import collections
 import faulthandler
 import random
+import signal
 import subprocess
 import sys
+import threading
 import traceback
 import warnings
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +23,15 @@ import onnx
 
 import ynnviz as yv
 from tests.formats.tflite.writer import parse, serialize
-from tests.published import model_files
+from tests.hard_use.seeds import FAMILIES
 
 MEMORY_CAP = 4 << 30
 SECONDS = 120
 """For one mutant, after which it counts as hung."""
+RUN_SECONDS = 5
+"""For its run, after which it is interrupted."""
+ACCEPTABLE = ("ran", "refused", "interrupted")
+LONG_INTEGERS = (2**40, 2**62, 2**63 - 1, -(2**63))
 INTEGERS = (-(2**31), -2, -1, 0, 0, 1, 1, 2, 3, 4, 5, 7, 9, 17, 100, 255, 65536, 2**31 - 1)
 FLOATS = (0.0, -1.0, 1e-45, 1e-20, 1e30, np.inf, np.nan)
 
@@ -63,7 +72,7 @@ def damage_bytes(draw, content):
 
 def onnx_fields(message):
     for field, value in message.ListFields():
-        if field.name not in ("doc_string", "value_info", "float_data", "raw_data"):
+        if field.name not in ("doc_string", "producer_name", "value_info", "float_data", "raw_data"):
             if field.is_repeated or not field.message_type:
                 yield field.full_name, (message, field.name)
             for inner in (value if field.is_repeated else [value]) if field.message_type else ():
@@ -100,10 +109,13 @@ def damage_field(draw, fields):
 def damage_onnx(draw, content):
     model = onnx.ModelProto.FromString(content)
     integers = [t for t in model.graph.initializer if t.data_type == onnx.TensorProto.INT64]
-    if integers and draw.random() < 0.2:
+    settings = [each for _, each in onnx_fields(model) if each[1] in ("i", "ints", "f", "floats")]
+    if settings and draw.random() < 0.3:
+        damage_field(draw, [("setting", draw.choice(settings))])
+    elif integers and draw.random() < 0.3:
         tensor = draw.choice(integers)
         numbers = onnx.numpy_helper.to_array(tensor).copy()
-        numbers.flat[draw.randrange(numbers.size or 1) :] = draw.choice((*INTEGERS, 2**62, -(2**63)))
+        numbers.flat[draw.randrange(numbers.size or 1) :] = draw.choice(INTEGERS + LONG_INTEGERS)
         tensor.CopyFrom(onnx.numpy_helper.from_array(numbers, tensor.name))
     else:
         damage_field(draw, onnx_fields(model))
@@ -124,43 +136,99 @@ def damage_tflite(draw, content):
     return serialize(model)
 
 
-def mutant(folder, number):
-    """The model that it comes from, and its bytes."""
-    files, draw = [path for path in model_files(folder) if path.parent == folder], random.Random(number)
-    path = files[number % len(files)]
-    while draw.random() < 0.7:
-        try:
-            return path, (damage_onnx if path.suffix == ".onnx" else damage_tflite)(draw, path.read_bytes())
-        except (ValueError, TypeError, OverflowError):
-            continue  # the format cannot hold that value
-    return path, damage_bytes(draw, path.read_bytes())
+def damage_feed(draw, feeds):
+    """Sizes, indices and trip counts come from these."""
+    name = draw.choice(sorted(feeds))
+    array = np.array(feeds[name])
+    if array.ndim and draw.random() < 0.25:
+        axis = draw.randrange(array.ndim)
+        array = array.repeat(draw.choice((0, 2)), axis)
+    elif array.size:
+        place = draw.randrange(array.size)
+        value = changed(draw, array.item(place))
+        if array.dtype == np.int64 and draw.random() < 0.2:
+            value = draw.choice(LONG_INTEGERS)
+        with np.errstate(all="ignore"):
+            array.flat[place] = np.array(value).astype(array.dtype)
+    return feeds | {name: array}
 
 
-def load_and_run(content):
-    graph = yv.load(content)
-    feeds = {
-        name: np.broadcast_to(
-            np.ones((), x.dtype.numpy),
-            [size if isinstance(size, int) else 32 if axis else 1 for axis, size in enumerate(x.shape)],
-        )
-        for name, x in graph.engine.inputs.items()
-    }
-    graph.compile(threads=1).run(feeds)
+def damage(draw, seed):
+    """One change to its feeds or to a field of its file."""
+    if seed.feeds and draw.random() < 0.3:
+        return replace(seed, feeds=damage_feed(draw, seed.feeds))
+    damage_format = damage_tflite if seed.content[4:8] == b"TFL3" else damage_onnx
+    while True:
+        with suppress(ValueError, TypeError, OverflowError):  # the format cannot hold that value
+            return replace(seed, content=damage_format(draw, seed.content))
 
 
-def try_mutants(folder, numbers):
+def mutant(family, number):
+    """One of the family's seeds, with its bytes damaged, or else one to three of its fields and feeds."""
+    seeds, draw = FAMILIES[family](), random.Random(f"{family} {number}")
+    seed = seeds[number % len(seeds)]
+    if draw.random() < 0.15:
+        return replace(seed, content=damage_bytes(draw, seed.content))
+    for _ in range(draw.choice((1, 1, 2, 3))):
+        seed = damage(draw, seed)
+    return seed
+
+
+def feeds_for(graph, given):
+    """Ones for each input that the seed does not feed."""
+    feeds = {}
+    for name, x in graph.engine.inputs.items():
+        shape = [size if isinstance(size, int) else 32 if axis else 1 for axis, size in enumerate(x.shape)]
+        feeds[name] = given[name] if name in given else np.broadcast_to(np.ones((), x.dtype.numpy), shape)
+    return feeds
+
+
+@contextmanager
+def interrupted_after(seconds):
+    """As a user who presses Ctrl+C, and again while nothing happens."""
+    finished = threading.Event()
+
+    def press():
+        while not finished.wait(seconds):
+            _thread.interrupt_main()
+
+    threading.Thread(target=press, daemon=True).start()
+    try:
+        yield
+    finally:
+        finished.set()
+
+
+def load_and_run(seed):
+    """Damage can make a loop endless or a tensor huge, so a long run is no fault if an interrupt ends it."""
+    graph = yv.load(seed.content)
+    feeds = feeds_for(graph, seed.feeds)
+    runtime = graph.compile(threads=1)
+    try:
+        with interrupted_after(RUN_SECONDS):
+            runtime.run(feeds)
+            if seed.feeds:  # The small models, on which NumPy is quick.
+                graph.evaluate(feeds)
+    except KeyboardInterrupt:
+        return "interrupted"
+    return "ran"
+
+
+def try_mutants(family, numbers):
     for number in numbers:
-        _, content = mutant(folder, number)
+        damaged = mutant(family, number)
         faulthandler.dump_traceback_later(SECONDS, exit=True)
         try:
             with warnings.catch_warnings(action="error"):
-                load_and_run(content)
-            print(number, "ran", flush=True)
+                outcome = load_and_run(damaged)
         except yv.Error:
-            print(number, "refused", flush=True)
+            outcome = "refused"
         except Exception as error:
             frame = traceback.extract_tb(error.__traceback__)[-1]
-            print(number, f"FAILED at {Path(frame.filename).name}:{frame.lineno}: {error!r:.200}", flush=True)
+            outcome = (
+                f"FAILED from {damaged.name} at {Path(frame.filename).name}:{frame.lineno}: {error!r:.200}"
+            )
+        print(number, outcome, flush=True)
 
 
 def cap_memory():
@@ -170,11 +238,11 @@ def cap_memory():
         resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
 
 
-def outcomes(folder, first, count):
-    """Each mutant's number with "ran", "refused" or a failure. A process that dies is replaced."""
+def outcomes(family, first, count):
+    """Each mutant's number with an acceptable outcome or a failure. A process that dies is replaced."""
     end = first + count
     while first < end:
-        command = [sys.executable, "-m", "tests.hard_use.mutants", str(folder), str(first), str(end - first)]
+        command = [sys.executable, "-m", "tests.hard_use.mutants", family, str(first), str(end - first)]
         with subprocess.Popen(
             command, stdout=subprocess.PIPE, text=True, cwd=Path(__file__).parents[2]
         ) as child:
@@ -189,4 +257,5 @@ def outcomes(folder, first, count):
 if __name__ == "__main__":
     cap_memory()
     faulthandler.enable()
-    try_mutants(Path(sys.argv[1]), range(int(sys.argv[2]), int(sys.argv[2]) + int(sys.argv[3])))
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
+    try_mutants(sys.argv[1], range(int(sys.argv[2]), int(sys.argv[2]) + int(sys.argv[3])))

@@ -50,8 +50,8 @@ def test_why_not_gives_a_rules_obstacle_for_either_node():
 def test_why_not_gives_the_schedulers_obstacle():
     pooled = MaxPool((2, 2), (1, 1), window=(2, 2))(given(1, 8, 8, 4), name="p")
     answer = Optimizing.of(Graph({"p": pooled, "y": Clamp(0)(pooled)})).why_not("relu")
-    assert "relu was not merged into max_pool 'p', because 'p' is also an output" in answer
-    assert "was merged with max_pool 'p'" in Optimizing.of(Graph({"y": Clamp(0)(pooled)})).why_not("relu")
+    assert "relu does not share a loop with max_pool 'p', because 'p' is also an output" in answer
+    assert "shares a loop with max_pool 'p'" in Optimizing.of(Graph({"y": Clamp(0)(pooled)})).why_not("relu")
 
 
 @pytest.mark.parametrize(

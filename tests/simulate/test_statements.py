@@ -197,7 +197,7 @@ def test_calls_pass_numbers_strings_and_pointers():
 
 def test_a_function_s_exception_surfaces_with_its_cause():
     failing = program(lambda k: k.call("fail"))
-    with pytest.raises(yv.RunError, match="the host calls 'fail' at line 1") as caught:
+    with pytest.raises(yv.RunError, match="the host calls 'fail' at pseudo-code line 1") as caught:
         failing.run(functions={"fail": lambda: 1 / 0})
     assert isinstance(caught.value.__cause__, ZeroDivisionError)
     with pytest.raises(yv.ArgumentError, match="not registered"):

@@ -63,7 +63,7 @@ def test_barriers_in_different_arms_or_iterations_diverge():
         with k.blocks(b=2) as b, k.threads(t=2), k.when(b == 0):
             k.barrier()
 
-    assert "thread (t=1) waits at line 5" in yv.device.program(arms).run().hazards[0].message
+    assert "thread (t=1) waits at pseudo-code line 5" in yv.device.program(arms).run().hazards[0].message
     assert "in another iteration" in yv.device.program(iterations).run().hazards[0].message
     assert yv.device.program(uniform).run().hazards == ()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 
 import ynnviz
@@ -13,10 +14,26 @@ _TOUR = "01_tour.ipynb"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Options after the folder go to JupyterLab, such as --no-browser or --port 9000."
+    parser.epilog = "Options go to JupyterLab, such as --no-browser or --port 9000."
     parser.add_argument(
         "folder", nargs="?", type=Path, default="ynnviz-notebooks", help="default: %(default)s"
     )
+
+
+def split_options(words: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Our own words, and JupyterLab's options with their values. Its flags take no value."""
+    from jupyter_server.serverapp import flags as server_flags
+    from jupyterlab.labapp import LabApp
+
+    flags = {*LabApp.flags, *server_flags}
+    ours: list[str] = []
+    options: list[str] = []
+    awaits_value = False
+    for word in words:
+        is_option = word.startswith("-")
+        (options if is_option or awaits_value else ours).append(word)
+        awaits_value = is_option and "=" not in word and word.lstrip("-") not in flags
+    return ours, options
 
 
 def run(options: argparse.Namespace) -> int:

@@ -36,7 +36,7 @@ class Site:
     is_extern: bool = False
 
     def __str__(self) -> str:
-        return f"line {self.line} of {self.place}" if self.place else f"line {self.line}"
+        return f"line {self.line} of {self.place}" if self.place else f"pseudo-code line {self.line}"
 
     @property
     def key(self) -> tuple[str, int]:

@@ -305,10 +305,10 @@ def _explain(program: Program, stage: Stage, uses: _Uses, obstacle: str | None) 
             continue
         first_name, second_name = f"{first.operator.label} '{stage.name}'", second.operator.label
         if obstacle is None:
-            text = f"{second_name} was merged with {first_name}: "
+            text = f"{second_name} shares a loop with {first_name}: "
             text += f"they are one expression in '{consumer.stage.name}'"
         else:
-            text = f"{second_name} was not merged into {first_name}, because {obstacle}"
+            text = f"{second_name} does not share a loop with {first_name}, because {obstacle}"
         decisions.append(Decision(_authored(program, [stage, reader]), stage.name, text, obstacle is None))
     return decisions
 

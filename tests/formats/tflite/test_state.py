@@ -53,8 +53,7 @@ def test_variables_start_from_their_initializer_and_containers_keep_them_apart(e
     assert list(graph.inputs) == ["x", "a/total", "b/total"]
 
 
-@pytest.mark.parametrize("known", [None, True, False])
-def test_a_branch(engine, known):
+def exp_or_negate(known=None):
     writer = ModelWriter()
     flag = writer.input((1,), np.bool_) if known is None else writer.constant(np.array([known]))
     options = {"thenSubgraphIndex": 1, "elseSubgraphIndex": 2}
@@ -62,6 +61,12 @@ def test_a_branch(engine, known):
     for kind in ("EXP", "NEG"):
         writer.begin_subgraph()
         writer.operator(kind, [writer.input((3,))], [writer.output((3,))])
+    return writer
+
+
+@pytest.mark.parametrize("known", [None, True, False])
+def test_a_branch(engine, known):
+    writer = exp_or_negate(known)
     flags = [[np.array([True])], [np.array([False])]] if known is None else [[]]
     graph = assert_runs_match(engine, writer, *([*flag, real(3)] for flag in flags))
     assert [node.operator.label for node in graph.engine.nodes] == [
@@ -97,8 +102,7 @@ def test_a_variable_that_an_unknown_operator_writes_is_not_read_as_it_was():
         yv.load(counter("Mystery").bytes()).evaluate(flag=[True])
 
 
-@pytest.mark.parametrize("steps", [0, 3])
-def test_a_loop_that_reads_rows_grows_a_tensor_and_writes_a_variable(engine, steps):
+def loop_over_rows():
     writer = ModelWriter()
 
     def state(declare):
@@ -135,7 +139,12 @@ def test_a_loop_that_reads_rows_grows_a_tensor_and_writes_a_variable(engine, ste
     for tensor in (*resources, writer.graph.tensors[handle]):
         tensor.type = schema.TensorType.RESOURCE
     initializer(writer, ("", "v", real(1, 2)))
-    assert_runs_match(engine, writer, *([np.int32(steps), real(4, 2)] for _ in range(2)))
+    return writer
+
+
+@pytest.mark.parametrize("steps", [0, 3])
+def test_a_loop_that_reads_rows_grows_a_tensor_and_writes_a_variable(engine, steps):
+    assert_runs_match(engine, loop_over_rows(), *([np.int32(steps), real(4, 2)] for _ in range(2)))
 
 
 def variable(writer, shape, **declared):
@@ -166,6 +175,11 @@ def lstm_weights(writer, coupled=False, peepholes=False, hybrid=False):
     ],
 )
 def test_a_sequence_lstm(engine, options, form):
+    writer, runs = sequence_lstm(options, form), ([real(2, 4, 3)], [real(2, 4, 3)])
+    assert_runs_match(engine, writer, *runs, atol=0.02 if "hybrid" in form else 1e-5)
+
+
+def sequence_lstm(options, form):
     writer, batch = ModelWriter(), 4 if options.get("timeMajor") else 2
     operands = [
         writer.input((2, 4, 3)),
@@ -178,9 +192,7 @@ def test_a_sequence_lstm(engine, options, form):
         [writer.output((2, 4, 5))],
         UnidirectionalSequenceLSTMOptions={"fusedActivationFunction": 4, **options},
     )
-    assert_runs_match(
-        engine, writer, [real(2, 4, 3)], [real(2, 4, 3)], atol=0.02 if "hybrid" in form else 1e-5
-    )
+    return writer
 
 
 def test_an_int8_sequence_lstm(engine):

@@ -40,11 +40,20 @@ def broadcast_shape(*shapes: Sequence[Dim]) -> tuple[Dim, ...]:
     """Only a size known to be 1 broadcasts; symbolic ones must turn out equal."""
     rank = max(map(len, shapes))
     message = f"shapes {' and '.join(map(show_shape, shapes))} do not broadcast."
-    if any(isinstance(size, Expr) for shape in shapes for size in shape):
-        message += " A symbolic size is never stretched from 1, so declare it as 1 or repeat the data."
-        message += " For a model from a file, give its sizes to yv.load as shapes=."
     columns = zip(*((1,) * (rank - len(shape)) + tuple(shape) for shape in shapes), strict=True)
-    return tuple(same_size([size for size in column if size != 1] or [1], message) for column in columns)
+    return tuple(_broadcast_size(column, message) for column in columns)
+
+
+def _broadcast_size(column: Sequence[Dim], message: str) -> Dim:
+    sizes = [size for size in column if size != 1] or [1]
+    fixed = list(dict.fromkeys(size for size in sizes if not isinstance(size, Expr)))
+    if len(fixed) > 1:
+        raise ShapeError(f"{message} Lined up from the right, {fixed[0]} meets {fixed[1]}, and neither is 1.")
+    advice = (
+        "A symbolic size is never stretched from 1, so declare it as 1 or repeat the data. "
+        "For a model from a file, give its sizes to yv.load as shapes=."
+    )
+    return same_size(sizes, f"{message} {advice}")
 
 
 def trailing(array: Array, indices: Sequence[Expr]) -> Sequence[Expr]:

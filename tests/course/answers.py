@@ -8,6 +8,7 @@ _STRIPS += '.compute_at("across", "down", "y")'
 _RINGS = _STRIPS + '.store_at("across", "down", "x.outer")'
 _BLOCK = "fast = yv.Graph(y=mixed.batch_norm(*statistics).relu() + {})"
 _TOP_TWO = "def top_two(a, b):\n    return np.maximum(a[0], b[0]), {}"
+_FLIP = "class DarkGround(nn.Module):\n    def forward(self, image):\n        return {}"
 _SCALED = "top = {}\nsafe = (v / top).square().sum().sqrt() * top"
 
 
@@ -36,12 +37,15 @@ ANSWERS = {
         _BLOCK.format("x.conv2d(filters * 0.5)"),
         _BLOCK.format("mixed / 2"),
         _BLOCK.format("x.conv2d(filters * 2)"),
+        "fast = mixed",
+        "fast = yv.Graph(y=x.conv2d(4, 1))",
     ],
     "05_schedules": [_RINGS.format(4), _RINGS.format(8), _STRIPS.format(4), 'mine = wide.inline("across")'],
     "06_memory": [
         "largest = max(side for side in range(1, 99) if arena_mib(side) <= 4)",
         "largest = 64",
         "largest = 80",
+        "largest = 10**9",
     ],
     "07_profiling": [
         "intensity = lambda n: 2 * n * 1280 * 1000 / (4 * (1280 * n + 1280 * 1000 + 1000 * n))",
@@ -50,9 +54,15 @@ ANSWERS = {
     "08_quantization": [
         'keep = [f"layer{hidden}", f"layer{hidden + 1}"]',
         'keep = ["layer0", "layer7"]',
+        'keep = ["layr3"]',
         'keep = [f"layer{n}" for n in range(8)]',
     ],
-    "09_fp16_and_sparsity": [_SCALED.format("abs(v).max()"), _SCALED.format(1000), _SCALED.format("v.max()")],
+    "09_fp16_and_sparsity": [
+        _SCALED.format("abs(v).max()"),
+        _SCALED.format(1000),
+        _SCALED.format("v.max()"),
+        "safe = v.square().sqrt()",
+    ],
     "10_operators": [
         _TOP_TWO.format("np.maximum(np.minimum(a[0], b[0]), np.maximum(a[1], b[1]))"),
         _TOP_TWO.format("np.maximum(a[1], b[1])"),
@@ -63,10 +73,20 @@ ANSWERS = {
         _with_barriers("left[()] = 0"),
         _with_barriers("sums[t] += left"),
     ],
+    "13_pytorch": [
+        _FLIP.format("torch.where(image.mean() > 127, 255 - image, image)"),
+        _FLIP.format("image"),
+    ],
 }
 
 CLAIMS = {
-    "02_shapes": [r"30 \+ 5 = 35", r"\(8, 33, 35, 3\) -> \(8, 8, 9, 8\)", "does not fit"],
+    "01_tour": ["oops", "culprit 'x'"],
+    "02_shapes": [
+        r"30 \+ 5 = 35",
+        r"\(8, 33, 35, 3\) -> \(8, 8, 9, 8\)",
+        "does not fit",
+        r"4 meets 6|6 meets 4",
+    ],
     "03_convolution": [r"edges\[0,3,2,0\] = 16", "equal to conv2d: True", r"\[ ?5 +7 +9 11 13\]"],
     "04_optimizer": [
         "8 operators → 2",
@@ -104,5 +124,12 @@ CLAIMS = {
         r"\[8\. 7\. 6\. 5\. 4\. 3\. 2\. 1\.\]",
         "divergence",
         "threads would race",
+    ],
+    "13_pytorch": [
+        "culprit 'middle.act'",
+        r"float: (9\d|100)%",
+        r"int8: +[1-5]\d%",
+        r"float.onnx +3\d\d kB",
+        r"mended.onnx +1[01]\d kB, accuracy (9\d|100)%",
     ],
 }
