@@ -39,14 +39,15 @@ CLOSE = """async () => {
   panel.dispose();
 }"""
 EVERY_SETTING = """
-for _live in [each.widget for each in list(globals().values()) if hasattr(getattr(each, "widget", 0), "f")]:
+for _function in [each for each in list(globals().values()) if hasattr(getattr(each, "widget", 0), "f")]:
+    _live = _function.widget
     _start = {_control.description: _control.value for _control in _live.kwargs_widgets}
     for _name, _control in zip(_start, _live.kwargs_widgets):
         _values = getattr(_control, "options", None) or (
             [False, True] if isinstance(_control.value, bool) else [10**_control.min, 10**_control.max]
         )
         for _value in _values.values() if isinstance(_values, dict) else _values:
-            _result = _live.f(**_start | {_name: _value})
+            _result = _function(**_start | {_name: _value})
             print(get_ipython().display_formatter.format(_result)[0]["text/plain"])
 """
 NONSENSE = ("0", "'layer0'", "[]", "yv.input('other', (2,))", "lambda *arguments: 'text'")

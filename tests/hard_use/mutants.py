@@ -204,6 +204,7 @@ def load_and_run(seed):
     graph = yv.load(seed.content)
     feeds = feeds_for(graph, seed.feeds)
     runtime = graph.compile(threads=1)
+    runtime.reshape({name: np.shape(array) for name, array in feeds.items()})  # Compiling ends here.
     try:
         with interrupted_after(RUN_SECONDS):
             runtime.run(feeds)

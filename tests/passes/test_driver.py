@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import ynnviz as yv
 from tests.passes.checking import (
     assert_accounted_for,
     assert_same_results,
@@ -193,3 +194,16 @@ def test_random_graphs_over_every_operator_and_type_agree(seed):
         history = optimize(graph, fuse)
         assert_accounted_for(history)
         assert_close(evaluate(history.graph, feeds), evaluate(graph, feeds))
+
+
+def test_a_function_whose_result_is_unread_loses_that_part():
+    a, b = yv.input("a", (3,)), yv.input("b", (3,))
+    both = yv.Graph(first=a.exp(), second=b.abs()).function()
+    x = yv.input("x", (3,))
+    for kept, expected in enumerate((np.exp(np.sin([1, -2, 3])), np.abs(np.cos([1, -2, 3])))):
+        history = yv.Graph(
+            y=both(a=x.sin(name="sin"), b=x.cos(name="cos"))[("first", "second")[kept]]
+        ).optimize()
+        assert history.fates[("cos", "sin")[kept]] == "dead"
+        np.testing.assert_allclose(history.graph.evaluate(x=[1, -2, 3])["y"], expected, rtol=1e-5)
+        assert all(history.draw(step) for step in range(len(history.steps)))

@@ -57,5 +57,7 @@ class Controls(BoxWithStill, ipywidgets.interactive):  # type: ignore[misc]
 
 
 def _as_html(bundle: Mapping[str, str]) -> str:
+    if "image/png" in bundle:
+        return f'<img alt="drawing" src="data:image/png;base64,{bundle["image/png"]}">'
     text = bundle.get("text/plain", "")
     return bundle.get("text/html") or (f"<pre>{escape(text)}</pre>" if text else "")

@@ -112,11 +112,14 @@ class _Driver:
     ) -> Rewrite:
         after, results = adopt(node, results, self.uses.readers)
         removed = self.substitute(node, after, results, len(self.steps) + 1)
+        unread = self.uses.release_unread(after)  # A node with several results may have some of no use.
+        after = tuple(new for new in after if new in self.uses.live)
         step = Rewrite(len(self.steps), rule.name, rule.formula, tuple(removed[::-1]), after, results)
         self.steps.append(step)
         derived = {new.origins: new for new in after}
         for old in removed:
             self.heirs[old] = (derived.get(old.origins, after[-1]) if after else heir, step)
+        self.heirs.update(dict.fromkeys(unread, (None, step)))
         return step
 
     def substitute(

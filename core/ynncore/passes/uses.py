@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node, Value
@@ -61,6 +61,14 @@ class Uses:
                 if not readers and producer and producer in self.live and not self._is_needed(producer):
                     self.live.remove(producer)
                     removed.append(producer)
+        return removed
+
+    def release_unread(self, nodes: Sequence[Node]) -> list[Node]:
+        """`release` each of the nodes whose results nothing reads."""
+        removed = []
+        for node in reversed(nodes):
+            if node in self.live and not self._is_needed(node):
+                removed += self.release(node)
         return removed
 
     def _is_needed(self, node: Node) -> bool:

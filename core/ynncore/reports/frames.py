@@ -29,6 +29,9 @@ from ynncore.ir.expr import Read, Var
 from ynncore.ir.stage import Array
 from ynncore.lower.kernel import Kernel
 
+_FRAMES_PER_KERNEL = 4
+"""What even the smallest kernel is allowed."""
+
 
 @dataclass(frozen=True)
 class Touch:
@@ -61,21 +64,30 @@ def shape_at(array: Array, known: Ranges) -> tuple[int, ...]:
 
 
 def frames_of(kernels: Sequence[Kernel], known: Ranges, threads: int, most: int) -> list[Frame]:
-    """Threads advance side by side, each through the range of tiles that the runtime first gives it."""
+    """Threads advance side by side, each through the range of tiles that the runtime first gives it.
+
+    Each kernel adds its share of `most` to the frames allowed so far. One that would pass that is walked
+    again with a coarser grain, which then holds for the later ones too.
+    """
     works = [work_in(kernel.body, known, by_lanes=False) for kernel in kernels]
-    shared = sum(
-        work / (threads if kernel.parallel_loops else 1) for work, kernel in zip(works, kernels, strict=True)
-    )
-    grain, most = max(shared / most, 1), most + 4 * len(kernels)
-    while True:
-        frames = (
-            f for n, kernel in enumerate(kernels) for f in _kernel_frames(kernel, n, known, threads, grain)
-        )
-        is_coarsest = grain > max(works, default=0)
-        taken = list(islice(frames, None if is_coarsest else most + 1))
-        if is_coarsest or len(taken) <= most:
-            return taken
-        grain *= 1.5
+    spans = [
+        work / (threads if each.parallel_loops else 1) for work, each in zip(works, kernels, strict=True)
+    ]
+    even_grain = grain = max(sum(spans) / most, 1)
+    spare = max(most - sum(spans) / even_grain, 0)
+    frames: list[Frame] = []
+    for number, kernel in enumerate(kernels):
+        spare += spans[number] / even_grain + _FRAMES_PER_KERNEL
+        while True:
+            is_coarsest = grain > works[number]
+            walk = _kernel_frames(kernel, number, known, threads, grain)
+            taken = list(islice(walk, None if is_coarsest else max(round(spare), 0) + 1))
+            if is_coarsest or len(taken) <= round(spare):
+                break
+            grain *= 1.5
+        frames += taken
+        spare -= len(taken)
+    return frames
 
 
 def _kernel_frames(kernel: Kernel, number: int, known: Ranges, threads: int, grain: float) -> Iterator[Frame]:
