@@ -5,8 +5,10 @@ from __future__ import annotations
 import json
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import Any
 
 from ynncore.errors import FormatError
+from ynnviz.views.progress import Report, progress_bar
 
 _REVISIONS = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": "12fd25f77366fa6b3b4b768ec3050bf629380bac",
@@ -17,6 +19,7 @@ _REVISIONS = {
 }
 """The commits that the zoo is tested with. Any other repository gives its main branch."""
 _ANSWER_SECONDS = 15
+_MB = 1_000_000
 
 
 def download(repository: str, file: str) -> Path:
@@ -40,7 +43,8 @@ def download_if_present(repository: str, file: str, ask_hub: bool = True) -> Pat
         _require_usable(Path(hub.constants.HF_HUB_CACHE))
         # A download retries a silent hub for minutes, and this question is asked only once.
         hub.get_hf_file_metadata(hub.hf_hub_url(repository, file, revision=revision), timeout=_ANSWER_SECONDS)
-        return Path(hub.hf_hub_download(repository, file, revision=revision))
+        with progress_bar(f"Downloading {Path(file).name}", "MB") as report:
+            return Path(hub.hf_hub_download(repository, file, revision=revision, tqdm_class=_bar_for(report)))
     except FormatError:
         raise
     except Exception as error:  # the client also lets through the errors of its transports
@@ -55,6 +59,22 @@ def download_if_present(repository: str, file: str, ask_hub: bool = True) -> Pat
             f"cannot download '{file}' of {repository} from huggingface.co, and there is no copy in its "
             f"cache. {remedy} ({reason}.)"
         ) from None
+
+
+def _bar_for(report: Report) -> Any:
+    """The client's own bars would stay in a saved notebook, as widgets that no longer work."""
+    from tqdm import tqdm
+
+    class Bar(tqdm):  # type: ignore[misc]
+        def __init__(self, total: int | None = None, initial: int = 0, **_: object) -> None:
+            super().__init__(total=total, initial=initial, disable=True)
+
+        def update(self, n: float | None = 1) -> None:
+            before, self.n = self.n, self.n + (n or 0)
+            if self.total and self.n // _MB > before // _MB:
+                report(int(self.n // _MB), int(self.total // _MB))
+
+    return Bar
 
 
 def _require_usable(folder: Path) -> None:
