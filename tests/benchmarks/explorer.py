@@ -1,6 +1,7 @@
 """Whether planted slow layers come first in `findings()`, and how quick the explorer is on large models.
 
-python -m tests.benchmarks.explorer [MODEL.onnx[:NAME=N,NAME=N]]...
+python -m tests.benchmarks.explorer                                  # the planted layers
+python -m tests.benchmarks.explorer MODEL.onnx[:NAME=N,NAME=N]...    # each model, at those sizes
 """
 
 import sys
@@ -8,14 +9,19 @@ import tempfile
 from pathlib import Path
 from time import perf_counter
 
-import ynnviz as yv
 from tests.performance.planted import PLANTED
-from tests.views.browsers import chromium, watched_page
-from ynncore.performance.feeds import made_up_feeds
+from tests.views.browsers import Lab, chromium, watched_page
 
+PROFILING = """
+import ynnviz as yv
+from ynncore.performance.feeds import made_up_feeds
+graph = yv.load({path!r})
+profile = graph.compile().profile(made_up_feeds(graph.engine, {sizes}))
+print(profile)
+"""
 SELECT = """async (part) => {
   const start = performance.now();
-  part.click();
+  part.dispatchEvent(new MouseEvent("click", { bubbles: true }));
   await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
   return performance.now() - start;
 }"""
@@ -38,25 +44,42 @@ def timed(action):
     return perf_counter() - start
 
 
-def explored(argument, folder):
+def slowest_selection(root):
+    """In ms, from a click to the next frame, over parts, boxes and rows."""
+    kinds = (".yv-icicle button", ".yv-stage .yv-node", ".yv-pane tbody tr")
+    return max(root.locator(kind).nth(place).evaluate(SELECT) for kind in kinds for place in range(3))
+
+
+def first_screen(root):
+    for part in (".yv-icicle button", ".yv-stage .yv-node"):
+        root.locator(part).first.wait_for(state="attached")
+
+
+def explored(argument, lab, page):
     path, _, given = argument.partition(":")
     sizes = {name: int(size) for name, size in (pair.split("=") for pair in given.split(",") if pair)}
-    graph, file = yv.load(path), folder / "page.html"
-    profile = graph.compile().profile(made_up_feeds(graph.engine, sizes))
-    print(path, *str(profile).splitlines()[:5], sep="\n")
-    print(f"  static picture {timed(profile._repr_mimebundle_):.2f} s")
-    print(f"  widget and its still {timed(lambda: profile.explore().still()):.2f} s")
-    print(f"  page written in {timed(lambda: profile.save(file)):.1f} s, {file.stat().st_size / 1e6:.2f} MB")
-    with chromium() as browser:
-        page, _ = watched_page(browser)
-        parts = page.locator(".yv-icicle button")
-        print(f"  first screen {timed(lambda: (page.goto(file.as_uri()), parts.first.wait_for())):.2f} s")
-        print(f"  slowest selection {max(part.evaluate(SELECT) for part in parts.all()[:12]):.0f} ms")
+    profiling = PROFILING.format(path=str(Path(path).resolve()), sizes=sizes)
+    lab.write("model.ipynb", profiling, "profile", "profile.explore()", "profile.save('page.html')")
+    lab.open(page, "model.ipynb")
+    print(Path(path).name, *lab.run_cell(page, 0).last.inner_text().splitlines()[:5], sep="\n")
+    static = timed(lambda: lab.run_cell(page, 1).locator("svg").first.wait_for())
+    live = timed(lambda: first_screen(lab.run_cell(page, 2)))
+    selection = slowest_selection(page.locator(".yv-explorer"))
+    print(f"  JupyterLab: picture {static:.2f} s, explorer {live:.2f} s, selection {selection:.0f} ms")
+
+    written, file = timed(lambda: lab.run_cell(page, 3)), lab.folder / "page.html"
+    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+    opened = timed(lambda: (page.goto(file.as_uri()), first_screen(page)))
+    print(
+        f"  offline page: {file.stat().st_size / 1e6:.2f} MB, written in {written:.1f} s, "
+        f"first screen {opened:.2f} s, selection {slowest_selection(page):.0f} ms",
+        flush=True,
+    )
 
 
 if __name__ == "__main__":
     if not sys.argv[1:]:
         planted()
-    with tempfile.TemporaryDirectory() as scratch:
-        for each in sys.argv[1:]:
-            explored(each, Path(scratch))
+    for each in sys.argv[1:]:
+        with tempfile.TemporaryDirectory() as folder, Lab(Path(folder)) as lab, chromium() as browser:
+            explored(each, lab, watched_page(browser)[0])

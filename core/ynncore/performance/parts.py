@@ -17,7 +17,7 @@ _LAYER_NUMBER = re.compile(r"^((?:\w*(?:block|layer|stage|unit|cell)s?_?)?)\d+(?
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """`path` is its whole name, and `name` what that adds to its parent's. `nodes` include its children's."""
+    """`path` is its whole name, and `name` the end that tells it apart. `nodes` include its children's."""
 
     name: str
     path: str
@@ -96,7 +96,9 @@ def _children(paths: Mapping[Node, Scopes], prefix: str, depth: int) -> tuple[Pa
             end += 1
         name = "".join(first[depth:end])
         inner = _children(members, prefix + name, end)
-        # A number says nothing without the scope that it counts in.
-        shown = first[depth - 1] + name if depth and name[0] in "*0123456789" else name
+        start = depth
+        while start and first[start][0] in "*0123456789":  # A number needs the scope that it counts in.
+            start -= 1
+        shown = "".join(first[start:end])
         parts.append(Part(shown[:-1], (prefix + name)[:-1], tuple(members), inner))
     return tuple(parts)
