@@ -56,6 +56,13 @@ def names_of(graph):
     return list(graph.engine.node_names.values())
 
 
+def test_a_step_that_the_exporter_added_has_no_module():
+    placeholder = "_empty_nn_module_stack_from_metadata_hook"
+    assert names_of(yv.load(model_of([traced("Relu", ["x"], "y", placeholder, placeholder, "relu")]))) == [
+        "relu"
+    ]
+
+
 def test_nodes_are_named_by_their_modules(exported):
     inside = ["conv", "act", "fc", "add", "act_1"]
     assert names_of(exported) == [*(f"block.0.{name}" for name in inside), "add_1"]

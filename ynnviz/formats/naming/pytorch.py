@@ -21,6 +21,8 @@ from ynnviz.formats.naming.renaming import Proposal, has_weights
 if TYPE_CHECKING:
     from onnx import ModelProto, NodeProto
 
+_NO_MODULE = "_empty_nn_module_stack_from_metadata_hook"
+"""What the exporter writes for a step that one of its own passes added."""
 _LONGEST_PATH = 400
 _FRAME = re.compile(r'File "([^"\n]*)", line (\d{1,9}),[^\n]*(?:\n    ([^\n]*))?')
 _TORCHSCRIPT_FRAME = re.compile(r"^([^\n(]+)\((\d{1,9})\): ", re.MULTILINE)
@@ -71,6 +73,8 @@ def _from_metadata(node: NodeProto) -> Trace | None:
     module, module_class = (scopes[-2], classes[-2]) if len(scopes) > 1 else ("", None)
     if not re.fullmatch(r"[^\s()]*", module) or len(module) > _LONGEST_PATH:
         module, module_class = "", None  # It writes an expression for a module that is no attribute.
+    if module == _NO_MODULE:
+        module, module_class = "", None
     line = users_line(frames_in(facts.get("pkg.torch.onnx.stack_trace", "")))
     return Trace(module, scopes[-1], classes[-1], module_class, line)
 
