@@ -103,3 +103,14 @@ def test_an_unknown_operator_with_its_own_symbol_is_explored_but_not_measured():
 def test_a_graph_with_no_operators_has_every_part():
     parts = Content(yv.Graph(y=yv.input("x", ("N",))).engine, {"N": 1}).every_part()
     assert [key for key, part in parts.items() if "error" in part] == []
+
+
+def test_the_ends_of_a_cache_share_a_box():
+    pasts = [yv.input(f"past{layer}", (2, 4)) for layer in range(12)]
+    x = yv.input("x", (2, 4))
+    graph = yv.Graph({f"present{layer}": past + x for layer, past in enumerate(pasts)})
+    level = Content(graph.engine, {}).answer(["level", "authored", 0])["value"]
+    assert len(level["boxes"]) == 12 + 3
+    for drawing in (graph.draw().svg, "".join(box["svg"] for box in level["boxes"])):
+        for text in ("past0 … past11", "12 inputs", "present0 … present11", "12 outputs"):
+            assert f">{text}<" in drawing

@@ -15,7 +15,7 @@ from ynnviz.views.explorer.formulas import FormulaTable
 from ynnviz.views.explorer.groups import NodeGroup, group_nodes, nodes_under
 from ynnviz.views.graph import describe
 from ynnviz.views.graph.cards import STUB, card_shapes, card_size, plain_fill
-from ynnviz.views.graph.diagram import Box, Boxes, census, terminal
+from ynnviz.views.graph.diagram import Box, Boxes, census, terminals
 from ynnviz.views.graph.layout import LayoutProblem, lay_out
 from ynnviz.views.markup import NodeIds
 
@@ -120,8 +120,8 @@ class _Level(Boxes):
         self.members: list[NodeGroup | Node | None] = []
         source: dict[Value, int] = {}
         outside: list[tuple[int, Value]] = []
-        for name, value in graph.inputs.items() if is_root else ():
-            source[value] = self._add_member(None, terminal("input", name, value), [value])
+        for box, values in terminals("input", graph.inputs if is_root else {}):
+            source |= dict.fromkeys(values, self._add_member(None, box, values[:1]))
         for member in group.members:
             nodes = nodes_under(member)
             if isinstance(member, NodeGroup):
@@ -137,8 +137,8 @@ class _Level(Boxes):
         # The one arrow into the frame speaks for the first box, if nothing else comes in.
         for head, value in outside[len({value for _, value in outside}) == 1 :]:
             self._add_stub(head, graph.value_names[value])
-        for name, value in graph.outputs.items() if is_root else ():
-            self._connect([value], source, self._add_member(None, terminal("output", name, value), [value]))
+        for box, values in terminals("output", graph.outputs if is_root else {}):
+            self._connect(values, source, self._add_member(None, box, values[:1]))
         self.arrows = self._with_stubs()
 
     def _add_member(self, member: NodeGroup | Node | None, box: Box, results: Sequence[Value]) -> int:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -19,6 +20,7 @@ from ynnviz.views.graph.repeats import NodeRun
 _ROW = 44
 _FAR = 12
 _TOO_FAR = 80
+_FEW_ENDS = 8
 
 
 @dataclass(frozen=True)
@@ -123,8 +125,8 @@ class Diagram(Boxes):
         self.frames: list[Frame] = []
         self._opened = opened
         source: dict[Value, int] = {}
-        for name, value in graph.inputs.items():
-            source[value] = self._add(terminal("input", name, value))
+        for box, values in terminals("input", graph.inputs):
+            source |= dict.fromkeys(values, self._add(box))
         starts = {run.start: run for run in runs}
         position = 0
         while position < len(graph.nodes):
@@ -134,8 +136,8 @@ class Diagram(Boxes):
                 node = graph.nodes[position]
                 self._add_node(node, node, source, {}, None)
             position = run.stop if run else position + 1
-        for name, value in graph.outputs.items():
-            self._connect([value], source, self._add(terminal("output", name, value)))
+        for box, values in terminals("output", graph.outputs):
+            self._connect(values, source, self._add(box))
         self.arrows = self._with_stubs()
 
     def _add_node(
@@ -203,7 +205,26 @@ class Diagram(Boxes):
             source.update(dict.fromkeys(node.outputs, head))
 
 
-def terminal(role: Literal["input", "output"], name: str, value: Value) -> Box:
+def terminals(
+    role: Literal["input", "output"], ends: Mapping[str, Value]
+) -> Iterator[tuple[Box, list[Value]]]:
+    """Of many ends, those of one type whose names differ only in numbers share a box, as a cache's do."""
+    alike: dict[object, list[str]] = {}
+    for name, value in ends.items():
+        kind = (re.sub(r"\d+", "", name), str(value.type)) if len(ends) > _FEW_ENDS else name
+        alike.setdefault(kind, []).append(name)
+    for names in alike.values():
+        values = [ends[name] for name in names]
+        box = _terminal(role, names[0], values[0])
+        if len(names) > 1:
+            count, last = style.plural(len(names), role), describe.short_name(names[-1])
+            producers = tuple(dict.fromkeys(value.producer for value in values if value.producer))
+            tooltip = f"{count}, from {box.title} to {last}: {describe.type_text(values[0])}"
+            box = replace(box, title=f"{box.title} … {last}", name=count, nodes=producers, tooltip=tooltip)
+        yield box, values
+
+
+def _terminal(role: Literal["input", "output"], name: str, value: Value) -> Box:
     results = [str(value.type), *([str(value.type.quantization)] if value.type.quantization else [])]
     return Box(
         role,

@@ -27,8 +27,14 @@ function graphView(ui) {
     fitted = true;
   }
 
-  // At first the text stays legible, even if not everything then fits.
-  const start = () => fit(wholeScale() >= 0.62 ? 0 : Math.max(Math.min(canvas.clientWidth / drawing.width, 0.85), 0.68));
+  // At first the text stays legible, even if not everything then fits. An open group is what must show.
+  function start() {
+    fit(wholeScale() >= 0.62 ? 0 : Math.max(Math.min(canvas.clientWidth / drawing.width, 0.85), 0.68));
+    if (!canvas.clientWidth) return;
+    const top = view.y;
+    bringIn(sheet.querySelector(".yv-outline"));
+    move(view.x, top);
+  }
 
   function zoom(factor, x = canvas.clientWidth / 2, y = canvas.clientHeight / 2) {
     const scale = Math.min(Math.max(view.scale * factor, wholeScale() / 2), 4);
