@@ -48,6 +48,11 @@ def layer_precisions(graph: Graph) -> list[LayerPrecision]:
     return rows
 
 
+def weight_bytes(graph: Graph) -> int:
+    """The size of all the weights, with their scales. Shared ones count once."""
+    return sum(layer.bytes for layer in layer_precisions(graph))
+
+
 def stored_bytes(value: Value) -> int:
     """The size of a constant with its elements packed, and with its scales and zero points."""
     bits = _count(value) * value.dtype.bits

@@ -7,6 +7,7 @@ import ynnviz as yv
 from tests.debug.networks import FILTERS, SAMPLES, damaged, network
 from tests.debug.published import samples_for
 from ynncore.ops.quantized.parameters import quantize_constant
+from ynncore.text import byte_size
 from ynnviz.cli import main
 from ynnviz.debug.compare.layers import WEIGHTED, kind_of
 
@@ -204,6 +205,8 @@ def test_the_search_keeps_only_what_the_budget_needs():
     assert error(graph.quantize(SAMPLES, keep=found.keep)) == error(found.graph)
     assert all(trial.time_ns > 0 for trial in found.trials)
     assert "measured time" in found.draw().svg
+    assert found.trials[0].bytes < found.bytes == found.graph.precision().bytes < graph.precision().bytes
+    assert f"{byte_size(found.bytes)} in place of {byte_size(graph.precision().bytes)}" in repr(found)
     assert graph.keep_in_float(SAMPLES, 0, mode="fp16", timed=False).error == 0
 
 
@@ -248,3 +251,13 @@ def test_fp16_overflow_inside_a_convolution():
     result = yv.compare(graph, graph.to_fp16(force=True), SAMPLES)
     assert (result.culprit, result.diagnosis.cause) == ("conv1", "fp16 overflow")
     assert result.diagnosis.output_after < 0.01
+
+
+def test_small_layers_stay_in_float_where_they_can_stand_in_for_a_large_one():
+    graph = yv.zoo.small_cnn(width=8)
+    samples = [{"image": picture} for picture in np.random.default_rng(0).random((4, 1, 32, 32, 3))]
+    largest = max(graph.precision().records(), key=lambda row: row["bytes"])["layer"]
+    assert yv.compare(graph, graph.quantize(samples, keep=[largest]), samples).error < 0.004
+    found = graph.keep_in_float(samples, 0.004, timed=False)
+    assert found.trials[0].error > 0.004 >= found.error
+    assert largest not in found.keep and found.bytes < graph.precision().bytes / 3

@@ -17,6 +17,8 @@ from ynncore.graph.feeds import bind_sizes
 from ynncore.graph.graph import Graph
 from ynncore.graph.node import Node
 from ynncore.ir.types import Data
+from ynncore.passes.precisions import layer_precisions, weight_bytes
+from ynncore.text import byte_size, quoted
 from ynnviz.debug.compare.align import align
 from ynnviz.debug.compare.costs import output_costs
 from ynnviz.debug.compare.distance import Errors
@@ -31,6 +33,9 @@ _MOST_TRIED = 12
 """Kept layers are given back in up to this many runs, which bounds the search's time."""
 _COMPILE_NS_A_NODE = 20e6
 """About what a trial's compile takes, when the cache has most of its kernels from the trial before."""
+_ACCEPTED_GROWTH = 1.1
+"""If the most harmful layers enlarge the narrowed weights by more than this, smaller ones are tried too."""
+Layer = tuple[Node, ...]
 Samples = Sequence[Mapping[str, Data]]
 Metric = Callable[[Mapping[str, Data], Mapping[str, Data]], Any]
 """Gives a score, from the float graph's outputs and a trial's on one sample."""
@@ -38,10 +43,11 @@ Metric = Callable[[Mapping[str, Data], Mapping[str, Data]], Any]
 
 @dataclass(frozen=True)
 class FloatTrial:
-    """The outputs' error with the operators in `keep` left in float, and the compiled graph's time."""
+    """With the operators in `keep` left in float: the outputs' error, the weights' size, and a run's time."""
 
     keep: tuple[str, ...]
     error: float
+    bytes: int
     time_ns: float | None = None
 
 
@@ -56,8 +62,17 @@ class FloatSearch(Generic[G]):
     trials: tuple[FloatTrial, ...]
     measure: str = "relative error"
 
+    @property
+    def bytes(self) -> int:
+        """The size of the weights of `graph`, with their scales."""
+        return next(trial.bytes for trial in self.trials if trial.keep == self.keep)
+
     def __repr__(self) -> str:
-        return f"<Search: error {self.error:.3g} within {self.budget:g}, keeping {list(self.keep)} in float>"
+        return (
+            f"<Search: error {self.error:.3g} within {self.budget:g}, with weights of "
+            f"{byte_size(self.bytes)} in place of {byte_size(self.trials[-1].bytes)}; "
+            f"in float: {quoted(self.keep, most=4)}>"
+        )
 
 
 def search(
@@ -69,34 +84,48 @@ def search(
     metric: Metric | None,
     progress: Progress,
 ) -> FloatSearch[Graph]:
-    """Keep the most harmful layers until the budget is met, then give back each that can be spared."""
+    """Keep the most harmful layers in float, or smaller ones if they meet the budget with fewer bytes."""
     expected = outputs_of(graph, samples)
     judge = partial(relative_error, graph, expected) if metric is None else _loss_in(metric, expected, budget)
     tried: dict[tuple[Node, ...], tuple[Graph, float]] = {graph.nodes: (graph, 0)}
 
-    def kept(layers: Sequence[Sequence[Node]]) -> tuple[Node, ...]:
+    def kept(layers: Sequence[Layer]) -> tuple[Node, ...]:
         chosen = {node for layer in layers for node in layer}
         return tuple(node for node in graph.nodes if node in chosen)
 
-    def meets_budget(layers: Sequence[Sequence[Node]]) -> bool:
+    def meets_budget(layers: Sequence[Layer]) -> bool:
         if (keep := kept(layers)) not in tried:
             other = narrowed(keep)
             tried[keep] = other, judge(outputs_of(other, samples))
             progress(len(tried) - 1, len(tried))  # How many it takes is not known.
         return tried[keep][1] <= budget
 
-    layers: list[Sequence[Node]] = []
-    if not meets_budget(layers):
-        ranked = [*_by_harm(graph, tried[()][0], samples[:_RANKING_SAMPLES]), graph.nodes]
+    def enough_of(ranked: Sequence[Layer]) -> list[Layer]:
+        """Takes layers from the front until the budget is met, then gives back each that can be spared."""
+        layers: list[Layer] = []
         while not meets_budget(layers):
-            layers = ranked[: max(len(layers) + 1, len(layers) * 3 // 2)]
+            layers = [*ranked, graph.nodes][: max(len(layers) + 1, len(layers) * 3 // 2)]
         size = ceil_div(len(layers), _MOST_TRIED)
         for spared in [layers[start : start + size] for start in range(0, len(layers), size)][::-1]:
             if meets_budget(fewer := [layer for layer in layers if layer not in spared]):
                 layers = fewer
+        return layers
+
+    def size_with(layers: Sequence[Layer]) -> int:
+        return weight_bytes(tried[kept(layers)][0])
+
+    layers: list[Layer] = []
+    if not meets_budget(layers):
+        costs, rest = _by_harm(graph, tried[()][0], samples[:_RANKING_SAMPLES])
+        layers = enough_of([*costs, *rest])
+        if size_with(layers) > _ACCEPTED_GROWTH * size_with([]):
+            layers = min(layers, enough_of([*_by_harm_per_byte(graph, costs), *rest]), key=size_with)
     trials = {
         keep: FloatTrial(
-            tuple(graph.node_names[node] for node in keep), error, timer(other) if timer else None
+            tuple(graph.node_names[node] for node in keep),
+            error,
+            weight_bytes(other),
+            timer(other) if timer else None,
         )
         for keep, (other, error) in sorted(tried.items(), key=lambda item: len(item[0]))
     }
@@ -163,13 +192,22 @@ def _loss_in(metric: Metric, expected: Samples, budget: float) -> Callable[[Samp
     return loss
 
 
-def _by_harm(graph: Graph, other: Graph, samples: Samples) -> list[Sequence[Node]]:
-    """Layers by the error that reaches the outputs when each alone is narrowed, greatest first.
+def _by_harm(graph: Graph, other: Graph, samples: Samples) -> tuple[dict[Layer, float], list[Layer]]:
+    """The error that reaches the outputs when each layer alone is narrowed, greatest first.
 
-    In a large graph, only those with the largest errors of their own are followed. The rest come last.
+    In a large graph, only those with the largest errors of their own are followed. The rest are listed apart.
     """
     sides = Sides(graph, other, samples, align(graph, other, samples[0]), Compiler(_RANKING_RUNS))
     findings = [finding for finding in findings_of(sides, None) if finding.nodes]
     costs = output_costs(sides, findings).errors
     rest = sorted((finding for finding in findings if not costs.get(finding)), key=lambda one: -one.own)
-    return [finding.nodes for finding in (*(one for one in costs if costs[one]), *rest) if finding.own]
+    return (
+        {tuple(finding.nodes): cost for finding, cost in costs.items() if cost and finding.own},
+        [tuple(finding.nodes) for finding in rest if finding.own],
+    )
+
+
+def _by_harm_per_byte(graph: Graph, costs: Mapping[Layer, float]) -> list[Layer]:
+    """Independent errors add up in squares, so a layer's harm is the square of its cost."""
+    sizes = {row.node: row.bytes for row in layer_precisions(graph)}
+    return sorted(costs, key=lambda layer: sum(sizes.get(node, 0) for node in layer) / costs[layer] ** 2)

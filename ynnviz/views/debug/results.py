@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ynncore.text import plural, quoted
+from ynncore.text import byte_size, plural, quoted
 from ynnviz.debug.compare.conventions import Detection
 from ynnviz.debug.compare.diagnose.repair import Repair
 from ynnviz.debug.compare.keep_in_float import FloatSearch
@@ -63,14 +63,17 @@ def draw_search(search: FloatSearch[Any]) -> Picture:
                 x, trial.error, "o", color=colour, ms=9 if chosen else 6, gid=f"trial{place}", clip_on=False
             )
             kept = ", ".join(map(describe.short_name, trial.keep[:6])) or "nothing"
+            size = byte_size(trial.bytes)
             tags[f"trial{place}"] = Tag(
-                (), f"error {trial.error:.3g}\nin float: {kept}{', …' if trial.keep[6:] else ''}"
+                (), f"error {trial.error:.3g}, {size}\nin float: {kept}{', …' if trial.keep[6:] else ''}"
             )
-            if place in (0, len(search.trials) - 1):
-                label = "all in float" if place else "none in float"
-                axes.annotate(label, (x, trial.error), (0, 8), textcoords="offset points", ha="center")
-        axes.axhline(search.budget, color=style.VERMILION, lw=1, ls="--")
-        axes.margins(0.1, 0.15)
+            end = {0: "none in float", len(search.trials) - 1: "all in float"}.get(place)
+            if end or chosen:
+                label, rise = f"{end or 'chosen'}, {size}", 8 if end else -16
+                axes.annotate(label, (x, trial.error), (0, rise), textcoords="offset points", ha="center")
+        line = axes.axhline(search.budget, color=style.VERMILION, lw=1, ls="--")
+        axes.annotate("budget", (1, 1), (0, 3), line, "offset points", ha="right", color=style.VERMILION)
+        axes.margins(0.2, 0.15)
         axes.set(xlabel="measured time" if timed else "operators in float", ylabel=search.measure)
         axes.set_ylim(0)
         if timed:
@@ -81,7 +84,8 @@ def draw_search(search: FloatSearch[Any]) -> Picture:
         ("over", style.GREY),
         ("budget", style.VERMILION),
     )
-    caption = f"error {search.error:.3g} with {plural(len(search.keep), 'operator')} in float"
+    in_float = plural(len(search.keep), "operator")
+    caption = f"error {search.error:.3g} with {in_float} in float, and {byte_size(search.bytes)} of weights"
     return Picture.of_figure(
         figure, "Error against time" if timed else "Error", tags, caption=caption, legend=legend
     )
