@@ -65,3 +65,11 @@ def test_a_wrong_share_is_refused(share):
 def test_a_graph_without_weights_is_refused():
     with pytest.raises(yv.Error, match="nothing to prune"):
         graph(y=Layers().pool(Layers().input())).prune(0.5)
+
+
+def test_layers_inside_functions_are_pruned_unless_their_call_is_kept():
+    x = yv.input("x", (1, 8))
+    block = yv.Graph(y=x.dense(8, name="hidden").relu()).function("block")
+    pruned = yv.Graph(y=block(block(x, name="first"), name="second").dense(2)).prune(0.5, keep="second")
+    assert (weights_of(pruned, "first/hidden") == 0).mean() == 0.5
+    assert weights_of(pruned, "second/hidden").all()

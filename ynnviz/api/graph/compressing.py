@@ -109,12 +109,14 @@ class Compressing(GraphBase):
         >>> g.prune(0.5).evaluate(x=np.ones((1, 4)))["y"]
         array([[-1.]], dtype=float32)
         """
+        from ynncore.passes.functions import inline_calls
         from ynncore.passes.sparse.prune import prune
 
         if not 0 <= (share := number(share, "prune: share")) <= 1:
             raise ArgumentError(f"prune: the share of zeros must be from 0 to 1, such as 0.9, not {share}.")
-        kept = self.engine.lookup.nodes(keep, "prune")
-        return self.of(prune(self.engine, share, kept, flag(pointwise_only, "prune: pointwise_only")))
+        graph = inline_calls(self.engine)[0]
+        kept = graph.lookup.nodes(keep, "prune")
+        return self.of(prune(graph, share, kept, flag(pointwise_only, "prune: pointwise_only")))
 
     def sparsity(self) -> SparsityReport:
         """Which clusters `compile(sparse=True)` would run as sparse code, and why not the others."""
