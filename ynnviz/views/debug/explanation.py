@@ -101,9 +101,8 @@ def _sources(operands: tuple[StepOperand, ...]) -> str:
         "padding" if x.padding else cell_text(style.shorten(describe.short_name(x.name), 24), x.index or ())
         for x in operands
     )
-    return ", ".join(
-        text for text, x in zip(texts, operands, strict=True) if x.padding or x.index is not None
-    )
+    read = (text for text, x in zip(texts, operands, strict=True) if x.padding or x.index is not None)
+    return ", ".join(dict.fromkeys(read))
 
 
 def _field(explanation: Explanation, name: str) -> Picture:
