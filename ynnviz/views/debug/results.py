@@ -53,37 +53,38 @@ def draw_repair(repair: Repair) -> Page:
 
 def draw_search(search: FloatSearch[Any]) -> Picture:
     tags, timed = {}, all(trial.time_ns is not None for trial in search.trials)
+    ends = {0: ("^", "none in float"), len(search.trials) - 1: ("s", "all in float")}
     with new_figure(7, 3.2) as figure:
         axes = figure.subplots()
         for place, trial in enumerate(search.trials):
             chosen = trial.keep == search.keep
             colour = style.GREEN if chosen else style.SKY if trial.error <= search.budget else style.GREY
             x = trial.time_ns or 0 if timed else len(trial.keep)
+            size = byte_size(trial.bytes)
+            marker, role = ends.get(place, ("o", "chosen" if chosen else ""))
             axes.plot(
-                x, trial.error, "o", color=colour, ms=9 if chosen else 6, gid=f"trial{place}", clip_on=False
+                x,
+                trial.error,
+                marker,
+                color=colour,
+                ms=9 if role else 6,
+                zorder=3 if role else 2,
+                label=f"{role}, {size}" if role else None,
+                gid=f"trial{place}",
+                clip_on=False,
             )
             kept = ", ".join(map(describe.short_name, trial.keep[:6])) or "nothing"
-            size = byte_size(trial.bytes)
             tags[f"trial{place}"] = Tag(
                 (), f"error {trial.error:.3g}, {size}\nin float: {kept}{', …' if trial.keep[6:] else ''}"
             )
-            end = {0: "none in float", len(search.trials) - 1: "all in float"}.get(place)
-            if end or chosen:
-                label, rise = f"{end or 'chosen'}, {size}", 8 if end else -16
-                axes.annotate(label, (x, trial.error), (0, rise), textcoords="offset points", ha="center")
-        line = axes.axhline(search.budget, color=style.VERMILION, lw=1, ls="--")
-        axes.annotate("budget", (1, 1), (0, 3), line, "offset points", ha="right", color=style.VERMILION)
-        axes.margins(0.2, 0.15)
+        axes.axhline(search.budget, color=style.VERMILION, lw=1, ls="--", label="budget")
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        axes.margins(0.1, 0.15)
         axes.set(xlabel="measured time" if timed else "operators in float", ylabel=search.measure)
         axes.set_ylim(0)
         if timed:
             axes.xaxis.set_major_formatter(lambda ns, _: style.duration(ns))
-    legend = (
-        ("chosen", style.GREEN),
-        ("within budget", style.SKY),
-        ("over", style.GREY),
-        ("budget", style.VERMILION),
-    )
+    legend = (("chosen", style.GREEN), ("within budget", style.SKY), ("over", style.GREY))
     in_float = plural(len(search.keep), "operator")
     caption = f"error {search.error:.3g} with {in_float} in float, and {byte_size(search.bytes)} of weights"
     return Picture.of_figure(
