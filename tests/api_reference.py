@@ -19,7 +19,7 @@ docstrings, whose examples `help(yv.Tensor.conv2d)` shows, or `x.conv2d?` in a n
 `feeds` and `**named`, give the inputs as a dict, as keywords or as both.
 
 The results of the debugger, the explorer and the animation are described with them, in
-[debugging](debugger.md), [comparing](comparisons.md), [the explorer](explorer.md) and
+[the debugger](debugger.md), [comparisons](comparisons.md), [the explorer](explorer.md) and
 [animation](animation.md). An object's `engine` is its `ynncore` counterpart, which may change between
 versions.
 """

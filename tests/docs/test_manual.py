@@ -1,6 +1,8 @@
 """The manual's examples run and do what their pages say, and its links lead somewhere."""
 
 import doctest
+import functools
+import operator
 import re
 from pathlib import Path
 
@@ -9,10 +11,15 @@ import pytest
 from PIL import Image
 
 import ynnviz as yv
+from tests.docs import pages
+from tests.docs.pages import DOCS, GUIDES, PAGES, README, ROOT
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-HOW_TOS = ["guides/profiling", "guides/comparing", "guides/debugging"]
+CLAIMS = {}
+"""For a page, a check of what its text says about the results of its examples."""
+
+
+def claims(page):
+    return functools.partial(CLAIMS.setdefault, page)
 
 
 @pytest.fixture(autouse=True)
@@ -20,95 +27,140 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def examples(page):
-    text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
-    return re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+def results_of(page):
+    if any("import torch" in block for block in pages.blocks(page)):
+        pytest.importorskip("torch")
+    return pages.run(page)
 
 
-def names_after(page):
-    names = {"np": np, "yv": yv}
-    exec("\n".join(examples(page)), names)
-    return names
+@claims(README)
+def _(net, g, x, **_):
+    expected = net(x).detach().numpy()
+    np.testing.assert_allclose(g.evaluate(src=x)["output"], expected, atol=1e-4)
 
 
-def prose(path):
-    return re.sub(r"^```.*?^```", "", path.read_text(encoding="utf-8"), flags=re.MULTILINE | re.DOTALL)
+@claims(DOCS / "guides/pytorch.md")
+def _(scores, result, **_):
+    assert scores.shape == (5, 10)
+    assert result.error < 1e-5 and result.culprit is None
 
 
-def anchors(path):
-    headings = re.findall(r"^#+ (.*)", prose(path), re.MULTILINE)
-    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+@claims(DOCS / "guides/running.md")
+def _(g, frame, outputs, probs, **_):
+    assert probs.shape == (8, 10)
+    np.testing.assert_allclose(outputs["probs"], g.evaluate(image=frame)["probs"], atol=1e-5)
 
 
-def links(path):
-    return re.findall(r'(?:\]\(|src=")(?!https?:)([^)"#]*)#?([^)"]*)', prose(path))
+@claims(DOCS / "guides/building.md")
+def _(plain, fast, history, grey, **_):
+    np.testing.assert_allclose(fast, plain, atol=1e-5)
+    np.testing.assert_allclose(grey.numpy(x=np.ones((1, 32, 32, 3))), np.ones((1, 30, 30, 1)), atol=1e-5)
+    assert history.fates["multiply"] == "merged"
 
 
-@pytest.mark.parametrize("page", HOW_TOS)
-def test_a_job_takes_at_most_ten_lines(page):
-    assert len(examples(page)[0].splitlines()) <= 10
+@claims(DOCS / "guides/quantizing.md")
+def _(g, shrunk, error, found, agreed, **_):
+    assert 3.6 < shrunk < 4
+    assert found.error <= found.budget < error and found.bytes < g.precision().bytes / 3
+    assert agreed.error <= 0.01
 
 
-def test_the_slowest_layer_is_named_and_its_weights_shrink():
-    names = names_after("guides/profiling")
-    before, after = ({row["operator"]: row for row in names[name].records()} for name in ("before", "after"))
-    slowest = names["before"].slowest
-    assert before[slowest]["median_ns"] == max(row["median_ns"] for row in before.values())
-    assert before["layer4b/conv2"]["bytes"] >> 20 == 9
-    assert after["layer4b/conv2"]["bytes"] < 0.26 * before["layer4b/conv2"]["bytes"]
-    findings = names["before"].findings()
-    assert len(repr(findings).splitlines()) == max(len(findings), 1)
+@claims(DOCS / "guides/comparing.md")
+def _(stale, result, mended, **_):
+    assert stale.culprit == "3"
+    assert (result.culprit, result.diagnosis.cause) == ("image", "clipped range")
+    assert mended.before == pytest.approx(0.77, abs=0.01) and mended.after < 0.01
 
 
-def test_the_wrong_calibration_is_found():
-    names = names_after("guides/comparing")
-    assert (names["result"].culprit, names["result"].diagnosis.cause) == ("image", "clipped range")
-    assert yv.compare(names["g"], names["g"].quantize(names["samples"]), names["samples"]).culprit is None
-
-
-def test_the_dilated_convolution_is_saved():
-    why = names_after("guides/debugging")["why"]
+@claims(DOCS / "guides/debugging.md")
+def _(tensors, finite, why, **_):
+    assert tensors.first_nan == "log" and finite
     assert why.value == np.arange(49).reshape(7, 7)[1::2, 1::2].sum()
-    assert [list(axis) for axis in why.receptive_field["x"][1:3]] == [[1, 3, 5]] * 2
-    with Image.open("dilated.png") as figure:
-        assert np.asarray(figure.convert("L")).std() > 5
+
+
+@claims(DOCS / "guides/schedules.md")
+def _(blurred, sliding, editor, **_):
+    editor.wait()
+    np.testing.assert_allclose(blurred, 1, atol=1e-6)
+    assert re.search(r"ring of 3\srows", sliding.draw().svg)
+
+
+@claims(DOCS / "guides/operators.md")
+def _(feeds, nearest, medians, **_):
+    distances = ((feeds["points"][:, None] - feeds["centres"]) ** 2).sum(2)
+    np.testing.assert_array_equal(nearest, distances.argmin(1))
+    np.testing.assert_allclose(medians, np.median(2 * np.tanh(feeds["points"]), 1), 1e-5)
+
+
+@claims(DOCS / "guides/threads.md")
+def _(racy, mended, **_):
+    assert {hazard.kind for hazard in racy.faults} >= {"race"}
+    assert mended["y"].tolist() == list(range(8))[::-1] and not mended.hazards
+
+
+@pytest.mark.parametrize("page", [README, *GUIDES], ids=operator.attrgetter("stem"))
+def test_a_guide_does_what_it_says_and_makes_its_pictures(page):
+    names = results_of(page)
+    if page in CLAIMS:
+        CLAIMS[page](**names)
+    assert pages.pictures(page)
+    for file in pages.pictures(page):
+        if not Path(file.name).with_suffix(".html").exists():
+            with Image.open(file.name) as picture:
+                assert np.asarray(picture.convert("L")).std() > 5
 
 
 @pytest.mark.parametrize(
     "page",
-    [
-        "reference/builder",
-        "reference/debugger",
-        "reference/explorer",
-        "reference/profiles",
-        "reference/directives",
-        "reference/views",
-    ],
+    ["builder", "debugger", "explorer", "integer-arithmetic", "profiles", "schedule-pictures", "views"],
 )
-def test_the_examples_run(page):
-    assert "g" in names_after(page)
+def test_a_reference_s_examples_run(page):
+    assert results_of(DOCS / f"reference/{page}.md").keys() > {"__name__", "__builtins__", "np", "yv"}
+
+
+def test_the_directives_examples_go_on_from_the_guide():
+    blur, *_ = pages.blocks(DOCS / "guides/schedules.md")
+    names = {}
+    exec("\n".join([blur, "s = g.schedule()", *pages.blocks(DOCS / "reference/directives.md")]), names)
+    assert names["tuned"].trials
 
 
 def test_the_walkthrough_shows_what_its_code_gives():
-    page = str(ROOT / "docs/internals/walkthrough.md")
+    page = str(DOCS / "internals/walkthrough.md")
     result = doctest.testfile(page, module_relative=False, globs={"np": np, "yv": yv}, encoding="utf-8")
     assert result.attempted and not result.failed
 
 
-@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.stem)
-def test_links_lead_to_files_and_headings(path):
-    for target, anchor in links(path):
-        file = path.parent / target if target else path
-        assert file.exists(), target
-        assert not anchor or anchor in anchors(file), f"{target}#{anchor}"
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", pages.prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-def test_the_readme_lists_every_page():
-    assert set(PAGES[1:]) - {ROOT / target for target, _ in links(PAGES[0])} == set()
+def test_links_lead_to_files_and_headings():
+    broken = [
+        f"{page.name}: {file.name}#{heading}"
+        for page in PAGES
+        for file, heading in pages.links(page)
+        if not file.exists() or (heading and heading not in anchors(file))
+    ]
+    assert broken == []
 
 
-def test_the_architecture_page_names_real_files():
-    paths = re.findall(
-        r"`((?:core|ynnviz|tests|docs)/[\w/.]*)`", prose(ROOT / "docs/internals/architecture.md")
-    )
+def test_every_page_lesson_and_picture_is_reached():
+    def linked(page):
+        return {file for file, _ in pages.links(page)}
+
+    assert set(DOCS.glob("*/*.md")) - linked(DOCS / "README.md") == set()
+    assert {*GUIDES, *ROOT.glob("notebooks/*.ipynb")} - linked(README) == set()
+    assert set(DOCS.glob("images/*")) == {file for page in PAGES for file in pages.pictures(page)}
+
+
+def test_the_pages_name_real_files():
+    text = "".join(map(pages.prose, PAGES))
+    paths = re.findall(r"`(?:pytest |python )?((?:core|ynnviz|tests|docs)/[\w/.-]*)`", text)
     assert paths and [path for path in paths if not (ROOT / path).exists()] == []
+
+
+def test_ci_runs_the_readme_s_test_command():
+    (command,) = (block.strip() for block in pages.blocks(README, "sh") if "pytest" in block)
+    assert command in (ROOT / ".ci/run").read_text()
