@@ -254,7 +254,9 @@ def _is_plain(read: Read, consumer: _Consumer) -> bool:
 
 def _epilogue_obstacle(program: Program, stage: Stage, body: Expr, uses: _Uses) -> str | None:
     (((consumer, read, within), access),) = uses.items()
-    if consumer.reduces and not (within and program.owners.get(consumer.stage) is program.owners.get(stage)):
+    reducing = (each for each in (consumer.stage, *consumer.producers) if _reduces(each.body))
+    is_nested = within and all(program.owners.get(each) is program.owners.get(stage) for each in reducing)
+    if consumer.reduces and not is_nested:
         return f"'{consumer.stage.name}' already holds a reduction, and each gets its own register tile"
     if any(isinstance(e, Previous) for e in walk(consumer.body)):
         return f"'{consumer.stage.name}' is a scan"
