@@ -56,6 +56,18 @@ class Model:
         is_free = any(not isinstance(size, int) for x in graph.inputs.values() for size in x.shape)
         return graph if is_free else None
 
+    def in_fp16(self):
+        """Converted by ONNX Runtime's tool, as published fp16 files are."""
+        if not (path := self.path.with_suffix(".fp16.onnx")).exists():
+            import onnx
+            from onnxruntime.transformers.float16 import convert_float_to_float16
+            from onnxruntime.transformers.onnx_model import OnnxModel
+
+            converted = OnnxModel(convert_float_to_float16(onnx.load(self.path), keep_io_types=True))
+            converted.topological_sort()
+            onnx.save(converted.model, path)
+        return yv.load(path, shapes={key: array.shape for key, array in self.feeds.items()})
+
     def running(self, graph, threads):
         run = graph.compile(threads=threads).run
         return lambda: run(self.feeds)
@@ -69,7 +81,7 @@ def timed_row(model, runtime, arguments):
     if "symbolic" in arguments.forms and (graph := model.symbolic()):
         calls["symbolic"] = model.running(graph, threads)
     if "fp16" in arguments.forms:
-        calls["fp16"] = model.running(model.graph.to_fp16(), threads)
+        calls["fp16"] = model.running(model.in_fp16(), threads)
     if "int8" in arguments.forms:
         with tempfile.TemporaryDirectory() as folder:
             small, path = model.graph.quantize([model.feeds]), Path(folder) / "int8.onnx"

@@ -159,6 +159,45 @@ def lstm():
     )
 
 
+def group_norm_unet():
+    """The residual blocks of a diffusion model's U-Net, at three resolutions."""
+    import torch
+    from torch import nn
+
+    def half(inputs, outputs):
+        return nn.Sequential(nn.GroupNorm(32, inputs), nn.SiLU(), nn.Conv2d(inputs, outputs, 3, padding=1))
+
+    class Block(nn.Module):
+        def __init__(self, inputs, outputs):
+            super().__init__()
+            self.path = nn.Sequential(half(inputs, outputs), half(outputs, outputs))
+            self.skip = nn.Identity() if inputs == outputs else nn.Conv2d(inputs, outputs, 1)
+
+        def forward(self, x):
+            return self.path(x) + self.skip(x)
+
+    class UNet(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.last = nn.Conv2d(3, 64, 3, padding=1), half(64, 3)
+            self.down = nn.ModuleList([Block(64, 64), Block(64, 128)])
+            self.middle = Block(128, 256)
+            self.up = nn.ModuleList([Block(256 + 128, 128), Block(128 + 64, 64)])
+
+        def forward(self, x):
+            x, skips = self.first(x), []
+            for block in self.down:
+                skips.append(block(x))
+                x = nn.functional.avg_pool2d(skips[-1], 2)
+            x = self.middle(x)
+            for block in self.up:
+                x = block(torch.cat([nn.functional.interpolate(x, scale_factor=2), skips.pop()], 1))
+            return self.last(x)
+
+    torch.manual_seed(0)
+    return Case("group_norm_unet", UNet().eval(), {"x": noise(1, 3, 64, 64)})
+
+
 MODELS = {
     "resnet50": partial(vision, "resnet50"),
     "mobilenet_v3_small": partial(vision, "mobilenet_v3_small", free_batch=True),
@@ -175,4 +214,6 @@ MODELS = {
     "lstm": lstm,
     "distilgpt2": distilgpt2,
     "whisper_decoder": whisper_decoder,
+    "densenet121": partial(vision, "densenet121"),
+    "group_norm_unet": group_norm_unet,
 }

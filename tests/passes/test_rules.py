@@ -35,6 +35,7 @@ from ynncore.ops.quantized.parameters import quantize_constant
 from ynncore.ops.quantized.rounding import Relabel
 from ynncore.ops.quantized.wrapper import Quantized
 from ynncore.ops.spatial.pooling import MaxPool
+from ynncore.ops.statistics.channel_norms import InstanceNorm
 from ynncore.ops.statistics.normalization import BatchNorm, Softmax
 from ynncore.ops.statistics.reductions import Mean
 from ynncore.passes.catalogue import GIVEN_BY_CODE_GENERATION, LEFT_OUT, RULES
@@ -60,6 +61,11 @@ quantize = Quantize(COARSE)
 q_filter, q_matrix = (quantize_constant(weights(*shape).data) for shape in ((4, 3, 3, 3), (8, 16)))
 rows = Clamp(0, 7)(given(3, dtype=I32, name="rows"))
 RING = ((0, 0), (1, 2), (2, 1), (0, 0))
+
+
+def normed_in(groups):
+    """A group norm as PyTorch exports it, before its last reshape."""
+    return InstanceNorm()(Reshape((1, groups, -1))(planes), weights(groups), weights(groups))
 
 
 def batch_norm(y, axis=-1, variance=None):
@@ -125,6 +131,7 @@ FIRES = {
         (ExpandDims((1,))(Reduction(Op.MAX, (-1,))(x)), "max"),
         (Reshape((N, 1, 1, 3))(Mean((1, 2))(image)), "mean"),
     ],
+    "restore_group_norm": [(Reshape(planes.shape)(normed_in(2)), "group_norm")],
     "drop_broadcast": [(add(x, Broadcast((4, 6))(row)), "add")],
     "scatter_to_slice": [
         (ScatterNd()(x, constant(np.int64([2])), given(6, name="u")), "reshape update_slice")
@@ -285,6 +292,10 @@ HOLDS = {
     "keep_reduced_axes": [
         (ExpandDims((0,))(Mean((1,))(x)), None),
         (also(Mean((1,))(x, name="m"), ExpandDims((1,))), "'m' is also an output"),
+    ],
+    "restore_group_norm": [
+        (Reshape(planes.shape)(normed_in(5)), None),
+        (Reshape((1, 4, 25))(normed_in(2)), None),
     ],
     "drop_broadcast": [(add(row, Broadcast((4, 6))(row)), None)],
     "scatter_to_slice": [(ScatterNd("add")(x, constant(np.int64([2])), given(6, name="u")), None)],

@@ -25,6 +25,7 @@ RULES: tuple[Rule, ...] = (
     layout.merge_transposes,
     layout.merge_reshapes,
     layout.keep_reduced_axes,
+    layout.restore_group_norm,
     layout.drop_broadcast,
     scatter.scatter_to_slice,
     converts.drop_convert,

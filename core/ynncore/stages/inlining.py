@@ -253,10 +253,8 @@ def _is_plain(read: Read, consumer: _Consumer) -> bool:
 
 
 def _epilogue_obstacle(program: Program, stage: Stage, body: Expr, uses: _Uses) -> str | None:
-    (((consumer, read, within), access),) = uses.items()
-    reducing = (each for each in (consumer.stage, *consumer.producers) if _reduces(each.body))
-    is_nested = within and all(program.owners.get(each) is program.owners.get(stage) for each in reducing)
-    if consumer.reduces and not is_nested:
+    (((consumer, read, _), access),) = uses.items()
+    if consumer.reduces and not _may_nest(program, stage, consumer, access):
         return f"'{consumer.stage.name}' already holds a reduction, and each gets its own register tile"
     if any(isinstance(e, Previous) for e in walk(consumer.body)):
         return f"'{consumer.stage.name}' is a scan"
@@ -287,6 +285,15 @@ def _epilogue_obstacle(program: Program, stage: Stage, body: Expr, uses: _Uses) 
         if broadcast or len(set(used)) < len(used)
         else None
     )
+
+
+def _may_nest(program: Program, stage: Stage, consumer: _Consumer, access: StageRead) -> bool:
+    """One operator's reductions may nest, unless the outer one would cut up an axis of the inner one."""
+    reducing = (each for each in (consumer.stage, *consumer.producers) if _reduces(each.body))
+    is_one_operator = all(program.owners.get(each) is program.owners.get(stage) for each in reducing)
+    axes = [{each for each in index.free if isinstance(each, Var)} for index in access.read.indices]
+    cuts_an_axis = any(len(used) > 1 and not used.isdisjoint(access.within) for used in axes)
+    return bool(access.within) and is_one_operator and not cuts_an_axis
 
 
 def _authored(program: Program, stages: list[Stage]) -> tuple[Node, ...]:

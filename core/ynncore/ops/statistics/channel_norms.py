@@ -9,14 +9,15 @@ from ynncore.graph.checks import require
 from ynncore.graph.node import Value, scalar
 from ynncore.ir import build
 from ynncore.ir.expr import Dim, Op
+from ynncore.ops.common.axes import require_broadcasts_to
 from ynncore.ops.composing.precision import Widened
-from ynncore.ops.movement.layout import Pad, Reshape, Stencil
+from ynncore.ops.movement.layout import Broadcast, Pad, Reshape, Stencil
 from ynncore.ops.movement.shaping import SplitDim
 from ynncore.ops.pointwise.activations import Square
 from ynncore.ops.pointwise.elementwise import Math, Where
 from ynncore.ops.products.contraction import Reduction
-from ynncore.ops.statistics.normalization import LayerNorm
-from ynncore.ops.statistics.reductions import SumSquared
+from ynncore.ops.statistics.normalization import LayerNorm, inverse_root, scale_and_shift
+from ynncore.ops.statistics.reductions import Mean, SumSquared
 
 
 def _channels(x: Value) -> Dim:
@@ -38,10 +39,22 @@ class GroupNorm(Widened):
         x, *parameters = inputs
         message = f"the channels of {x} do not split into {self.groups} groups."
         require(self.groups >= 1 and build.equal(_channels(x) % self.groups, 0), message)
-        grouped = SplitDim(1, (self.groups, x.shape[1] // self.groups))(x)
-        spread = Reshape((self.groups, -1, *(1,) * (x.rank - 2)))
-        y = LayerNorm(tuple(range(2, grouped.rank)), self.epsilon)(grouped, *map(spread, parameters))
-        return Reshape(x.shape)(y)
+        mean = self._group_mean(x)
+        variance = self._group_mean(Square()(Math(Op.SUB)(x, mean)))
+        y = Math(Op.MUL)(Math(Op.SUB)(x, mean), inverse_root(variance, self.epsilon))
+        return scale_and_shift(y, [self._by_channel(parameter, x) for parameter in parameters])
+
+    def _group_mean(self, x: Value) -> Value:
+        """For each channel. Each is summed on its own first, which suits any layout of x."""
+        by_channel = Mean(tuple(range(2, x.rank)))(x)
+        grouped = SplitDim(1, (self.groups, x.shape[1] // self.groups))(by_channel)
+        means = Broadcast(grouped.shape)(Mean((2,), True)(grouped))
+        return Reshape((*x.shape[:2], *(1,) * (x.rank - 2)))(means)
+
+    def _by_channel(self, parameter: Value, x: Value) -> Value:
+        grouped, shape = Reshape((self.groups, -1))(parameter), (self.groups, x.shape[1] // self.groups)
+        require_broadcasts_to(grouped.shape, shape, "a scale or bias, by groups,")
+        return Reshape((x.shape[1], *(1,) * (x.rank - 2)))(Broadcast(shape)(grouped))
 
 
 @dataclass(frozen=True)

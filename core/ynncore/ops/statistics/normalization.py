@@ -60,11 +60,11 @@ class Hardmax(Composite):
         return Convert(x.dtype)(Math(Op.EQ)(positions, ArgReduction(Op.MAX, (axis,), True)(x)))
 
 
-def _inverse_root(x: Value, epsilon: float) -> Value:
+def inverse_root(x: Value, epsilon: float) -> Value:
     return Rsqrt()(Math(Op.ADD)(x, scalar(epsilon, x.dtype)))
 
 
-def _scale_and_shift(x: Value, parameters: Sequence[Value]) -> Value:
+def scale_and_shift(x: Value, parameters: Sequence[Value]) -> Value:
     for role, op, parameter in zip(("scale", "bias"), (Op.MUL, Op.ADD), parameters, strict=False):
         require_broadcasts_to(parameter.shape, x.shape, role)
         x = Math(op)(x, parameter)
@@ -83,8 +83,8 @@ class RmsNorm(Widened):
 
     def steps(self, *inputs: Value) -> Value:
         x = self.centered(inputs[0])
-        gain = _inverse_root(MeanSquared(self.axes, True)(x), self.epsilon)
-        return _scale_and_shift(Math(Op.MUL)(x, gain), inputs[1:])
+        gain = inverse_root(MeanSquared(self.axes, True)(x), self.epsilon)
+        return scale_and_shift(Math(Op.MUL)(x, gain), inputs[1:])
 
 
 @dataclass(frozen=True)
@@ -111,8 +111,8 @@ class BatchNorm(Widened):
         for role, vector in zip(("scale", "bias", "mean", "variance"), inputs[1:], strict=True):
             message = f"{role} {vector} must have one value for each of the {x.shape[axis]} channels."
             require(vector.rank == 1 and build.equal(vector.shape[0], x.shape[axis]), message)
-        gain = Math(Op.MUL)(scale, _inverse_root(variance, self.epsilon))
+        gain = Math(Op.MUL)(scale, inverse_root(variance, self.epsilon))
         if axis != x.rank - 1:
             column = Reshape((x.shape[axis], *(1,) * (x.rank - 1 - axis)))
             gain, bias, mean = column(gain), column(bias), column(mean)
-        return _scale_and_shift(Math(Op.SUB)(x, mean), (gain, bias))
+        return scale_and_shift(Math(Op.SUB)(x, mean), (gain, bias))

@@ -12,6 +12,7 @@ from ynncore.ops.movement.layout import Broadcast, Concatenate, Pad, Reshape, Sl
 from ynncore.ops.movement.shaping import ExpandDims, FuseDims, SplitDim, Squeeze
 from ynncore.ops.pointwise.elementwise import Elementwise
 from ynncore.ops.products.contraction import Reduction
+from ynncore.ops.statistics.channel_norms import GroupNorm, InstanceNorm
 from ynncore.ops.statistics.reductions import ArgReduction, Statistic
 from ynncore.passes.rebuild import derive
 from ynncore.passes.rule import Outcome, fusion, not_merged, rule
@@ -83,4 +84,20 @@ def keep_reduced_axes(node: Node, uses: Uses) -> Outcome:
             if reason := uses.shared(y, node):
                 return not_merged(node, reduction, reason)
             return derive(reduction, (x,), replace(operator, keepdims=True)).outputs
+    return None
+
+
+@fusion(*RESHAPES)
+def restore_group_norm(node: Node, uses: Uses) -> Outcome:
+    """reshape(instance_norm(reshape(x, [N, groups, -1])), x's shape) -> group_norm(x)"""
+    match node.inputs[0]:
+        case Value(Node(InstanceNorm(epsilon), (Value(Node(Reshape(), (x,))) as flat, *rest)) as norm) as y:
+            groups = flat.shape[1]
+            if node.outputs[0].shape != x.shape or x.rank < 2 or x.shape[0] != flat.shape[0]:
+                return None
+            if not isinstance(groups, int) or not groups or x.shape[1] % groups != 0:
+                return None
+            if reason := uses.shared(y, node):
+                return not_merged(node, norm, reason)
+            return derive(norm, (x, *rest), GroupNorm(groups, epsilon)).outputs
     return None

@@ -68,7 +68,7 @@ class Layouts:
     def cycles(self, layout: StageLayout) -> float:
         """The stage's arithmetic, and the traffic of its arrays if it runs alone."""
         workload = layout.workload
-        size = sum(map(workload.bytes_of, (workload.stage.array, *workload.stage.sources)))
+        size = sum(map(workload.touched_bytes, (workload.stage.array, *workload.stage.sources)))
         return layout.tiling.cycles + size * self.target.cycles_per_byte(size)
 
 

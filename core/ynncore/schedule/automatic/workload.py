@@ -91,6 +91,12 @@ class Workload:
     def bytes_of(self, array: Array) -> int:
         return math.prod(map(self.typical, array.shape)) * array.dtype.bytes
 
+    def touched_bytes(self, array: Array) -> int:
+        """A gather reads, and a write fills, only part of an array."""
+        moving = [each.strides for each in self.patterns if each.source is array]
+        elements = sum(self.times(list(axes)) for axes in moving or [self.stage.axes])
+        return min(elements * array.dtype.bytes, self.bytes_of(array))
+
     @cached_property
     def is_piecewise(self) -> bool:
         return guarded_box(self.stage.body) is not None
