@@ -55,7 +55,8 @@ def test_lone_products_are_exact_at_the_extremes(x_type):
     random, limits = np.random.default_rng(1), np.iinfo(x_type)
     x = random.choice([limits.min, limits.max], (9, 40)).astype(x_type)
     weights = random.choice([-128, 127, -1], (9, 40)).astype(np.int8)
-    products = yv.input("x", x.shape, x_type).astype("int32") * yv.input("w", x.shape, np.int8).astype(
+    left, right = yv.input("x", x.shape, x_type), yv.input("w", x.shape, np.int8)
+    products = left.astype("int32") * right.astype("int32")
         "int32"
     )
     result = yv.Graph(y=products.sum(0)).compile().run(x=x, w=weights)["y"]
