@@ -9,12 +9,12 @@ import traceback
 
 import nbformat
 from playwright.sync_api import expect
-from tests.widgets.saved import CELLS, WIDGET, assert_pictures_survive
 
 from tests.availability import unavailable
 from tests.course.answers import ANSWERS, CLAIMS
 from tests.course.lessons import NOTEBOOKS, missing_for
 from tests.views.browsers import watched_page
+from tests.widgets.saved import CELLS, WIDGET, assert_pictures_survive
 from ynnviz.commands.lab import copy_notebooks
 
 OPEN = """async path => {

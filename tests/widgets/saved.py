@@ -40,7 +40,9 @@ def _edited(content):
 def draws(cell):
     """Whether it showed a live view or a drawing while it had a kernel."""
     bundles = [output.get("data", {}) for output in cell.get("outputs", ())]
-    return any(WIDGET in data or "image/png" in data or "<svg" in data.get("text/html", "") for data in bundles)
+    return any(
+        WIDGET in data or "image/png" in data or "<svg" in data.get("text/html", "") for data in bundles
+    )
 
 
 def assert_pictures_survive(lab, page, name):

@@ -16,7 +16,8 @@ from ynnviz.debug.run.storage import Encoding
 
 _BUDGET_NS = 12e9
 """The estimated NumPy time that the passes may take. It bounds the samples, and then the layers."""
-_FEWEST_LAYERS = 12
+_FEWEST_LAYERS, _MOST_LAYERS = 12, 32
+"""Each layer that is followed costs a pass, so with no limit the time would grow as the depth squared."""
 _NEGLIGIBLE = 1e-3
 """An own error of less than this share of the largest is not followed, unless it is a fault."""
 
@@ -46,7 +47,8 @@ def output_costs(sides: Sides, findings: Sequence[PairFinding], progress: Progre
     passes = int(_BUDGET_NS / max(numpy_ns(graph.nodes, sizes) / 2, 1))  # On average, half the graph follows.
     largest = max((finding.own for finding in findings if math.isfinite(finding.own)), default=0)
     layers = [one for one in findings if one.excess > 1 or one.own > _NEGLIGIBLE * largest]
-    layers = sorted(layers, key=lambda one: (one.excess <= 1, -one.own))[: max(passes, _FEWEST_LAYERS)]
+    followed = min(max(passes, _FEWEST_LAYERS), _MOST_LAYERS)
+    layers = sorted(layers, key=lambda one: (one.excess <= 1, -one.own))[:followed]
     numbers = _worst_samples(sides, findings)[: max(passes // max(len(layers), 1), 1)] if layers else []
     outputs = list(dict.fromkeys(graph.outputs.values()))
     errors = {layer: [TensorErrors(graph, value) for value in outputs] for layer in layers}
