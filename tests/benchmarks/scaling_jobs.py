@@ -197,7 +197,7 @@ JOBS = {
         lambda m, f: yv.compare(yv.load(f), "litert", [{"x": np.ones((1, 8))}]).error,
     ),
     "compare worst": ("comparison", lambda m, result: result.worst),
-    "compare repair": ("comparison", lambda m, result: shown(result.repair())),
+    "compare repair": ("one_fault", lambda m, result: shown(result.repair())),
     "History.draw,save": ("history", lambda m, h: (h.draw(0), h.save(m.folder / "h.svg"))),
     "History.why_not": ("history", lambda m, h: h.why_not("stem")),
     "Runtime.inspect": ("runtime", lambda m, rt: shown(rt.inspect(m.feeds))),

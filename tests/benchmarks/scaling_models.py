@@ -100,6 +100,12 @@ class Model:
         return yv.compare(self.graph, self.broken, [self.feeds])
 
     @property
+    def one_fault(self):
+        """`repair` compares again after each remedy, so its work is the faults times the depth."""
+        graph = self.graph
+        return yv.compare(graph, graph.quantize([{"x": self.feeds["x"] / 8}], only=["stem"]), [self.feeds])
+
+    @property
     def editor(self):
         editor = self.planned.explore(self.feeds, threads=1)
         editor.wait()
