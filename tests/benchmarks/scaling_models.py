@@ -42,7 +42,11 @@ class Model:
 
     @property
     def history(self):
-        return self.graph.optimize()
+        """Of the network with a pad in each block for the optimizer to remove."""
+        x = yv.input("x", ("N", 12, 12, 3)).conv2d(16, 3, name="stem")
+        for _ in range(self.blocks):
+            x = x + x.pad(((0, 0), (1, 1), (1, 1), (0, 0))).conv2d(16, 3, padding="valid").relu() * 0.5
+        return yv.Graph(y=x).optimize()
 
     @property
     def profile(self):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 
 from onnx import GraphProto, ModelProto, SparseTensorProto, TensorProto, TypeProto, ValueInfoProto
@@ -90,6 +90,9 @@ class _OnnxImporter:
         self.checks: list[Check] = []
         """What converters have assumed of symbolic sizes."""
         self.sequences, self.data_sizes = Sequences(), DataSizes()
+        self._tensors: set[Value] = set()
+        self._gathered = 0
+        """How many of `values`, which only grows, have their tensors in `_tensors`."""
         self._around: _OnnxImporter | None = None
         self._readers: dict[str, list[FlatNode | None]] = {}
         self._inner_steps = count()
@@ -281,8 +284,10 @@ class _OnnxImporter:
         return self._readers.get(name, [])
 
     def visible(self) -> set[Value]:
-        own = set(self.sequences.tensors(self.values.values()))
-        return own if self._around is None else own | self._around.visible()
+        newest = islice(reversed(self.values.values()), len(self.values) - self._gathered)
+        self._tensors.update(self.sequences.tensors(newest))
+        self._gathered = len(self.values)
+        return self._tensors if self._around is None else self._tensors | self._around.visible()
 
     def declared_rank(self, name: str) -> int | None:
         declared = self._declared.get(name)
