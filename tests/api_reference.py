@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 import ynnviz as yv
+from ynnviz.api.decoding.generation import Generation
 from ynnviz.api.expr.reducers import Reducer
 from ynnviz.api.graph.calling import Function
 from ynnviz.api.results.trials import ScheduleComparison, Sweep
@@ -23,7 +24,7 @@ The results of the debugger, the explorer and the animation are described with t
 [animation](animation.md). An object's `engine` is its `ynncore` counterpart, which may change between
 versions.
 """
-RETURNED = (Function, Reducer, ScheduleComparison, Sweep)
+RETURNED = (Function, Generation, Reducer, ScheduleComparison, Sweep)
 """Classes that users are handed, and never name."""
 INTERNAL = {"engine", "of"}
 

@@ -73,6 +73,7 @@ ANSWERS = {
         _with_barriers("left[()] = 0"),
         _with_barriers("sums[t] += left"),
     ],
+    "12_tokens": ["position = 2018", "position = 4036", "position = 60000"],
     "13_pytorch": [
         _FLIP.format("torch.where(image.mean() > 127, 255 - image, image)"),
         _FLIP.format("image"),
@@ -125,6 +126,7 @@ CLAIMS = {
         "divergence",
         "threads would race",
     ],
+    "12_tokens": ["Tokyo", "<Attention: 30 layers, 9 heads", r"The same choice at \d+ of 40 tokens"],
     "13_pytorch": [
         "culprit 'middle.act'",
         r"float: (9\d|100)%",

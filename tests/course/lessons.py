@@ -1,11 +1,13 @@
 """The course's notebooks, and what each needs of this machine."""
 
+import re
 from importlib.util import find_spec
 from pathlib import Path
 
 import nbformat
 
 import ynnviz as yv
+from ynnviz.zoo.hub import download
 
 NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
 
@@ -24,6 +26,9 @@ def missing_for(path):
             if f"zoo.{name}(" in code and "pretrained=True" in code:
                 getattr(yv.zoo, name)(pretrained=True)
                 yv.zoo.imagenet_classes()
+        if "zoo.llama(" in code:
+            for file in ("config.json", "tokenizer.json", "model.safetensors"):
+                download(re.search(r'name = "(.*)"', code)[1], file)
     except yv.FormatError as error:
         return str(error)
     return None

@@ -29,6 +29,8 @@ def screenshot(html):
 def make_pictures(page):
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         pages.run(page)
+        if not pages.blocks(page):  # Its first example needs a download.
+            exec(pages.blocks(page, "py")[0], {})
         for file in pages.pictures(page):
             if (html := Path(file.name).with_suffix(".html")).exists():
                 screenshot(html)

@@ -68,7 +68,8 @@ def draw_times(costs: Costs) -> Picture:
         handles, labels = axes.get_legend_handles_labels()
         axes.legend(handles[::-1], labels[::-1], loc="center left", bbox_to_anchor=(1, 0.5))
     largest = max(medians, key=medians.__getitem__)
-    caption = f"{largest} takes {style.percent(medians[largest] / sum(medians.values()))} of a usual step"
+    share = style.percent(medians[largest] / sum(medians.values()))
+    caption = f"the largest part is {largest}, with {share} of a usual step"
     return Picture.of_figure(figure, "Time of each step", caption=caption)
 
 
