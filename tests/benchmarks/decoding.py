@@ -9,6 +9,8 @@ speed    Tokens a second on a prompt of 256, and one by one after 16 and after 1
 lengths  A step at a length that has not been seen, against the same step again.
 quality  Perplexity on the first 512 tokens of Python's help on its execution model, and the files' sizes.
 startup  A new process with a warm cache: seconds to the first token, and memory over 2,000 tokens.
+tokens   Only if asked for. In float32, 64 greedy tokens against those of `transformers`: from the zoo, from
+         the model's export, and from that of distilgpt2. Also the steps' logits against one uncached pass.
 """
 
 import argparse
@@ -165,13 +167,34 @@ def startup(files, bits, options):
     subprocess.run([*command, str(options.tokens)], check=True)
 
 
+def tokens(files):
+    from transformers import AutoModelForCausalLM
+
+    from tests.decoding.exporting import export, greedy
+
+    for name in (files.model, "distilbert/distilgpt2"):
+        model = AutoModelForCausalLM.from_pretrained(name, dtype="float32")
+        prompt = yv.zoo.tokenizer(name).encode("The three most important ideas in computer science are")
+        expected = greedy(model, prompt, 64)
+        graphs = {"export": yv.load(export(model, files.stem.with_name(f"{Path(name).name}.onnx")))}
+        if name == files.model:
+            graphs["zoo"] = yv.zoo.llama(name)
+        for source, graph in graphs.items():
+            decoder, ids = yv.Decoder(graph), prompt + expected
+            same = np.equal(decoder.generate(prompt, 64).ids, expected).sum()
+            session = Session(decoder.engine)
+            steps = [session.last_logits(ids[:end]).copy() for end in range(1, len(ids) + 1)]
+            gap = np.abs(steps - decoder.logits(ids)).max()
+            print(f"{name}, {source}: {same} of 64 tokens are the same; cached logits within {gap:.1e}")
+
+
 PARTS = {part.__name__: part for part in (speed, lengths, quality, startup)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--model", default=SMOLLM2, help="a Llama's name or folder")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--parts", nargs="+", choices=[*PARTS, "tokens"], default=list(PARTS))
     parser.add_argument("--bits", nargs="+", type=int, choices=KINDS, default=list(KINDS))
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--rounds", type=int, default=5)
@@ -180,5 +203,8 @@ if __name__ == "__main__":
     options = parser.parse_args()
     files = Files(options.folder, options.model)
     for part in options.parts:
+        if part == "tokens":
+            tokens(files)
+            continue
         for bits in options.bits:
             PARTS[part](files, bits, options)

@@ -104,6 +104,8 @@ def test_a_guide_does_what_it_says_and_makes_its_pictures(page):
     if page in CLAIMS:
         CLAIMS[page](**names)
     assert pages.pictures(page)
+    if not pages.blocks(page):  # All its examples need a download, and a lesson makes the same calls.
+        return
     for file in pages.pictures(page):
         if not Path(file.name).with_suffix(".html").exists():
             with Image.open(file.name) as picture:
@@ -112,7 +114,16 @@ def test_a_guide_does_what_it_says_and_makes_its_pictures(page):
 
 @pytest.mark.parametrize(
     "page",
-    ["builder", "debugger", "explorer", "integer-arithmetic", "profiles", "schedule-pictures", "views"],
+    [
+        "builder",
+        "debugger",
+        "decoder",
+        "explorer",
+        "integer-arithmetic",
+        "profiles",
+        "schedule-pictures",
+        "views",
+    ],
 )
 def test_a_reference_s_examples_run(page):
     assert results_of(DOCS / f"reference/{page}.md").keys() > {"__name__", "__builtins__", "np", "yv"}

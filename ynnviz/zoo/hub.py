@@ -66,6 +66,8 @@ def _bar_for(report: Report) -> Any:
     from tqdm import tqdm
 
     class Bar(tqdm):  # type: ignore[misc]
+        n: float
+
         def __init__(self, total: int | None = None, initial: int = 0, **_: object) -> None:
             super().__init__(total=total, initial=initial, disable=True)
 

@@ -94,7 +94,8 @@ class _Transformer:
 
     def dense(self, x: Tensor, key: str, outputs: dict[str, int], name: str) -> Tensor:
         """Layers that read the same input are one product, with their weights stacked."""
-        layers, inputs = {f"{key}.{part}": size for part, size in outputs.items()}, int(x.shape[-1])
+        layers, inputs = {f"{key}.{part}": size for part, size in outputs.items()}, x.shape[-1]
+        assert isinstance(inputs, int)
         weights = [self.tensors.take(f"{layer}.weight", size, inputs) for layer, size in layers.items()]
         bias = None
         if any(f"{layer}.bias" in self.tensors for layer in layers):
