@@ -19,6 +19,7 @@ graph = yv.load({path!r})
 profile = graph.compile().profile(made_up_feeds(graph.engine, {sizes}))
 print(profile)
 """
+BOXES = ".yv-stage :is(.yv-node, .yv-run)"
 SELECT = """async (part) => {
   const start = performance.now();
   part.dispatchEvent(new MouseEvent("click", { bubbles: true }));
@@ -46,12 +47,12 @@ def timed(action):
 
 def slowest_selection(root):
     """In ms, from a click to the next frame, over parts, boxes and rows."""
-    kinds = (".yv-icicle button", ".yv-stage .yv-node", ".yv-pane tbody tr")
-    return max(root.locator(kind).nth(place).evaluate(SELECT) for kind in kinds for place in range(3))
+    kinds = (".yv-icicle button", BOXES, ".yv-pane tbody tr")
+    return max(each.evaluate(SELECT) for kind in kinds for each in root.locator(kind).all()[:4])
 
 
 def first_screen(root):
-    for part in (".yv-icicle button", ".yv-stage .yv-node"):
+    for part in (".yv-icicle button", BOXES):
         root.locator(part).first.wait_for(state="attached")
 
 

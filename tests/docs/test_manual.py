@@ -65,6 +65,14 @@ def _(g, shrunk, error, found, agreed, **_):
     assert agreed.error <= 0.01
 
 
+@claims(DOCS / "guides/profiling.md")
+def _(before, after, **_):
+    old, new = ({row["operator"]: row for row in profile.records()} for profile in (before, after))
+    assert old[before.slowest]["median_ns"] == max(row["median_ns"] for row in old.values())
+    assert old["layer4b/conv2"]["bytes"] >> 20 == 9
+    assert new["layer4b/conv2"]["bytes"] < 0.26 * old["layer4b/conv2"]["bytes"]
+
+
 @claims(DOCS / "guides/comparing.md")
 def _(stale, result, mended, **_):
     assert stale.culprit == "3"

@@ -77,6 +77,12 @@ def type_size(root, size):
     root.get_by_label("N, exactly").press("Enter")
 
 
+def in_base_units(text):
+    """Such as 0.012 for "12 ms"."""
+    number, unit = text.split()[:2]
+    return float(number) * {"n": 1e-9, "µ": 1e-6, "m": 1e-3, "k": 1e3, "M": 1e6, "G": 1e9}.get(unit[0], 1)
+
+
 def runs(lab, page):
     return int(lab.run_cell(page, 3).inner_text())
 
@@ -242,6 +248,8 @@ def test_an_int8_run_agrees_with_its_records_and_an_earlier_run_is_marked(lab, p
     root.get_by_label("Search", exact=True).fill("head")
     root.get_by_label("Search", exact=True).press("Enter")
     expect(root.locator(".yv-panel dl")).to_contain_text(f"{flops / 1e3:.3g} kFLOP")
+    work, _, median, _, rate = map(in_base_units, root.locator(".yv-facts b").all_inner_texts()[:5])
+    assert rate == pytest.approx(work / median, rel=0.02)
     root.get_by_title("Show run 1", exact=True).click()
     expect(root.locator(".yv-messages")).to_contain_text("which the controls do not match")
 

@@ -135,7 +135,7 @@ def _from_hugging_face(name: str) -> Path:
 
 def _weight_files(path: Path) -> set[str]:
     import onnx
-    from google.protobuf.message import DecodeError
+    from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 
     try:
         model = onnx.load(path, load_external_data=False)

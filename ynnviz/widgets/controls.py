@@ -39,7 +39,7 @@ class Controls(BoxWithStill, ipywidgets.interactive):  # type: ignore[misc]
             with capture_output() as captured:
                 if (result := function(**values)) is not None:
                     display(result)  # type: ignore[no-untyped-call]
-            captured.show()
+            captured.show()  # type: ignore[no-untyped-call]
             settings = ", ".join(f"{name} = {value}" for name, value in values.items())
             parts = [f'<p class="yv-note">{escape(settings)}</p>', _as_html({"text/plain": captured.stdout})]
             self._shown = "".join(parts + [_as_html(output.data) for output in captured.outputs])
