@@ -10,6 +10,7 @@ from tests.views.browsers import watched_page
 from tests.views.exploring import box
 
 PICTURES = ".jp-OutputArea-output > .ynnviz .yv-canvas > svg:visible"
+"""The graph, and the profile's roles, ranking, timeline and coloured graph."""
 
 
 def test_two_explorers_work_apart_and_the_saved_notebook_keeps_its_pictures(browser, page, lab):
@@ -50,11 +51,11 @@ def test_two_explorers_work_apart_and_the_saved_notebook_keeps_its_pictures(brow
     shutil.copy(lab.folder / "live.ipynb", lab.folder / "saved.ipynb")
     later, _ = watched_page(browser)  # Jupyter itself logs an error for a widget whose kernel is gone.
     lab.open_without_kernel(later, "saved.ipynb")
-    expect(later.locator(PICTURES)).to_have_count(4)
+    expect(later.locator(PICTURES)).to_have_count(5)
     assert later.evaluate("jupyterapp.shell.currentWidget.sessionContext.session") is None
 
     html, _ = HTMLExporter().from_filename(lab.folder / "saved.ipynb")
     (lab.folder / "saved.html").write_text(html, encoding="utf-8")
     later.goto((lab.folder / "saved.html").as_uri())
-    expect(later.locator(PICTURES)).to_have_count(4)
+    expect(later.locator(PICTURES)).to_have_count(5)
     later.context.close()
