@@ -1,4 +1,4 @@
-"""Writes docs/reference/api.md from the public names and their docstrings: `python -m tests.api_reference`."""
+"""Writes docs/reference/api.md from the public docstrings: `python -m tests.api_reference`."""
 
 import inspect
 import re

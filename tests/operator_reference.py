@@ -1,4 +1,4 @@
-"""Writes docs/reference/operators.md from the operators' definitions: `python -m tests.operator_reference`."""
+"""Writes docs/reference/operators.md from the definitions: `python -m tests.operator_reference`."""
 
 import inspect
 from dataclasses import MISSING, fields

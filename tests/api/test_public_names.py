@@ -16,7 +16,7 @@ from ynnviz.cli import _COMMANDS
 
 NAMES = """
     ArgumentError DTypeError Error FormatError RunError ScheduleError ShapeError UnsupportedError
-    Graph History Profile Registry Runtime Schedule SparsityReport Tensor Workspace
+    Decoder Graph History Profile Registry Runtime Schedule SparsityReport Tensor Workspace
     concatenate constant einsum input iota matmul maximum minimum quantize_weights stack where
     compute reduce_axis reducer scan
     compare compare_schedules detect_conventions load sweep weights_cache

@@ -26,7 +26,6 @@ from ynnviz.debug.compare.references.dumps import against_dumps, read_dump
 from ynnviz.debug.compare.samples import checked_samples
 from ynnviz.debug.compare.sides import Sides, compiler_for
 from ynnviz.debug.run.run import Run
-from ynnviz.formats.pytorch import is_torch_source
 
 Arrays: TypeAlias = Mapping[str, Any]
 Dump: TypeAlias = Arrays | str | PathLike[str]
@@ -62,6 +61,8 @@ def compare(a: Side, b: Side, samples: Any, *, tolerance: float | None = None) -
 
 def _against(graph: Graph, other: Any, given: Any) -> Sides:
     """Each reference is imported when it is asked for, since the package behind it is optional."""
+    from ynnviz.formats.pytorch import is_torch_source
+
     if is_torch_source(other):
         from ynnviz.debug.compare.references.pytorch.recording import against_module
 

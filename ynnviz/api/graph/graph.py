@@ -26,7 +26,6 @@ from ynnviz.api.graph.optimizing import Optimizing
 from ynnviz.api.graph.scheduling import Scheduling
 from ynnviz.api.tensor.tensor import Tensor
 from ynnviz.api.tensor.weights import require_distinct_layers
-from ynnviz.formats.pytorch import is_torch_source
 
 if TYPE_CHECKING:
     from ynnviz.formats.load import Source
@@ -155,6 +154,7 @@ def load(
     """
     from ynnviz.formats import load as formats
     from ynnviz.formats.origin import Origin
+    from ynnviz.formats.pytorch import is_torch_source
     from ynnviz.views.progress import progress_bar
 
     if is_torch_source(source):
