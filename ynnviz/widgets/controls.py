@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Any, TypeVar
 
 import ipywidgets
 from IPython.display import display
-from IPython.utils.capture import capture_output
+from IPython.utils.capture import RichOutput, capture_output
 
 from ynnviz.views.markup import escape
 from ynnviz.widgets.still import BoxWithStill
@@ -39,10 +40,14 @@ class Controls(BoxWithStill, ipywidgets.interactive):  # type: ignore[misc]
             with capture_output() as captured:
                 if (result := function(**values)) is not None:
                     display(result)  # type: ignore[no-untyped-call]
-            captured.show()  # type: ignore[no-untyped-call]
+            outputs = _last_versions(captured.outputs)
+            print(captured.stdout, end="")
+            print(captured.stderr, end="", file=sys.stderr)
+            for output in outputs:
+                display(output.data, raw=True, metadata=output.metadata)  # type: ignore[no-untyped-call]
             settings = ", ".join(f"{name} = {value}" for name, value in values.items())
             parts = [f'<p class="yv-note">{escape(settings)}</p>', _as_html({"text/plain": captured.stdout})]
-            self._shown = "".join(parts + [_as_html(output.data) for output in captured.outputs])
+            self._shown = "".join(parts + [_as_html(output.data) for output in outputs])
 
         super().__init__(recorded, **controls)
 
@@ -54,6 +59,12 @@ class Controls(BoxWithStill, ipywidgets.interactive):  # type: ignore[misc]
         if self._shown is None:  # ipywidgets 7 leaves the first call to a way of displaying that is not used.
             self.update()
         return self._shown or ""
+
+
+def _last_versions(outputs: Sequence[RichOutput]) -> list[RichOutput]:
+    """An output that was updated in place, such as a progress bar, is captured once for each update."""
+    by_id = {output.transient.get("display_id", place): output for place, output in enumerate(outputs)}
+    return [output for output in by_id.values() if any(output.data.values())]
 
 
 def _as_html(bundle: Mapping[str, str]) -> str:
