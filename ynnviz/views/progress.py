@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 Report: TypeAlias = Callable[[int, int], None]
 
 _QUIET_SECONDS = 1.0
+_REDRAW_SECONDS = 0.1
 
 
 def compile_progress() -> AbstractContextManager[Report]:
@@ -44,8 +45,13 @@ def _notebook_bar(verb: str, noun: str) -> Iterator[Report]:
     """Plain HTML, since a widget would leave "model not found" in the saved notebook."""
     display: Any = sys.modules["IPython"].display.display
     handle = display({"text/plain": verb}, raw=True, display_id=True)
+    due = 0.0
 
     def show(done: int, total: int) -> None:
+        nonlocal due
+        if done < total and monotonic() < due:
+            return
+        due = monotonic() + _REDRAW_SECONDS
         text = f"{verb}: {done} of {total} {noun}"
         html = f'<progress value="{done}" max="{total}"></progress> {text}'
         handle.update({"text/html": html, "text/plain": text}, raw=True)
