@@ -57,7 +57,5 @@ def test_lone_products_are_exact_at_the_extremes(x_type):
     weights = random.choice([-128, 127, -1], (9, 40)).astype(np.int8)
     left, right = yv.input("x", x.shape, x_type), yv.input("w", x.shape, np.int8)
     products = left.astype("int32") * right.astype("int32")
-        "int32"
-    )
     result = yv.Graph(y=products.sum(0)).compile().run(x=x, w=weights)["y"]
     np.testing.assert_array_equal(result, (x.astype(np.int32) * weights).sum(0))

@@ -42,8 +42,8 @@ def store_interleaved(code: Assembler, stores: Sequence[PendingStore]) -> None:
     lanes = address.lanes
     values = [code.splat(store.value, lanes) for store in stores]
     values += values[-1:] * (MOST_INTERLEAVED - count)
-    pairs = [code.shuffle(*values[first : first + 2], range(2 * lanes)) for first in (0, 2)]
-    joined = code.shuffle(*pairs, [part * lanes + lane for lane in range(lanes) for part in range(count)])
+    low, high = (code.shuffle(values[first], values[first + 1], range(2 * lanes)) for first in (0, 2))
+    joined = code.shuffle(low, high, [part * lanes + lane for lane in range(lanes) for part in range(count)])
     condition = mask.condition
     if condition is not None and condition.lanes > 1:
         condition = code.shuffle(condition, condition, [lane for lane in range(lanes) for _ in range(count)])

@@ -93,8 +93,8 @@ class Workload:
 
     def touched_bytes(self, array: Array) -> int:
         """A gather reads, and a write fills, only part of an array."""
-        moving = [each.strides for each in self.patterns if each.source is array]
-        elements = sum(self.times(list(axes)) for axes in moving or [self.stage.axes])
+        moving = [tuple(each.strides) for each in self.patterns if each.source is array]
+        elements = sum(map(self.times, moving or [self.stage.axes]))
         return min(elements * array.dtype.bytes, self.bytes_of(array))
 
     @cached_property
