@@ -6,7 +6,8 @@
     python -m tests.benchmarks.real_models FOLDER --kernels 12      # each model's slowest kinds of kernel
     python -m tests.benchmarks.real_models FOLDER --plot costs.png  # estimated against measured times
 
-A model is exported to FOLDER if it is not there, which needs torch, torchvision and transformers. Every
+A model is exported to FOLDER if it is not there, which needs torch, torchvision and transformers. Its
+fp16 and int8 files are kept there too, so delete those after a change to the quantizer. Every
 engine is told the inputs' sizes, except in the symbolic form. A ratio above 1 means that ynnviz is faster.
 The exit status is 1 if a float32 result differs from PyTorch's.
 """
@@ -14,7 +15,6 @@ The exit status is 1 if a float32 result differs from PyTorch's.
 import argparse
 import gc
 import sys
-import tempfile
 from collections import defaultdict
 from pathlib import Path
 
@@ -48,6 +48,7 @@ class Model:
             torch_models.MODELS[name]().export(folder)
         self.path, feeds, self.expected = torch_models.exported(folder, name)
         self.name, self.feeds = name, {key: aligned(array) for key, array in feeds.items()}
+        self.int8_path = self.path.with_suffix(".int8.onnx")
         self.graph = yv.load(self.path, shapes={key: array.shape for key, array in feeds.items()})
 
     def symbolic(self):
@@ -68,6 +69,15 @@ class Model:
             onnx.save(converted.model, path)
         return yv.load(path, shapes={key: array.shape for key, array in self.feeds.items()})
 
+    def in_int8(self):
+        """Quantized by ynnviz and read back from the file that the peer gets, or None if it has no layers."""
+        if not self.int8_path.exists():
+            try:
+                self.graph.quantize([self.feeds]).save(self.int8_path)
+            except yv.UnsupportedError:
+                return None
+        return yv.load(self.int8_path)
+
     def running(self, graph, threads):
         run = graph.compile(threads=threads).run
         return lambda: run(self.feeds)
@@ -82,12 +92,9 @@ def timed_row(model, runtime, arguments):
         calls["symbolic"] = model.running(graph, threads)
     if "fp16" in arguments.forms:
         calls["fp16"] = model.running(model.in_fp16(), threads)
-    if "int8" in arguments.forms:
-        with tempfile.TemporaryDirectory() as folder:
-            small, path = model.graph.quantize([model.feeds]), Path(folder) / "int8.onnx"
-            small.save(path)
-            calls["int8"] = model.running(small, threads)
-            calls["ORT int8"] = engines.onnxruntime(path, model.feeds, threads, exact=True).call
+    if "int8" in arguments.forms and (small := model.in_int8()):
+        calls["int8"] = model.running(small, threads)
+        calls["ORT int8"] = engines.onnxruntime(model.int8_path, model.feeds, threads, exact=True).call
     row = engines.time_in_turns(calls, arguments.rounds)
     row["vs the faster"] = min(row[peer.title] for peer in peers) / row["ynnviz"]
     row |= {f"{form} cost": row[form] / row["ynnviz"] for form in ("symbolic", "fp16") if form in row}

@@ -22,7 +22,7 @@ class CostModel:
     """
 
     # The core.
-    cycle_ns: float = 0.27
+    cycle_ns: float = 0.22
     pipes: int = 2
     """Vector multiply-adds, and vector loads, that start in one cycle."""
     latency_cycles: int = 4
@@ -149,6 +149,10 @@ class CostModel:
     """Copying an operand into panels costs as much as this many rows of the product."""
     widening_cycles: float = 2
     """Copying one vector of narrow floats as float32."""
+
+    def overlapped(self, arithmetic: float, fetching: float) -> float:
+        """Operands are prefetched while the arithmetic goes on."""
+        return max(arithmetic, fetching) + self.unhidden_prefetch_share * min(arithmetic, fetching)
 
     def slots(self, op: Op) -> int:
         """What a primitive takes for one vector."""

@@ -19,7 +19,6 @@ from ynncore.schedule.algorithms.winograd import Winograd, find_pattern, has_tam
 from ynncore.schedule.automatic.layouts import Layouts, StageLayout
 from ynncore.stages.records import Decision
 from ynncore.stages.stored import Stored
-from ynncore.target.costs import CostModel
 
 _PARTS = 16
 _WINOGRAD_STAGES = 3
@@ -38,17 +37,13 @@ class Option(NamedTuple):
 def choose_algorithms(stages: Mapping[str, Stored], layouts: Layouts) -> dict[Algorithm, Decision]:
     """The best algorithm for each stage that gains from one. `layouts` starts empty."""
     target = layouts.target
-    constants = {
-        source for stage in stages.values() for source in stage.sources if isinstance(source, Constant)
-    }
-    weight_byte_cycles = target.cycles_per_byte(sum(constant.data.nbytes for constant in constants))
     chosen: dict[Algorithm, Decision] = {}
     for stage in stages.values():
         plain = layouts.add(stage)
         if not stage.reductions or not plain.workload.patterns:
             continue
         options = [
-            *_winograd(plain, weight_byte_cycles),
+            *_winograd(plain, layouts.weight_byte_cycles),
             *_dot4(plain),
             *_widened(plain),
             *_partials(plain),
@@ -71,14 +66,14 @@ def _winograd(layout: StageLayout, weight_byte_cycles: float) -> Iterator[Option
     batch, outputs = math.prod(sizes[place] for place in window.batch), workload.extents[window.channel]
     input_vectors, output_vectors = ceil_div(depth, workload.lanes), ceil_div(outputs, workload.lanes)
     fetching_one_tap = depth * outputs * DType.F32.bytes * weight_byte_cycles
-    direct = _overlapped(layout.tiling.cycles, 3 * 3 * fetching_one_tap, costs)
+    direct = costs.overlapped(layout.tiling.cycles, 3 * 3 * fetching_one_tap)
     transform_cycles = {2: costs.winograd2_transform_cycles, 4: costs.winograd4_transform_cycles}
     for tile, (inward, outward) in transform_cycles.items():
         tiles = batch * ceil_div(height - 2, tile) * ceil_div(width - 2, tile)
         points = (tile + 2) ** 2
         steps = points * tiles * (depth + costs.winograd_product_start_steps) * output_vectors
-        products = _overlapped(
-            steps / costs.pipes * costs.winograd_product_factor, points * fetching_one_tap, costs
+        products = costs.overlapped(
+            steps / costs.pipes * costs.winograd_product_factor, points * fetching_one_tap
         )
         transforms = tiles * (inward * input_vectors + outward * output_vectors)
         transforms += batch * height * width * (input_vectors + costs.winograd_guard_cycles)
@@ -86,11 +81,6 @@ def _winograd(layout: StageLayout, weight_byte_cycles: float) -> Iterator[Option
         if share < costs.worthwhile_share and has_tame_weights(window):
             algorithm = Winograd(workload.stage.name, tile)
             yield Option(share, algorithm, f"Winograd F({tile}) saves multiplications")
-
-
-def _overlapped(arithmetic: float, fetching: float, costs: CostModel) -> float:
-    """Weights are prefetched while the arithmetic goes on."""
-    return max(arithmetic, fetching) + costs.unhidden_prefetch_share * min(arithmetic, fetching)
 
 
 def _dot4(layout: StageLayout) -> Iterator[Option]:

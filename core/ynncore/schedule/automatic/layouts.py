@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from ynncore.counts import round_up
 from ynncore.ir import build
 from ynncore.ir.expr import Expr, Var
-from ynncore.ir.stage import Array
+from ynncore.ir.stage import Array, Constant
+from ynncore.ir.traverse import resolve
 from ynncore.schedule.automatic.tiling import Tiling, TilingProblem
 from ynncore.schedule.automatic.workload import Arrangement, Workload
 from ynncore.stages.program import Program
 from ynncore.stages.stored import Stored
+from ynncore.stages.weights import Derived
 from ynncore.target.cpu import Target
 
 
@@ -45,6 +47,9 @@ class Layouts:
     ) -> None:
         self.program, self.target, self._known = program, target, known
         self.kept: set[Array] = set(program.exposed)
+        stages = list(stages)
+        self.weight_byte_cycles = target.cycles_per_byte(_weight_bytes(stages))
+        """Each run reads all the weights, so their total decides which cache they come from."""
         self._orders = dict(_orders_before_enlarging(self.kept, stages, program, target))
         self.chosen: dict[Array, StageLayout] = {}
         self.arrangements: dict[Array, Arrangement] = {}
@@ -66,10 +71,21 @@ class Layouts:
         return layout
 
     def cycles(self, layout: StageLayout) -> float:
-        """The stage's arithmetic, and the traffic of its arrays if it runs alone."""
-        workload = layout.workload
-        size = sum(map(workload.touched_bytes, (workload.stage.array, *workload.stage.sources)))
-        return layout.tiling.cycles + size * self.target.cycles_per_byte(size)
+        """The stage's arithmetic, overlapped with the traffic of its arrays if it runs alone."""
+        workload, stage = layout.workload, layout.workload.stage
+        weights = sum(workload.touched_bytes(each) for each in stage.sources if _holds_weights(each))
+        others = sum(map(workload.touched_bytes, (stage.array, *stage.sources))) - weights
+        fetching = weights * self.weight_byte_cycles + others * self.target.cycles_per_byte(others)
+        return self.target.costs.overlapped(layout.tiling.cycles, fetching)
+
+
+def _holds_weights(array: Array) -> bool:
+    return isinstance(array, Constant | Derived)
+
+
+def _weight_bytes(stages: Iterable[Stored]) -> int:
+    weights = {source for stage in stages for source in stage.sources if _holds_weights(source)}
+    return sum(resolve(build.product(each.shape), {}) * each.dtype.bits // 8 for each in weights)
 
 
 def _orders_before_enlarging(

@@ -27,9 +27,10 @@ def outer_order(layout: StageLayout, tiling: Tiling) -> list[Side]:
     if innermost := {*workload.stage.mixed_axes, *workload.lengths}:
         return sorted(sides, key=lambda side: side[0] in innermost)
     operands = [pattern for pattern in workload.patterns if pattern.within]
-    if operands and layout.axis in workload.stage.reduction_axes:
-        largest = max(operands, key=lambda pattern: workload.bytes_of(pattern.source))
-        return sorted(sides, key=lambda side: side[0].size != 1 and side[0] not in largest.strides)
+    if (largest := workload.largest_operand) and layout.axis in workload.stage.reduction_axes:
+        repeated = [s for s in sides if workload.extents[s[0]] > 1]
+        sides = [s for s in sides if s not in repeated] + repeated
+        return sorted(sides, key=lambda side: side in repeated and side[0] not in largest.strides)
     rows = [s for s in operands if layout.axis not in s.strides and s.strides.keys() & set(layout.order)]
     columns = [
         s

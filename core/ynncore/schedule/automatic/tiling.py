@@ -183,10 +183,24 @@ class TilingProblem:
         loads = sum(self._slots(each, axis) * (share if each.within else 1) for each in workload.patterns)
         steps = workload.steps * share
         chains = max(1, min(_MOST_CHAINS, vectors, int(steps) // _MOST_CHAINS))
-        waiting = steps * costs.latency_cycles * costs.pipes / chains if inside else 0
+        down = () if axis is None else self._sharing_largest()
+        rows = self.extents[down[0]] if down else 1
+        chains = ceil_div(chains, rows)
+        waiting = steps * costs.latency_cycles * costs.pipes / (chains * rows) if inside else 0
         finishing = costs.scalar_step_slots if axis is None else costs.join_lanes_slots
         slots = max(inside * share, loads, waiting) + after + finishing
-        return Tiling(slots / costs.pipes * self._results(), () if axis is None else (axis,), chains)
+        across = () if axis is None else (axis,)
+        return Tiling(slots / costs.pipes * self._results(), across, chains, down, rows)
+
+    def _sharing_largest(self) -> Side:
+        """A short axis whose dot products all read the same of the largest operand, as grouped heads do."""
+        workload, stage = self.workload, self.workload.stage
+        largest = workload.largest_operand
+        if largest is None or workload.is_piecewise or stage.scan_axis is not None or workload.lengths:
+            return ()
+        whole = (axis for axis in self.order[::-1] if axis.size == self.extents[axis])
+        sharing = (a for a in whole if a not in largest.strides and a not in workload.cases)
+        return next(((axis,) for axis in sharing if 1 < self.extents[axis] <= _MOST_CHAINS), ())
 
     def _tiling(self, across: Side, down: Side) -> Tiling:
         workload, vector = self.workload, across[-1]

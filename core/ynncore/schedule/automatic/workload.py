@@ -98,6 +98,12 @@ class Workload:
         return min(elements * array.dtype.bytes, self.bytes_of(array))
 
     @cached_property
+    def largest_operand(self) -> AccessPattern | None:
+        """Among those that its reductions read."""
+        operands = (pattern for pattern in self.patterns if pattern.within)
+        return max(operands, key=lambda pattern: self.bytes_of(pattern.source), default=None)
+
+    @cached_property
     def is_piecewise(self) -> bool:
         return guarded_box(self.stage.body) is not None
 
