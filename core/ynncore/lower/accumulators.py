@@ -14,6 +14,7 @@ from ynncore.ir.traverse import map_children, substitute, walk
 from ynncore.ir.types import INDEX, DType
 from ynncore.lower.blocks import block_sizes
 from ynncore.lower.joint import joined
+from ynncore.lower.prefetching import prefetches_epilogue
 from ynncore.lower.spans import Span
 from ynncore.lower.state import Lanes, Lowering, Work, conditional
 from ynncore.stages.plan import Loop
@@ -62,7 +63,8 @@ def lower_reductions(nest: Lowering, work: Work) -> Block:
 
     loops = tuple(loop for loop in work.loops if work.has_axis(loop.axis))
     rest = replace(work, loops=loops, values=tuple(map(with_results, work.values)))
-    return (*block, *nest.lower(rest))
+    ahead = nest.lower(replace(rest, only_prefetches=True)) if prefetches_epilogue(nest.plan, rest) else ()
+    return (*ahead, *block, *nest.lower(rest))
 
 
 def _without_repeats(work: Work, used: Set[Var | Symbol]) -> Work:

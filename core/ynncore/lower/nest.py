@@ -16,6 +16,7 @@ from ynncore.ir.loops import (
     For,
     Let,
     LoopCounter,
+    Prefetch,
     Statement,
     Store,
 )
@@ -25,7 +26,7 @@ from ynncore.ir.types import INDEX
 from ynncore.lower.accumulators import lower_reductions, outermost_reductions
 from ynncore.lower.fallback import lower_fallback
 from ynncore.lower.joint import accumulations
-from ynncore.lower.prefetching import prefetches
+from ynncore.lower.prefetching import distant_reads, prefetches
 from ynncore.lower.spans import Span, fused_span
 from ynncore.lower.state import Work, conditional
 from ynncore.lower.widening import with_widened_panel
@@ -254,6 +255,8 @@ class Nest:
             steps = (counters.get(loop.name, 0) * loop.step for loop in work.lane.loops)
             known[work.lane.place] = build.const(sum(steps))
         done = work.substituted(known)
+        if work.only_prefetches:
+            return tuple(map(Prefetch, distant_reads(done)))
         if isinstance(done.values[0], Assign):
             assignment = work.placed(done.values[0])
             assert isinstance(assignment, Assign)

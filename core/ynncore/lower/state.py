@@ -51,6 +51,8 @@ class Work:
     """The counters of the loops over a long reduction's blocks."""
     copies: Mapping[Array, Callable[[Read], Expr]] = field(default_factory=dict)
     """For each scratch copy of weights, what an element of it was copied from. Prefetches follow that."""
+    only_prefetches: bool = False
+    """Whether it computes nothing, and only asks for what its values will read."""
 
     @property
     def bodies(self) -> tuple[Expr, ...]:

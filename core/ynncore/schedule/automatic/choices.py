@@ -172,5 +172,7 @@ def _packed_inputs(layout: StageLayout, layouts: Layouts) -> Iterator[Option]:
         return
     # Steps that lie far apart defeat the prefetcher, and compete for the same cache sets.
     outgrows_l1 = workload.steps * width * pattern.source.dtype.bytes > target.l1_bytes
-    if is_long and outgrows_l1 and len(pattern.within) == 1 and not workload.lengths:
+    step = pattern.strides.get(pattern.within[0]) or 0
+    has_distant_steps = is_long or step >= _WIDE_PANELS * width
+    if has_distant_steps and outgrows_l1 and len(pattern.within) == 1 and not workload.lengths:
         yield Option(target.costs.packed_product_share + target.costs.packing_rows / reuse, algorithm, what)
