@@ -216,4 +216,10 @@ MODELS = {
     "whisper_decoder": whisper_decoder,
     "densenet121": partial(vision, "densenet121"),
     "group_norm_unet": group_norm_unet,
+    "regnet_y_800mf": partial(vision, "regnet_y_800mf"),
+    "googlenet": partial(vision, "googlenet", aux_logits=False, init_weights=True),
+    "resnext50_32x4d": partial(vision, "resnext50_32x4d"),
+    "mnasnet1_0": partial(vision, "mnasnet1_0"),
+    "vit_b_32": partial(vision, "vit_b_32"),
+    "mpnet": partial(text_encoder, "mpnet", "sentence-transformers/all-mpnet-base-v2"),
 }

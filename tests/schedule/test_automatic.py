@@ -8,8 +8,8 @@ import pytest
 import ynnviz as yv
 from tests.lower.fences import fenced, fenced_allocation
 from ynncore.ir.loops import Prefetch, statements_in
-from ynncore.runtime import weights
 from ynncore.runtime.memory import workspace
+from ynncore.runtime.memory.blocks import WeightsBlock
 
 
 def random_network(seed, symbolic):
@@ -48,8 +48,8 @@ def test_layers_of_awkward_sizes_match_numpy_on_any_number_of_threads(seed):
 @pytest.mark.parametrize("form", ["float", "int8", "fp16", "sparse"])
 @pytest.mark.parametrize("seed", range(20, 24))
 def test_kernels_touch_nothing_outside_their_arrays(seed, form, monkeypatch):
-    for module in (weights, workspace):
-        monkeypatch.setattr(module, "allocate", fenced_allocation)
+    monkeypatch.setattr(workspace, "allocate", fenced_allocation)
+    monkeypatch.setattr(WeightsBlock, "vacant", lambda _, size: fenced_allocation(size, "weights"))
     graph, x = random_network(seed, symbolic=seed % 2)
     graph = yv.Graph(y=graph.outputs["y"].conv2d(19, 1).relu().depthwise_conv2d(3).conv2d(7, 1))
     forms = {
@@ -83,6 +83,31 @@ def test_only_weights_that_are_read_panel_by_panel_are_prefetched():
 
     assert hints(48, 2048) > 0
     assert hints(4096, 32) == 0
+
+
+@pytest.mark.parametrize("rows", [2, 3, 4])
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_dot_products_that_share_their_large_operand_make_one_tile(rows, is_constant):
+    random = np.random.default_rng(rows)
+    feeds = {"q": random.standard_normal((rows, 20_003), np.float32)}
+    keys = random.standard_normal((3, 20_003), np.float32).repeat(2, 0)[: rows + 1]
+    feeds |= {} if is_constant else {"k": keys}
+    k = yv.constant(keys) if is_constant else yv.input("k", keys.shape)
+    graph = yv.Graph(y=yv.input("q", feeds["q"].shape).einsum("qd,kd->qk", k))
+    assert any(loop.endswith(".row") for loop in graph.schedule().loops("y"))
+    np.testing.assert_allclose(graph.compile().run(feeds)["y"], feeds["q"] @ keys.T, atol=2e-3)
+
+
+def test_a_large_residual_is_prefetched_and_still_added():
+    x = yv.input("x", (1500, 384))
+    graph, feeds = (
+        yv.Graph(y=x + x.dense(384)),
+        {"x": np.random.default_rng(0).random((1500, 384), np.float32)},
+    )
+    (kernel,) = graph.schedule().engine.kernels
+    fetched = {each.element.source.name for each in statements_in(kernel.body) if isinstance(each, Prefetch)}
+    assert "x" in fetched
+    np.testing.assert_allclose(graph.compile().run(feeds)["y"], graph.evaluate(feeds)["y"], atol=1e-5)
 
 
 def stencils():

@@ -58,7 +58,7 @@ def test_shards_of_bfloat16(tmp_path):
 )
 def test_a_setting_is_refused_by_name(tmp_path, settings, message):
     with pytest.raises(yv.Error, match=message):
-        yv.zoo.llama(tiny_llama(tmp_path, **settings))
+        yv.zoo.llama(tiny_llama(tmp_path, tiny_weights(), **settings))
 
 
 def test_missing_and_damaged_files(tmp_path):

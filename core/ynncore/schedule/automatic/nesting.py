@@ -58,7 +58,8 @@ def prefetches_weights(layout: StageLayout, tiling: Tiling) -> bool:
     workload, target = layout.workload, layout.workload.target
     least_bytes = target.costs.prefetched_weights_l1_share * target.l1_bytes
     weights = [s for s in workload.patterns if s.is_packable and layout.axis in s.strides]
-    if not weights or not tiling.down or workload.bytes_of(weights[0].source) < least_bytes:
+    has_panels = bool(weights and tiling.down) and layout.axis in layout.order
+    if not has_panels or workload.bytes_of(weights[0].source) < least_bytes:
         return False
     sides = outer_order(layout, tiling)
     outer = sides[: sides.index(tiling.across) + 1]
