@@ -28,12 +28,15 @@ Tick = Callable[[], None]
 
 _ENTRY = "drive"
 # numba imports SciPy wherever it finds it, which takes time and is of no use to the driver.
+# Nor does so brief a process gain from collecting its garbage, on the way or at the end.
 _PROGRAM = f"""
-import sys
+import gc, os, sys
+gc.disable()
 sys.path[:] = sys.argv[1:]
 sys.modules["scipy"] = None
 from ynncore.runtime.native.driver import llvm_text
 print("\\0" + llvm_text({_ENTRY!r}) + "\\0", flush=True)
+os._exit(0)
 """
 _built: list[NativeFunction] = []
 
