@@ -1,13 +1,22 @@
 """The shortcuts that code on 8-bit values takes, against NumPy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import ynnviz as yv
+from tests.schedule.test_dot4 import AVX2
+from ynncore.codegen.emit import emit
+from ynncore.codegen.interface import interface_of
 from ynncore.ir import build
 from ynncore.ir.expr import Op, Var
 from ynncore.ir.types import DType
 from ynncore.ir.value_ranges import value_range
+from ynncore.runtime.executable import Executable
+from ynncore.runtime.runtime import Runtime
+from ynncore.schedule.schedule import make_schedule
+from ynncore.target.cpu import host
 
 EDGES = np.array([np.nan, -np.nan, np.inf, -np.inf, 1e30, -1e30, 0.5, 1.5, -2.5, 126.5, -0.0], np.float32)
 
@@ -42,6 +51,18 @@ def test_a_table_gives_every_entry(dtype, length):
     positions = np.resize(np.arange(256, dtype=np.uint8)[::-1], length)
     y = yv.constant(table).gather(yv.input("x", ("N",), np.uint8).astype("int32"))
     np.testing.assert_array_equal(yv.Graph(y=y).compile().run(x=positions)["y"], table[positions])
+
+
+@pytest.mark.parametrize("features", [AVX2, AVX2 | {"avx512f", "avx512bw", "avx512vl", "avx512dq"}])
+def test_tables_are_shuffled_where_bytes_cannot_be_permuted(features):
+    target = replace(host(), triple="x86_64-unknown-linux-gnu", cpu="haswell", features=features)
+    x = np.random.default_rng(0).standard_normal((1, 9, 11, 8), np.float32)
+    y = yv.input("x", x.shape).conv2d(77, 1).swish().depthwise_conv2d(3).swish().conv2d(5, 1)
+    graph = yv.Graph(y=y).quantize([{"x": x}])
+    schedule = make_schedule(graph.engine, target=target)
+    assert any("pshuf.b" in emit(kernel, interface_of(kernel), target) for kernel in schedule.kernels)
+    result = Runtime(Executable(schedule)).run({"x": x})["y"]
+    np.testing.assert_array_equal(result, graph.compile(fuse=False).run(x=x)["y"])
 
 
 def test_a_position_past_a_table_is_still_refused():

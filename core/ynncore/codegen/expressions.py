@@ -21,7 +21,7 @@ from ynncore.ir.scalars import ON_INTEGERS
 from ynncore.ir.stage import Array
 from ynncore.ir.types import INDEX, DType
 from ynncore.stages.proving import PROVEN
-from ynncore.stages.tables import is_table_in_registers
+from ynncore.stages.tables import table_method
 from ynncore.target.cpu import Target
 
 _expand = lru_cache(maxsize=1024)(expand)
@@ -238,8 +238,10 @@ class Expressions:
     def _read(self, read: ir.Read) -> Operand:
         if (register := self.register(read)) is not None:
             return self.registers[register[0]]
-        if is_table_in_registers(read, self.target) and (places := self.value(read.indices[0])).lanes > 1:
-            return look_up(self.code, self.pointers[read.source], places)
+        if method := table_method(read, self.target, self.lanes):
+            positions = self.value(read.indices[0])
+            if positions.lanes > 1:
+                return look_up(self.code, self.pointers[read.source], positions, method)
         loaded = self.load(read.source, self.address(read))
         return self.code.binary("icmp ne", loaded, literal(0, "i8")) if read.dtype is DType.BOOL else loaded
 

@@ -1,31 +1,56 @@
-"""Reading a table of 256 bytes from registers, on CPUs that can permute bytes across a whole vector."""
+"""Reading a table of 256 bytes for a whole vector at once, with the instructions that move bytes about."""
 
 from __future__ import annotations
+
+from functools import partial, reduce
 
 from ynncore.codegen import memory
 from ynncore.codegen.assembler import Assembler, Operand, literal
 from ynncore.codegen.memory import Address, Mask
-from ynncore.stages.tables import TABLE_ENTRIES
+from ynncore.stages.tables import TABLE_ENTRIES, TableMethod
 
-_BYTES = 64
-"""In a register. One permutation picks from two of them, by the low seven bits of each position."""
+_REGISTER_BYTES = 64
+_ROW_BYTES = 16
+_SHUFFLES = {32: "llvm.x86.avx2.pshuf.b", 64: "llvm.x86.avx512.pshuf.b.512"}
 
 
-def look_up(code: Assembler, table: Operand, positions: Operand) -> Operand:
+def look_up(code: Assembler, table: Operand, positions: Operand, method: TableMethod) -> Operand:
     """The entry at each lane's position. Any position is safe, so no lane needs a mask."""
-    lanes = positions.lanes
     narrow = code.convert("trunc", positions, "i8")
-    picks = code.shuffle(narrow, Operand("poison", "i8", lanes), [min(i, lanes) for i in range(_BYTES)])
+    return _permuted(code, table, narrow) if method == "permute" else _shuffled(code, table, narrow)
 
-    def register(start: int) -> Operand:
-        pointer = memory.advance(code, table, "i8", literal(start, "i64"))
-        return memory.load(code, Address(pointer, "i8", 1, _BYTES), Mask(), table)
+
+def _entries(code: Assembler, table: Operand, start: int, count: int) -> Operand:
+    pointer = memory.advance(code, table, "i8", literal(start, "i64"))
+    return memory.load(code, Address(pointer, "i8", 1, count), Mask(), table)
+
+
+def _permuted(code: Assembler, table: Operand, positions: Operand) -> Operand:
+    """One permutation picks from two registers by the low seven bits, and the top bit says which one's."""
+    lanes = positions.lanes
+    unused = Operand("poison", "i8", lanes)
+    picks = code.shuffle(positions, unused, [min(lane, lanes) for lane in range(_REGISTER_BYTES)])
 
     def half(start: int) -> Operand:
-        return code.call(
-            "llvm.x86.avx512.vpermi2var.qi.512", picks, register(start), picks, register(start + _BYTES)
+        first, second = (
+            _entries(code, table, at, _REGISTER_BYTES) for at in (start, start + _REGISTER_BYTES)
         )
+        return code.call("llvm.x86.avx512.vpermi2var.qi.512", picks, first, picks, second)
 
     is_high = code.binary("icmp slt", picks, literal(0, "i8"))
-    entries = code.select(is_high, half(TABLE_ENTRIES // 2), half(0))
-    return code.shuffle(entries, entries, range(lanes))
+    found = code.select(is_high, half(TABLE_ENTRIES // 2), half(0))
+    return code.shuffle(found, found, range(lanes))
+
+
+def _shuffled(code: Assembler, table: Operand, positions: Operand) -> Operand:
+    """A shuffle gives 0 where a pick's top bit is set, which adding 112 does to all outside the row."""
+    lanes = positions.lanes
+
+    def from_row(start: int) -> Operand:
+        row = _entries(code, table, start, _ROW_BYTES)
+        repeated = code.shuffle(row, row, [lane % _ROW_BYTES for lane in range(lanes)])
+        within = code.binary("sub", positions, literal(start, "i8"))
+        picks = code.intrinsic("uadd.sat", within, literal(128 - _ROW_BYTES, "i8"))
+        return code.call(_SHUFFLES[lanes], picks, repeated, picks)
+
+    return reduce(partial(code.binary, "or"), map(from_row, range(0, TABLE_ENTRIES, _ROW_BYTES)))

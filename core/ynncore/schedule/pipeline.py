@@ -27,6 +27,7 @@ from ynncore.stages.plan import Plan, plain_plan
 from ynncore.stages.program import Program, flatten
 from ynncore.stages.records import Decision
 from ynncore.stages.stored import Stored
+from ynncore.stages.tables import shuffled_positions
 from ynncore.target.cpu import Target
 
 Preset: TypeAlias = Literal["automatic", "root", "ynnpack", "plain"]
@@ -104,6 +105,8 @@ def _inline(program: Program, options: Options, earlier: Inlined | None = None) 
         chosen = {stage.name: False for stage in program.stages}
     elif options.preset == "ynnpack":
         chosen = dict.fromkeys(aliased_copies(program), True)
+    else:
+        chosen = dict.fromkeys(shuffled_positions(program, options.target), False)
     stored, decisions = inline_stages(program, options.groups_stages, {**chosen, **options.inlining})
 
     def kept(new: Stored) -> Stored:

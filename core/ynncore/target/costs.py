@@ -39,8 +39,9 @@ class CostModel:
     tanh_slots: int = 22
     log_slots: int = 25
     power_slots: int = 50
-    table_slots: int = 5
-    """Looking bytes up in a table that registers hold."""
+    permuted_table_slots: int = 5
+    shuffled_table_slots: int = 32
+    """Looking a vector of bytes up in a table."""
     scalar_step_slots: int = 6
     """The loop around one result that is computed without vectors."""
     join_lanes_slots: int = 26

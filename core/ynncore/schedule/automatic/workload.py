@@ -16,7 +16,7 @@ from ynncore.ir.symbolic_bounds import is_size
 from ynncore.ir.traverse import resolve, substitute
 from ynncore.ir.types import INDEX
 from ynncore.stages.stored import StageRead, Stored, guarded_box
-from ynncore.stages.tables import is_lookup, is_table_in_registers
+from ynncore.stages.tables import is_lookup, table_method
 from ynncore.stages.weights import packable_reads
 from ynncore.target.cpu import Target
 
@@ -71,7 +71,7 @@ class Workload:
         self.cases = stage.cases
         self.lanes = vector_lanes(stage, target)
         packable = set(packable_reads(stage))
-        self.accesses = [each for each in stage.accesses if not is_table_in_registers(each.read, target)]
+        self.accesses = [each for each in stage.accesses if not table_method(each.read, target, self.lanes)]
         """Those that go to memory, each with its entry in `patterns`."""
         self.patterns = [
             self._pattern(access, arrangements, access.read in packable) for access in self.accesses
@@ -152,7 +152,10 @@ class Workload:
         if isinstance(node, Reduce):
             return len(node.sources) ** 2 * max(_addends(node.sources[0]) // self.stage.word, 1)
         if isinstance(node, Read):
-            return self.target.costs.table_slots if is_table_in_registers(node, self.target) else 0
+            costs, method = self.target.costs, table_method(node, self.target, self.lanes)
+            return {"permute": costs.permuted_table_slots, "shuffle": costs.shuffled_table_slots, None: 0}[
+                method
+            ]
         if isinstance(node, Apply) and node.operands[0].dtype is not INDEX:
             return self.target.costs.slots(node.op)
         return 1 if isinstance(node, Cast) and not isinstance(node.value, Read) else 0
