@@ -31,6 +31,7 @@ HEADLINE = [
     "resnet50", "mobilenet_v3_small", "efficientnet_b0", "shufflenet_v2_x1_0", "convnext_tiny",
     "lraspp_mobilenet_v3_large", "dinov2", "distilbert", "whisper_encoder", "wav2vec2", "swin_t", "lstm",
 ]  # fmt: skip
+FURTHER = ["regnet_y_800mf", "googlenet", "resnext50_32x4d", "mnasnet1_0", "vit_b_32", "mpnet"]
 TOLERANCE = 5e-4  # of the largest output
 RATIOS = {
     "float32": ["vs the faster"],
@@ -152,6 +153,7 @@ def parse_arguments():
     peers = [name for name in engines.installed_peers() if engines.PEERS[name].rival == "run"]
     parser.add_argument("folder", type=Path)
     parser.add_argument("models", nargs="*", default=HEADLINE)
+    parser.add_argument("--further", action="store_true", help="six models that nothing was tuned on")
     parser.add_argument("-t", "--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("-p", "--peers", nargs="+", choices=peers, default=peers)
     parser.add_argument("--forms", nargs="+", choices=list(RATIOS)[1:], default=[])
@@ -170,7 +172,7 @@ def main():
         table = Table(
             plural(threads, "thread"), ["model", "ynnviz", *titles, *ratios, "of its limit"], ratios
         )
-        for name in arguments.models:
+        for name in FURTHER if arguments.further else arguments.models:
             model = Model(arguments.folder, name)
             runtime = model.graph.compile(threads=threads)
             error = difference(list(runtime.run(model.feeds).values()), model.expected)

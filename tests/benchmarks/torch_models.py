@@ -88,17 +88,18 @@ def settled(module, *example, **named):
     return module.eval()
 
 
-def vision(name, side=224, free_batch=False, **options):
+def vision(name, side=224, **options):
     import torch
     import torchvision
 
     torch.manual_seed(0)
     module = settled(torchvision.models.get_model(name, weights=None, **options), noise(4, 3, side, side))
     (x,) = inspect.signature(module.forward).parameters
-    case = Case(name, module, {x: noise(1, 3, side, side)})
-    if free_batch:
-        case.shapes, case.second = {x: ("N", 3, side, side)}, {x: noise(3, 3, side, side)}
-    return case
+    return of_any_batch(name, module, x, 3, side, side)
+
+
+def of_any_batch(name, module, x, *shape):
+    return Case(name, module, {x: noise(1, *shape)}, {x: ("N", *shape)}, {x: noise(3, *shape)})
 
 
 def pretrained(kind, repository, **options):
@@ -120,12 +121,12 @@ def text_encoder(name, repository):
 
 def dinov2():
     module = pretrained("AutoModel", "facebook/dinov2-small")
-    return Case("dinov2", module, {"pixel_values": noise(1, 3, 224, 224)})
+    return of_any_batch("dinov2", module, "pixel_values", 3, 224, 224)
 
 
 def whisper_encoder():
     module = pretrained("AutoModel", "openai/whisper-tiny").encoder
-    return Case("whisper_encoder", module, {"input_features": noise(1, 80, 3000)})
+    return of_any_batch("whisper_encoder", module, "input_features", 80, 3000)
 
 
 def whisper_decoder():
@@ -200,9 +201,9 @@ def group_norm_unet():
 
 MODELS = {
     "resnet50": partial(vision, "resnet50"),
-    "mobilenet_v3_small": partial(vision, "mobilenet_v3_small", free_batch=True),
+    "mobilenet_v3_small": partial(vision, "mobilenet_v3_small"),
     "efficientnet_b0": partial(vision, "efficientnet_b0"),
-    "shufflenet_v2_x1_0": partial(vision, "shufflenet_v2_x1_0", free_batch=True),
+    "shufflenet_v2_x1_0": partial(vision, "shufflenet_v2_x1_0"),
     "convnext_tiny": partial(vision, "convnext_tiny"),
     "lraspp_mobilenet_v3_large": partial(vision, "lraspp_mobilenet_v3_large", 320, weights_backbone=None),
     "dinov2": dinov2,
