@@ -208,7 +208,8 @@ def _obstacle(
     )
     if reuse > 1.01 and not only_padded:
         return repeated
-    if any(len(consumer.producers) >= _MAX_INLINED for consumer in consumers):
+    is_own_piece = all(read in consumer.pieces for consumer, read, _ in uses)  # with loops of its own
+    if not is_own_piece and any(len(consumer.producers) >= _MAX_INLINED for consumer in consumers):
         return "the expression that it would join is already long"
     if any(isinstance(expr, Guard) for expr in walk(body)) and in_reduction:
         return "its borders would be tested inside a reduction"
