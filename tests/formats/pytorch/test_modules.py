@@ -144,6 +144,32 @@ def test_attention_of_every_form():
         assert_close(found, expected)
 
 
+def test_one_item_of_a_free_axis_broadcasts(tmp_path):
+    def forward(self, x):
+        return (
+            x - x[:, :1],
+            torch.where(x[:, -1:] > 0, x, x[:1]),
+            x[:, :1].expand(-1, x.shape[1], -1),
+            x @ x[:1].mT,
+            F.max_pool1d(x.mT, 2, return_indices=True)[1],
+        )
+
+    net = module_of(forward)
+    graph = yv.load(net, torch.randn(2, 8, 3), shapes={"x": ("N", "T", 3)})
+    graph.save(tmp_path / "net.onnx")
+    x = torch.randn(3, 5, 3)
+    for run in (graph.compile(threads=1).run, yv.load(tmp_path / "net.onnx").optimize().graph.evaluate):
+        for found, expected in zip(run(x=x).values(), net(x), strict=True):
+            assert_close(found, expected)
+
+
+def test_a_line_of_the_tracer_is_never_blamed():
+    net = module_of(lambda self, x: x + torch.linspace(0, 1, x.shape[0]))
+    with pytest.raises(yv.ArgumentError, match="holds only for 8") as caught:
+        yv.load(net, torch.ones(8), shapes={"x": ("T",)})
+    assert "torch/" not in str(caught.value)
+
+
 def test_an_exported_program():
     net = module_of(lambda self, X, k: {"scores": self.fc(X) * k, "none": None}, fc=nn.Linear(4, 2))
     rows = torch.export.Dim("rows", max=9)

@@ -7,6 +7,7 @@ since `NodeArguments.sizes` binds it.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -20,6 +21,7 @@ from ynncore.ir.expr import Const, Dim, Expr, Op
 from ynncore.ir.types import INDEX, DType
 from ynncore.ops.common.slicing import from_end
 from ynncore.ops.composing.precision import converted
+from ynncore.ops.dynamic.stretching import stretched
 from ynncore.ops.dynamic.reading import Stretch
 from ynncore.ops.movement.indexing import Gather
 from ynncore.ops.movement.layout import Broadcast, Reshape, Slice
@@ -57,7 +59,7 @@ def _if_computed(
 
 def converter_for(call: NodeArguments, usual: Converter) -> Converter:
     """The usual converter, unless it needs to know an operand that comes from data."""
-    if call.kind in _BROADCASTING and call.opset >= 7 and (operands := _stretched(call)) is not None:
+    if (operands := _stretched(call)) is not None:
         return lambda call: usual(call.with_operands(*operands))
     fallback = _FALLBACKS.get(call.kind)
     if fallback is None or (
@@ -68,27 +70,16 @@ def converter_for(call: NodeArguments, usual: Converter) -> Converter:
 
 
 def _stretched(call: NodeArguments) -> list[Value] | None:
-    """The operands at one shape, if a size from data meets another, and so may be a 1 that broadcasts."""
-    rank = max(x.rank for x in call.inputs)
-    shapes = [[*(1,) * (rank - x.rank), *x.shape] for x in call.inputs]
-    is_changed = False
-    for axis in range(rank):
-        sizes = list(dict.fromkeys(shape[axis] for shape in shapes if shape[axis] != 1))
-        if len(sizes) < 2 or not any(map(call.data_sizes.is_from_data, sizes)):
-            continue
-        # A fixed size is the result's. Otherwise that is the first size that is not 1.
-        whole, *others = sorted(sizes, key=lambda size: isinstance(size, Expr))
-        for other in others if isinstance(whole, Expr) else ():
-            whole = build.dim(build.select(build.equal(whole, 1), other, whole))
-        for shape in shapes:
-            shape[axis] = 1 if shape[axis] == 1 else whole
-        is_changed = True
-    if not is_changed:
+    """The operands at one shape, if one has a size that may be a 1 that broadcasts."""
+    if call.kind in _BROADCASTING and call.opset >= 7:
+        operands = stretched([*call.inputs], call.data_sizes.is_from_data)
+    elif call.kind == "MatMul":
+        operands = stretched([*call.inputs], kept=2)
+    elif call.kind == "Expand" and call.is_size("shape"):
+        operands = [*stretched([call.x], beside=call.sizes("shape")), *call.inputs[1:]]
+    else:
         return None
-    targets = (tuple(shape[rank - x.rank :]) for x, shape in zip(call.inputs, shapes, strict=True))
-    return [
-        x if shape == x.shape else Stretch(shape)(x) for x, shape in zip(call.inputs, targets, strict=True)
-    ]
+    return None if all(map(operator.is_, operands, call.inputs)) else operands
 
 
 def _integers(call: NodeArguments, name: str) -> list[Expr]:
@@ -151,10 +142,10 @@ def expand(call: NodeArguments) -> Value:
     for back, own in enumerate(x.shape[::-1][: len(wanted)], 1):
         wanted[-back] = build.select(build.equal(wanted[-back], 1), own, wanted[-back])
     shape = call.data_sizes.bind("size", wanted)
-    stretched = list(x.shape)
+    target = list(x.shape)
     for back, (own, size) in enumerate(zip(x.shape[::-1], shape[::-1], strict=False), 1):
-        stretched[-back] = size if isinstance(own, Expr) else own
-    return Broadcast(shape)(x if tuple(stretched) == x.shape else Stretch(tuple(stretched))(x))
+        target[-back] = size if isinstance(own, Expr) else own
+    return Broadcast(shape)(x if tuple(target) == x.shape else Stretch(tuple(target))(x))
 
 
 @_if_computed("Squeeze", constants=("axes",))
