@@ -27,6 +27,7 @@ _LONGEST_PATH = 400
 _FRAME = re.compile(r'File "([^"\n]*)", line (\d{1,9}),[^\n]*(?:\n    ([^\n]*))?')
 _TORCHSCRIPT_FRAME = re.compile(r"^([^\n(]+)\((\d{1,9})\): ", re.MULTILINE)
 _IN_TORCH = re.compile(r"-packages.torch[/\\]|.torch.nn.modules.|^<(?!ipython|stdin)")
+_IN_TORCH_LAYERS = re.compile(r"[/\\]torch[/\\](ao|nn)[/\\]")
 _IN_YNNVIZ = re.compile(r"ynnviz.formats.pytorch.")
 _EXPORTER_NAME = re.compile(r"$|node_|n\d+(_\d+)?$")
 
@@ -51,10 +52,14 @@ def traces_in(model: ModelProto) -> dict[str, Trace]:
 
 
 def users_line(frames: Sequence[tuple[str, int, str]]) -> SourceLine | None:
-    """Of files, line numbers and texts, outermost first, the innermost that is not PyTorch's own."""
+    """Of files, line numbers and texts, outermost first, the innermost that is not PyTorch's own.
+
+    Failing that, it is a line of PyTorch's layers, and never one of its tracer.
+    """
     frames = [frame for frame in frames if not _IN_YNNVIZ.search(frame[0])]
-    outside = [frame for frame in frames if not _IN_TORCH.search(frame[0])] or frames
-    return SourceLine.at(*outside[-1]) if outside else None
+    outside = [frame for frame in frames if not _IN_TORCH.search(frame[0])]
+    found = outside or [frame for frame in frames if _IN_TORCH_LAYERS.search(frame[0])]
+    return SourceLine.at(*found[-1]) if found else None
 
 
 def frames_in(stack_trace: str) -> list[tuple[str, int, str]]:

@@ -22,6 +22,7 @@ from ynncore.graph.site import SourceLine
 from ynncore.ir import build
 from ynncore.ir.expr import Const, Dim, Expr, Op, Symbol
 from ynncore.ir.traverse import resolve, substitute
+from ynnviz.formats.naming.pytorch import users_line
 
 _FUNCTIONS: dict[str, Callable[[Any, Any], Expr]] = {
     "Add": operator.add,
@@ -150,7 +151,7 @@ class TracedSizes:
 def _line_of(place: Any) -> SourceLine | None:
     frame = place.framework_loc
     is_known = isinstance(frame, traceback.FrameSummary)
-    return SourceLine.at(frame.filename, frame.lineno or 0, frame.line or "") if is_known else None
+    return users_line([(frame.filename, frame.lineno or 0, frame.line or "")]) if is_known else None
 
 
 def example_size(size: Any) -> int:
