@@ -54,6 +54,14 @@ def _differ_by_data(graph: Graph, first: Value, second: Value) -> bool:
     return first.rank == second.rank and not graph.data_sizes.isdisjoint(symbols_in(first.shape))
 
 
+def _is_renumbered(graph: Graph, value: Value) -> bool:
+    """Whether a tensor would have its node's name, and got a number because another tensor has that."""
+    node = value.producer
+    if value.name or node is None or len(node.outputs) > 1 or value in graph.outputs.values():
+        return False
+    return graph.value_names[value] != graph.node_names[node]
+
+
 class _Aligner:
     def __init__(self, ours: Outline, theirs: Outline) -> None:
         self.ours, self.theirs = ours, theirs
@@ -122,7 +130,10 @@ class _Aligner:
             other = named.get(first.lookup.file_names[value])
             if other is None or value.producer is None or other.producer is None:
                 continue
-            if twins or any(v.name or (v.producer and v.producer.name) for v in (value, other)):
+            is_chosen = any(v.name or (v.producer and v.producer.name) for v in (value, other))
+            if twins or (
+                is_chosen and not _is_renumbered(first, value) and not _is_renumbered(second, other)
+            ):
                 related = self.theirs.layer_of[other].kind == layer.kind or bool(other.producer.origins)
                 self._add(value, other, "name", must_agree=not related)
         # A layer's name is on its result before a fused activation in one file, and after it in another.
