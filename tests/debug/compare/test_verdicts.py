@@ -153,3 +153,24 @@ def test_samples_are_counted_however_they_are_stacked(batches):
         (stacked[0, 0], "1 sample,"),
     ):
         assert yv.compare(a, b, {"x": pictures}).summary.startswith(f"On {count}")
+
+
+def test_a_quantized_table_of_positions_is_no_fault():
+    rng = np.random.default_rng(0)
+    x = yv.input("x", ("T", 32))
+    table = yv.constant(rng.normal(size=(50, 32)).astype("float32"))
+    graph = yv.Graph(y=(x + table.gather(yv.constant(np.arange(50))[: x.shape[0]])).dense(8, name="head"))
+    small = graph.quantize(mode="dynamic")
+    assert "quantized_gather" in [node.operator.label for node in small.engine.nodes]
+    assert yv.compare(graph, small, {"x": rng.normal(size=(20, 32))}).culprit is None
+
+
+def test_a_name_that_was_only_made_distinct_pairs_nothing(tmp_path):
+    """The file has the product as "a_1", which is also what the quantized graph calls it with its bias."""
+    rng = np.random.default_rng(0)
+    x = yv.input("x", (1, 20, 32), "float64")
+    y = x.dense(rng.normal(size=(16, 32)), bias=rng.normal(size=16), name="a")
+    yv.Graph(y=y.tanh(name="b") * y).save(tmp_path / "m.onnx")
+    graph = yv.load(tmp_path / "m.onnx")
+    small = graph.quantize(mode="dynamic")
+    assert yv.compare(graph, small, {"x": 0.1 * rng.normal(size=(1, 20, 32))}).culprit is None

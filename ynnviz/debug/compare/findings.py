@@ -13,9 +13,9 @@ from ynncore.ir.expr import Op
 from ynncore.ir.types import Data, DType
 from ynncore.ops.pointwise.elementwise import Math
 from ynncore.ops.quantized.wrapper import Quantized
-from ynncore.passes.stored_weights import static_values, unpacking
+from ynncore.passes.stored_weights import unpacking
 from ynnviz.debug.compare.distance import Errors
-from ynnviz.debug.compare.layers import kind_of
+from ynnviz.debug.compare.layers import WEIGHTED, kind_of
 from ynnviz.debug.compare.measure import PairErrors, measure
 from ynnviz.debug.compare.pairs import Evidence, Pair
 from ynnviz.debug.compare.sides import Progress, RecordedSide, Sides, unreported
@@ -148,8 +148,18 @@ def _rounds_inside(value: Value, nodes: Sequence[Node]) -> bool:
 
 def _segments(graph: Graph, paired: Sequence[Value]) -> Mapping[Value, tuple[Node, ...]]:
     """For each paired value, the nodes between it and the paired values before it."""
-    known = static_values(graph).union(paired)
+    known = _weights(graph).union(paired)
     return {value: tuple(nodes_between(known, [value])) for value in paired}
+
+
+def _weights(graph: Graph) -> set[Value]:
+    """The static values, less those from a layer that may be quantized, such as a lookup of positions."""
+    weights = {value for value in graph.values if value.data is not None}
+    for node in graph.nodes:
+        is_layer = kind_of(node) in ("gather", *WEIGHTED) and node.outputs[0].dtype.is_float
+        if not is_layer and weights.issuperset(node.inputs):
+            weights.update(node.outputs)
+    return weights
 
 
 def _narrow_types(graph: Graph, value: Value, nodes: Sequence[Node]) -> Types:
