@@ -170,6 +170,26 @@ def test_a_line_of_the_tracer_is_never_blamed():
     assert "torch/" not in str(caught.value)
 
 
+def test_embedding_bags():
+    def forward(self, ids, offsets, weights):
+        return (
+            F.embedding_bag(ids, self.table, offsets),
+            F.embedding_bag(ids, self.table, offsets.int(), mode="max", padding_idx=2),
+            F.embedding_bag(ids, self.table, offsets, mode="mean", padding_idx=-1),
+            F.embedding_bag(ids, self.table, offsets, mode="sum", per_sample_weights=weights),
+            F.embedding_bag(ids, self.table, offsets, include_last_offset=True),
+            F.embedding_bag(torch.stack([ids, ids // 2]), self.table),
+        )
+
+    net = module_of(forward, table=nn.Parameter(torch.randn(6, 4)))
+    example = (torch.tensor([1, 2, 3, 4]), torch.tensor([0, 1, 4]), torch.rand(4))
+    graph = yv.load(net, example, shapes={"ids": ("L",), "offsets": ("B",), "weights": ("L",)})
+    given = (torch.tensor([2, 5, 0, 2, 1, 5, 3]), torch.tensor([0, 1, 1, 2, 7]), torch.rand(7))
+    results = graph.compile(threads=1).run(dict(zip(graph.inputs, given, strict=True)))
+    for found, expected in zip(results.values(), net(*given), strict=True):
+        assert_close(found, expected)
+
+
 def test_an_exported_program():
     net = module_of(lambda self, X, k: {"scores": self.fc(X) * k, "none": None}, fc=nn.Linear(4, 2))
     rows = torch.export.Dim("rows", max=9)

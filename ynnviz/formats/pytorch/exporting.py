@@ -13,6 +13,7 @@ import torch
 from torch.export import _patches
 
 from ynnviz.formats.pytorch.attention import ContiguousAttention, translate_attention
+from ynnviz.formats.pytorch.bags import BAG_FUNCTIONS, translate_bags
 from ynnviz.formats.pytorch.nesting import ForwardCall, named_results
 
 ROOT = "ynnviz_root"
@@ -54,7 +55,8 @@ def export(source: Any, tensors: Sequence[Any] = (), free_axes: Sequence[Sequenc
             opset_version=_OPSET,
             dynamic_shapes=(dynamic,) if any(dynamic) else None,
             custom_translation_table={
-                torch.ops.aten.scaled_dot_product_attention.default: translate_attention
+                torch.ops.aten.scaled_dot_product_attention.default: translate_attention,
+                **dict.fromkeys(BAG_FUNCTIONS, translate_bags),
             },
         )
 
