@@ -190,6 +190,15 @@ def test_embedding_bags():
         assert_close(found, expected)
 
 
+def test_a_complex_input_has_a_last_axis_of_two():
+    net = module_of(lambda self, z: (z * z).abs().sum(1))
+    example, z = (torch.randn(rows, 2, dtype=torch.complex64) for rows in (2, 3))
+    graph = yv.load(net, example, shapes={"z": ("N", 2)})
+    assert_close(graph.evaluate(z=torch.view_as_real(z))["output"], net(z))
+    program = yv.load(torch.export.export(net, (z,)))
+    assert_close(program.evaluate(z=torch.view_as_real(z))["output"], net(z))
+
+
 def test_an_exported_program():
     net = module_of(lambda self, X, k: {"scores": self.fc(X) * k, "none": None}, fc=nn.Linear(4, 2))
     rows = torch.export.Dim("rows", max=9)

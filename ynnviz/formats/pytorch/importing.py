@@ -200,11 +200,13 @@ def _imported(exported: _Export, kernels: Mapping[str, Implementation]) -> Graph
     ports = dict(zip(exported.shapes, (declared.name for declared in model.graph.input), strict=True))
     for declared in model.graph.input:  # Otherwise the importer would adapt reshapes to the new sizes.
         declared.type.tensor_type.ClearField("shape")
-    shapes = InputShapes({ports[name]: shape for name, shape in exported.shapes.items()})
+    traced = zip(ports, _placeholders(exported.program.exported_program).values(), strict=True)
+    parts = {name: (2,) if tensor.is_complex() else () for name, tensor in traced}
+    shapes = InputShapes({ports[name]: shape + parts[name] for name, shape in exported.shapes.items()})
     graph = import_onnx(model, None, kernels, shapes, weights)
     inputs = {
         graph.inputs[port]: replace(
-            graph.inputs[port], name=name, example_shape=exported.example_shapes[name]
+            graph.inputs[port], name=name, example_shape=exported.example_shapes[name] + parts[name]
         )
         for name, port in ports.items()
     }
