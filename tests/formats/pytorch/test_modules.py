@@ -236,6 +236,8 @@ def test_failures_name_the_users_line():
         yv.load(wrong, torch.ones(1, 4).double())
     with pytest.raises(yv.ArgumentError, match="lazy layers"):
         yv.load(nn.LazyLinear(2), torch.ones(1, 4))
+    with pytest.raises(yv.ArgumentError, match="'weight' is on the meta device"):
+        yv.load(nn.Linear(4, 2, device="meta"), torch.ones(1, 4, device="meta"))
 
 
 @pytest.mark.parametrize(

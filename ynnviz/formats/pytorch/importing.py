@@ -221,6 +221,11 @@ def _imported(exported: _Export, kernels: Mapping[str, Implementation]) -> Graph
 
 def _taken_weights(graph: Any) -> dict[str, Value]:
     """Copies of the weights, which leave the exporter's graph: a ModelProto holds no more than 2 GB."""
+    for name, value in graph.initializers.items():
+        if getattr(value.const_value.raw, "is_meta", False):
+            raise ArgumentError(
+                f"'{_inside_root(name)}' is on the meta device, so it has no values. Load the weights first."
+            )
     weights = {
         name: constant(value.const_value.numpy().copy(), _inside_root(name))
         for name, value in graph.initializers.items()
