@@ -199,6 +199,26 @@ def test_a_complex_input_has_a_last_axis_of_two():
     assert_close(program.evaluate(z=torch.view_as_real(z))["output"], net(z))
 
 
+def test_functions_keep_their_precision_at_the_extremes(tmp_path):
+    def forward(self, x):
+        return (
+            x.log1p(),
+            x.expm1(),
+            F.logsigmoid(x),
+            torch.logaddexp(x, x[:, None]),
+            torch.atan2(x, x[:, None]),
+            torch.arange(3).log1p(),
+            torch.atan2(torch.arange(7), x),
+        )
+
+    net, x = module_of(forward), torch.tensor([-torch.inf, -200, -1, 0, 1e-9, 30, 200])
+    graph = yv.load(net, x)
+    graph.save(tmp_path / "net.onnx")
+    for run in (graph.compile(threads=1).run, yv.load(tmp_path / "net.onnx").evaluate):
+        for found, expected in zip(run(x=x).values(), net(x), strict=True):
+            np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-30)
+
+
 def test_an_exported_program():
     net = module_of(lambda self, X, k: {"scores": self.fc(X) * k, "none": None}, fc=nn.Linear(4, 2))
     rows = torch.export.Dim("rows", max=9)

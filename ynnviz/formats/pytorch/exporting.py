@@ -14,6 +14,7 @@ from torch.export import _patches
 
 from ynnviz.formats.pytorch.attention import ContiguousAttention, translate_attention
 from ynnviz.formats.pytorch.bags import BAG_FUNCTIONS, translate_bags
+from ynnviz.formats.pytorch.formulas import FORMULAS
 from ynnviz.formats.pytorch.nesting import ForwardCall, named_results
 
 ROOT = "ynnviz_root"
@@ -57,6 +58,7 @@ def export(source: Any, tensors: Sequence[Any] = (), free_axes: Sequence[Sequenc
             custom_translation_table={
                 torch.ops.aten.scaled_dot_product_attention.default: translate_attention,
                 **dict.fromkeys(BAG_FUNCTIONS, translate_bags),
+                **FORMULAS,
             },
         )
 
