@@ -21,8 +21,8 @@ from ynncore.ir.expr import Const, Dim, Expr, Op
 from ynncore.ir.types import INDEX, DType
 from ynncore.ops.common.slicing import from_end
 from ynncore.ops.composing.precision import converted
-from ynncore.ops.dynamic.stretching import stretched
 from ynncore.ops.dynamic.reading import Stretch
+from ynncore.ops.dynamic.stretching import stretched
 from ynncore.ops.movement.indexing import Gather
 from ynncore.ops.movement.layout import Broadcast, Reshape, Slice
 from ynncore.ops.movement.sources import Iota, Sizes

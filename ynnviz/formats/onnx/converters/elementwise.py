@@ -69,8 +69,10 @@ def _operands(call: NodeArguments) -> list[Value]:
 
 @converts(*_PRIMITIVES)
 def primitive(call: NodeArguments) -> Value:
-    operands = _operands(call)
-    return Math(_PRIMITIVES[call.kind])(*(reversed(operands) if "Greater" in call.kind else operands))
+    operands, op = _operands(call), _PRIMITIVES[call.kind]
+    if call.x.dtype is DType.BOOL:  # PyTorch's exporter writes these for masks.
+        op = {Op.ADD: Op.OR, Op.MUL: Op.AND}.get(op, op)
+    return Math(op)(*(reversed(operands) if "Greater" in call.kind else operands))
 
 
 @converts(*_FORMULAS)
