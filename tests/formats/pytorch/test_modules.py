@@ -219,6 +219,27 @@ def test_functions_keep_their_precision_at_the_extremes(tmp_path):
             np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-30)
 
 
+def test_options_that_the_exporter_drops():
+    def forward(self, x, index):
+        return (
+            x.scatter_reduce(1, index, x * 2, "mean"),
+            x.scatter_reduce(1, index, x * 2, "mean", include_self=False),
+            x.scatter_reduce(1, index, x * 2, "amax"),
+            index.scatter_reduce(1, index, -index - 4, "mean"),
+            F.avg_pool2d(x[None], 2, padding=1, count_include_pad=False, divisor_override=3),
+            F.avg_pool2d(x[None], (1, 3), 2, ceil_mode=True),
+            F.avg_pool3d(x[None, None], (1, 2, 2), divisor_override=1),
+            x * torch.hamming_window(4),
+            torch.logaddexp2(x * 500, x),
+            (x > 0) + (x < -1),
+        )
+
+    net, example = module_of(forward), (torch.randn(2, 4), torch.tensor([[0, 0, 0, 2], [1, 3, 1, 3]]))
+    results = yv.load(net, example).evaluate(x=example[0], index=example[1])
+    for found, expected in zip(results.values(), net(*example), strict=True):
+        assert_close(found, expected)
+
+
 def test_an_exported_program():
     net = module_of(lambda self, X, k: {"scores": self.fc(X) * k, "none": None}, fc=nn.Linear(4, 2))
     rows = torch.export.Dim("rows", max=9)

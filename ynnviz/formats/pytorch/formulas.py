@@ -1,14 +1,18 @@
-"""Exporting the functions whose formulas in the exporter overflow, cancel or take the wrong branch."""
+"""Exporting the functions whose formulas in the exporter overflow, cancel or compute something else."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from onnx.defs import OpSchema
 from onnxscript import ir, values
 from onnxscript import opset23 as op
+from onnxscript.function_libs.torch_lib.ops import core, nn
 
+from ynncore.errors import UnsupportedError
 from ynncore.graph.node import Value
 from ynncore.ir.expr import Op
 from ynncore.ops.pointwise.elementwise import Math
@@ -43,6 +47,10 @@ def _math(function: Op, *operands: Any) -> Any:
     return _MATH(*operands, function=function.value)
 
 
+def _number(value: float, like: Any) -> Any:
+    return op.CastLike(op.Constant(value=ir.tensor(value, dtype=ir.DataType.DOUBLE)), like)
+
+
 # The exporter reads annotations as ONNX types, so these have none.
 def _log1p(x):  # type: ignore[no-untyped-def]
     return _math(Op.LOG1P, x)
@@ -61,9 +69,52 @@ def _log_sigmoid(x):  # type: ignore[no-untyped-def]
 
 
 def _logaddexp(a, b):  # type: ignore[no-untyped-def]
-    zero = op.Constant(value=ir.tensor(0.0, dtype=a.dtype))
-    gap = op.Where(op.Equal(a, b), zero, op.Abs(op.Sub(a, b)))  # Equal infinities have no difference.
+    gap = op.Where(op.Equal(a, b), _number(0, a), op.Abs(op.Sub(a, b)))  # Equal infinities differ by NaN.
     return op.Add(op.Max(a, b), op.Softplus(op.Neg(gap)))
+
+
+def _logaddexp2(a, b):  # type: ignore[no-untyped-def]
+    unit = _number(math.log(2), a)
+    return op.Div(_logaddexp(op.Mul(a, unit), op.Mul(b, unit)), unit)  # type: ignore[no-untyped-call]
+
+
+def _hamming_window(  # type: ignore[no-untyped-def]
+    length, dtype: int = 1, layout: str = "", device: str = "", pin_memory: bool = False
+):
+    """ONNX's has the coefficients 25/46 and 21/46, and PyTorch's 0.54 and 0.46."""
+    hann = core.aten_hann_window(length, dtype)
+    return op.Add(op.Mul(hann, op.CastLike(0.92, hann)), op.CastLike(0.08, hann))
+
+
+def _scatter_reduce(  # type: ignore[no-untyped-def]
+    x, dim: int, index, src, reduce: str, include_self: bool = True
+):
+    if reduce != "mean":
+        return core.aten_scatter_reduce(x, dim, index, src, reduce, include_self)
+    total, one = core.aten_scatter_reduce(x, dim, index, src, "sum", include_self), _number(1, x)
+    start, ones = op.Expand(_number(int(include_self), x), op.Shape(x)), op.Expand(one, op.Shape(index))
+    count = op.Max(op.ScatterElements(start, index, ones, axis=dim, reduction="add"), one)
+    return op.Div(op.Sub(total, op.Mod(total, count)) if x.dtype.is_integer() else total, count)
+
+
+def _average_pool(usual: Any, rank: int) -> Any:
+    def translate(  # type: ignore[no-untyped-def]
+        x,
+        kernel_size: Sequence[int],
+        stride: Sequence[int] = (),
+        padding: Sequence[int] = (0,) * rank,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ):
+        if divisor_override is None:
+            return usual(x, kernel_size, stride, padding, ceil_mode, count_include_pad)
+        if ceil_mode:
+            raise UnsupportedError("divisor_override cannot be combined with ceil_mode.")
+        window = math.prod(kernel_size) ** (rank // len(kernel_size))
+        return op.Mul(usual(x, kernel_size, stride, padding), _number(window / divisor_override, x))
+
+    return translate
 
 
 _aten = torch.ops.aten
@@ -75,4 +126,9 @@ FORMULAS = {
     _aten.atan2.default: _atan2,
     _aten.log_sigmoid.default: _log_sigmoid,
     _aten.logaddexp.default: _logaddexp,
+    _aten.logaddexp2.default: _logaddexp2,
+    _aten.hamming_window.default: _hamming_window,
+    _aten.scatter_reduce.two: _scatter_reduce,
+    _aten.avg_pool2d.default: _average_pool(nn.aten_avg_pool2d, 2),
+    _aten.avg_pool3d.default: _average_pool(nn.aten_avg_pool3d, 3),
 }
