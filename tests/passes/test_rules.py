@@ -27,6 +27,7 @@ from ynncore.ops.movement.shaping import ExpandDims, Squeeze
 from ynncore.ops.movement.sources import Iota
 from ynncore.ops.pointwise.elementwise import Clamp, Convert, Math
 from ynncore.ops.products.contraction import Reduction
+from ynncore.ops.products.convolution import Conv
 from ynncore.ops.products.deconvolution import Deconv
 from ynncore.ops.products.linear import Dense, Matmul
 from ynncore.ops.quantized.convert import Dequantize, Quantize, Requantize
@@ -60,6 +61,7 @@ COARSE, FINE, PER_ROW = Quantization(0.11, -5), Quantization(1 / 256, -128), Qua
 quantize = Quantize(COARSE)
 q_filter, q_matrix = (quantize_constant(weights(*shape).data) for shape in ((4, 3, 3, 3), (8, 16)))
 rows = Clamp(0, 7)(given(3, dtype=I32, name="rows"))
+wide, atrous = given(1, 8, 24, 128), Conv((1, 1), (5, 1), "same")
 RING = ((0, 0), (1, 2), (2, 1), (0, 0))
 
 
@@ -195,6 +197,12 @@ FIRES = {
         (quantized_conv(Pad(RING, 3)(q_image)), "quantized_conv2d"),
         (quantized_conv(Quantized(Pad(RING), q_image.type.quantization)(q_image)), "quantized_conv2d"),
     ],
+    "trim_filter": [
+        (conv(given(N, 1, 6, 3), padding="same"), "conv2d"),
+        (Conv((1, 2), (7, 6), "same")(image, weights(4, 3, 3, 3), weights(4)), "conv2d"),
+        (Quantized(Conv((1, 1), (8, 1), "same"), COARSE)(q_image, q_filter), "quantized_conv2d"),
+    ],
+    "split_filter": [(atrous(wide, weights(64, 3, 1, 128)), "conv2d pad conv2d add conv2d pad add")],
     "fold_batch_norm": [
         (batch_norm(conv(image)), "conv2d"),
         (
@@ -345,6 +353,17 @@ HOLDS = {
         (quantized_conv(Pad(RING)(q_image)), "fills with 0, not 3"),
         (quantized_conv(Quantized(Pad(RING), COARSE)(q_image)), "requantizes"),
         (also(Pad(RING)(image), conv), "also an output"),
+    ],
+    "trim_filter": [
+        (conv(given(1, 2, 2, 3), padding="same"), ""),
+        (conv(given(1, N, N, 3), padding="same"), ""),
+        (conv(given(1, 1, 1, 3), given(4, 3, 3, 3, name="w"), padding="same"), ""),
+        (conv(given(1, 1, 1, 3), number(np.full((4, 3, 3, 3), np.inf)), padding="same"), "infinite or NaN"),
+    ],
+    "split_filter": [
+        (atrous(image, weights(4, 3, 1, 3)), ""),
+        (atrous(Convert(F16)(wide), weights(64, 3, 1, 128, dtype=np.float16)), ""),
+        (atrous(wide, number(np.full((64, 3, 1, 128), np.nan))), "infinite or NaN"),
     ],
     "fold_batch_norm": [
         (also(conv(image), batch_norm), "'c' is also an output"),

@@ -14,6 +14,7 @@ from ynncore.passes.rules import (
     qdq,
     scatter,
     tables,
+    taps,
     weights,
 )
 
@@ -41,6 +42,8 @@ RULES: tuple[Rule, ...] = (
     clamps.drop_useless_clamp,
     clamps.merge_clamps,
     padding.merge_zero_pad,
+    taps.trim_filter,
+    taps.split_filter,
     weights.fold_batch_norm,
     weights.fold_channel_constant,
     qdq.bind_quantize,
