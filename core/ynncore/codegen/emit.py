@@ -202,8 +202,9 @@ class _Emitter:
             for position in range(count.literal):
                 iteration(Index(position))
             stores, self.pending = self.pending, None
-            if stores:
-                store_interleaved(self.code, stores)
+            columns = len(stores) // count.literal
+            for column in range(columns):
+                store_interleaved(self.code, stores[column::columns])
         elif count.literal is not None and (loop.kind == "unrolled" or count.literal == 1):
             for position in range(count.literal):
                 iteration(Index(position))

@@ -56,6 +56,8 @@ class CostModel:
     most_shuffled_stride: int = 4
     scattered_lane_slots: int = 4
     dense_store_slots: int = 2
+    transposed_store_slots: int = 14
+    """A tile whose rows are neighbours in memory is transposed in registers."""
     load_slack_factor: float = 1.2
     """Loads never quite keep their pipes full."""
 

@@ -82,7 +82,7 @@ def plan_for(
             loops.append(Loop(name_of(side), name_of(side), _step(workload, tiling, side)))
     loops += _reduction_loops(workload, tiling)
     if tiling.down:
-        kind: LoopKind = "unrolled" if workload.stage.reductions else "serial"
+        kind: LoopKind = "serial" if tiling.is_block else "unrolled"
         loops.append(Loop(f"{name_of(tiling.down)}.row", name_of(tiling.down), 1, kind))
     if tiling.window is not None:
         loops.append(Loop(tiling.window.name, tiling.window.name, 1, "unrolled"))

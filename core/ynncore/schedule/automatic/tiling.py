@@ -17,6 +17,7 @@ from ynncore.target.costs import LINE_BYTES
 _WIDEST_WINDOW = 7
 _MOST_CHAINS = 4
 """Partial sums that one result keeps, to hide the latency of each, if each gets this many steps too."""
+_TALLEST_TRANSPOSED = 16
 _UNTILED_VECTORS = 4
 """A transposition with rows up to this long touches few enough cache lines as it is."""
 
@@ -28,8 +29,8 @@ Side = tuple[Var, ...]
 class Tiling:
     """A register tile of `height` rows `down` by `vectors` vectors `across`.
 
-    `window` is a short reduction axis that is unrolled so that neighbouring rows share loads. Without
-    a reduction, the rows are a block whose cache lines a transposition uses up before it moves on.
+    `window` is a short reduction axis that is unrolled so that neighbouring rows share loads. With
+    `is_block`, the rows are not unrolled: a transposition only uses their cache lines up before it moves on.
     """
 
     cycles: float
@@ -38,6 +39,7 @@ class Tiling:
     down: Side = ()
     height: int = 1
     window: Var | None = None
+    is_block: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,9 +67,12 @@ class TilingProblem:
         taken = {*across, *workload.cases, workload.stage.scan_axis, *workload.lengths}
         rows = [each for each in self.order if each not in taken and self.extents[each] > 1]
         choices: list[Side] = [()]
+        if not workload.stage.reductions and self._stores_transposed(axis, down := tuple(rows[-1:])):
+            height = min(self.extents[rows[-1]], _TALLEST_TRANSPOSED)
+            return replace(self._tiling(across, down), vectors=1, down=down, height=height)
         if not workload.stage.reductions and (row := self._transposed(axis, rows)) is not None:
             line = LINE_BYTES // workload.stage.array.dtype.bytes
-            return replace(self._tiling(across, ()), down=(row,), height=line)
+            return replace(self._tiling(across, ()), down=(row,), height=line, is_block=True)
         if workload.stage.reductions:
             sharing = [each for each in rows if self._shares(each, axis)]
             choices += [self._fused(each, is_vector=False) for each in sharing[-1:]]
@@ -116,6 +121,16 @@ class TilingProblem:
         scattered = (s for s in workload.patterns if (s.strides.get(vector) or 0) >= workload.lanes)
         dense = [axis for pattern in scattered for axis in rows if pattern.strides.get(axis) == 1]
         return next(iter(dense or [axis for axis in self.order[-1:] if axis in rows]), None)
+
+    def _stores_transposed(self, vector: Var, down: Side) -> bool:
+        """Whether the rows are neighbours in memory, so that each lane's elements are stored together."""
+        within = self._inside(vector)
+        is_known = all(isinstance(axis.size, int) and axis not in self.varying for axis in within)
+        return bool(down) and within[-1:] == [down[-1]] and is_known and not self.workload.cases
+
+    def _inside(self, vector: Var) -> list[Var]:
+        """The axes that are stored between one lane and the next."""
+        return [axis for axis in self.order[self.order.index(vector) + 1 :] if axis.size != 1]
 
     def _shares(self, row: Var, vector: Var) -> bool:
         """Whether rows along an axis would share loads."""
@@ -167,9 +182,10 @@ class TilingProblem:
         pieces = abs(stride) if abs(stride) <= costs.most_shuffled_stride else self._lanes_used(axis)
         return loads * (costs.strided_load_slots * pieces)
 
-    def _store_slots(self, vector: Var) -> int:
-        costs = self.workload.target.costs
-        within = [axis for axis in self.order[self.order.index(vector) + 1 :] if axis.size != 1]
+    def _store_slots(self, vector: Var, down: Side) -> int:
+        costs, within = self.workload.target.costs, self._inside(vector)
+        if self._stores_transposed(vector, down):
+            return costs.transposed_store_slots
         interleaves = len(within) == 1 and within == [*self.workload.cases[-1:]]
         is_dense = not within or (interleaves and self.extents[within[0]] <= MOST_INTERLEAVED)
         return costs.dense_store_slots if is_dense else costs.scattered_lane_slots * self._lanes_used(vector)
@@ -212,7 +228,7 @@ class TilingProblem:
             inner_instructions=workload.arithmetic.inside,
             inner_loads=self._loads(inside, across, down),
             outer_instructions=workload.arithmetic.after,
-            outer_loads=self._loads(after, across, down).adding(self._store_slots(vector), True, True),
+            outer_loads=self._loads(after, across, down).adding(self._store_slots(vector, down), True, True),
             components=workload.stage.accumulators,
             windowed=0 if windowed is None else self._slots(windowed, vector),
             window=1 if cell is None else self.extents[cell],
