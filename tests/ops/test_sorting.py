@@ -32,3 +32,16 @@ def test_quantized_values_keep_their_scale():
 def test_k_must_fit_the_axis():
     with pytest.raises(yv.ShapeError, match="k is 4, but must be from 0 to the 3 of axis 0"):
         yv.input("x", (3,)).topk(4)
+
+
+@pytest.mark.parametrize("largest", [False, True])
+@pytest.mark.parametrize("k", [0, 1, 7, 50])
+def test_the_first_few_of_long_rows_are_those_of_a_full_sort(k, largest, engine):
+    random = np.random.default_rng(k)
+    data = random.normal(0, 20, (3, 200, 4)).round().astype("float32")
+    data[0, :, 0], data[0, ::2, 1], data[0, 5:8, 2], data[1, ::3] = 0, np.nan, np.nan, -np.inf
+    graph = yv.Graph(at=yv.input("x", (3, "T", 4)).topk(k, 1, largest)[1])
+    keys = np.nan_to_num(data, nan=1e6, neginf=-1e6) * (-1 if largest else 1)
+    np.testing.assert_array_equal(
+        engine(graph.engine)({"x": data})["at"], np.argsort(keys, 1, "stable")[:, :k]
+    )

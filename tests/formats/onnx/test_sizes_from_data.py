@@ -63,9 +63,10 @@ def test_a_range_between_computed_ends(dtype, engine):
 
 
 @pytest.mark.parametrize("centred", [0, 1])
-def test_suppression_of_many_boxes(centred):
+@pytest.mark.parametrize("most", [3, 100])
+def test_suppression_of_many_boxes(centred, most):
     boxes = np.abs(noise(2, 300, 4)) * np.float32([4, 4, 1, 1] if centred else 1)
-    limits = [np.array([100]), np.float32([0.3]), np.float32([-0.5])]
+    limits = [np.array([most]), np.float32([0.3]), np.float32([-0.5])]
     model, feeds = computed("NonMaxSuppression", [boxes, noise(2, 3, 300), *limits], center_point_box=centred)
     assert_matches(yv.load(model).evaluate(feeds), onnx_runtime(model)(feeds))
 

@@ -32,7 +32,7 @@ def _top(x: Wire, k: Dim, axis: int, largest: bool) -> list[Wire]:
 
 @exports(ArgSort, with_empty_inputs=True)
 def _arg_sort(operator: ArgSort, node: Node, x: Wire) -> Wire:
-    return _top(x, x.shape[operator.axis], operator.axis, operator.descending)[1]
+    return _top(x, node.outputs[0].shape[operator.axis], operator.axis, operator.descending)[1]
 
 
 @exports(TopK)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,6 +16,11 @@ from ynncore.ir.opaque import Opaque, PythonCall
 from ynncore.ir.stage import Array
 from ynncore.ir.types import Data, DType
 from ynncore.ops.common.axes import same_size, show_shape
+
+_FIRST_TRY = 2
+"""The boxes that are looked at first, for each that is asked for."""
+_BOXES_AT_ONCE = 64
+"""More would spare calls of NumPy, but compare more boxes that turn out to be suppressed."""
 
 
 @dataclass(frozen=True)
@@ -52,11 +58,10 @@ class NonMaxSuppression(Primitive):
         chosen = []
         with np.errstate(all="ignore"):
             low, high = self._corners(boxes.astype(np.float32))
-            for batch, kind in np.ndindex(scores.shape[:2]):
-                own = scores[batch, kind].astype(np.float64)
-                ranked = np.argsort(-own, kind="stable")
-                if least_score is not None:
-                    ranked = ranked[own[ranked] > least_score.item()]
+            are_high = np.ones(scores.shape, bool) if least_score is None else scores > least_score.ravel()
+            for batch, kind in np.argwhere(are_high.any(-1)).tolist():
+                found = np.flatnonzero(are_high[batch, kind])
+                ranked = found[np.argsort(-scores[batch, kind, found].astype(np.float64), stable=True)]
                 kept = _survivors(low[batch, ranked], high[batch, ranked], most.item(), overlap.item())
                 chosen += [(batch, kind, box) for box in ranked[kept].tolist()]
         return np.array(chosen, np.int64).reshape(-1, 3), (len(chosen),)
@@ -71,25 +76,48 @@ class NonMaxSuppression(Primitive):
 def _survivors(low: Data, high: Data, most: int, overlap: float) -> list[int]:
     """Of boxes listed best first, those that no earlier survivor overlaps.
 
-    The boxes are lined up along one axis, so that each is compared only with those that can reach it.
+    Usually the best few hold all that are asked for, so the others are looked at only if they do not.
     """
-    order = np.argsort(low[:, 0])
-    places = np.argsort(order)
-    (top, left), (bottom, right) = low[order].T.copy(), high[order].T.copy()
-    areas = (bottom - top) * (right - left)
-    starts = np.searchsorted(np.fmax.accumulate(bottom), top, "right")
-    stops = np.searchsorted(top, bottom)
-    is_suppressed = np.zeros(len(order), bool)
-    kept: list[int] = []
-    for rank, box in enumerate(places.tolist()):
-        if len(kept) >= most:
-            break
-        if is_suppressed[box]:
-            continue
-        kept.append(rank)
-        near = slice(starts[box], stops[box])
-        height = np.minimum(bottom[near], bottom[box]) - np.maximum(top[near], top[box])
-        width = np.minimum(right[near], right[box]) - np.maximum(left[near], left[box])
+    count = _FIRST_TRY * max(most, 1)
+    kept = _Lineup(low[:count], high[:count]).survivors(most, overlap)
+    return kept if len(kept) >= most or count >= len(low) else _Lineup(low, high).survivors(most, overlap)
+
+
+class _Lineup:
+    """Boxes lined up along one axis, so that each is compared only with those that can reach it."""
+
+    def __init__(self, low: Data, high: Data) -> None:
+        order = np.argsort(low[:, 0])
+        self.places = np.argsort(order)
+        """Where each box stands in the line, best first."""
+        (self.top, self.left), (self.bottom, self.right) = low[order].T.copy(), high[order].T.copy()
+        self.areas = (self.bottom - self.top) * (self.right - self.left)
+        self.starts = np.searchsorted(np.fmax.accumulate(self.bottom), self.top, "right")
+        self.lengths = np.maximum(np.searchsorted(self.top, self.bottom) - self.starts, 0)
+
+    def survivors(self, most: int, overlap: float) -> list[int]:
+        is_suppressed = np.zeros(len(self.places), bool)
+        kept: list[int] = []
+        for first in range(0, len(self.places), _BOXES_AT_ONCE):
+            if len(kept) >= most:
+                break
+            ranks = first + np.flatnonzero(~is_suppressed[self.places[first : first + _BOXES_AT_ONCE]])
+            boxes = self.places[ranks]
+            overlapped, ends = self._overlapped(boxes, overlap)
+            for rank, box, (start, end) in zip(ranks.tolist(), boxes.tolist(), pairwise(ends), strict=True):
+                if not is_suppressed[box]:
+                    kept.append(rank)
+                    is_suppressed[overlapped[start:end]] = True
+        return kept[:most]
+
+    def _overlapped(self, boxes: Data, overlap: float) -> tuple[Data, list[int]]:
+        """What each of some boxes overlaps, in one list, and the bounds of each one's part of it."""
+        lengths = self.lengths[boxes]
+        ends = np.append(0, lengths.cumsum())
+        own = boxes.repeat(lengths)
+        near = np.arange(ends[-1]) + (self.starts[boxes] - ends[:-1]).repeat(lengths)
+        height = np.minimum(self.bottom[near], self.bottom[own]) - np.maximum(self.top[near], self.top[own])
+        width = np.minimum(self.right[near], self.right[own]) - np.maximum(self.left[near], self.left[own])
         shared = np.maximum(height, 0) * np.maximum(width, 0)
-        is_suppressed[near] |= shared / (areas[near] + areas[box] - shared) > np.float32(overlap)
-    return kept
+        pairs = np.flatnonzero(shared / (self.areas[near] + self.areas[own] - shared) > np.float32(overlap))
+        return near[pairs], np.searchsorted(pairs, ends).tolist()
