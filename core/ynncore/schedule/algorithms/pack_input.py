@@ -71,23 +71,22 @@ class PackInput(Algorithm):
         after = [place for place in others if place not in before]
 
         # Keys are often one part of a product that also holds the queries and the values.
-        used = {place: _used_range(read.indices[place], source.shape[place]) for place in others}
-        starts = [used[place][0] if place in used else 0 for place in range(source.rank)]
-        sizes = [used[place][1] if place in used else 0 for place in range(source.rank)]
+        used = list(map(_used_range, read.indices, source.shape))
+        starts, sizes = [start for start, _ in used], [size for _, size in used]
 
         def arranged(items: Sequence[Dim], panel: Dim, lane: Dim) -> list[Dim]:
             return [*(items[place] for place in before), panel, *(items[place] for place in after), lane]
 
         def element(*indices: Expr) -> Expr:
             at = dict(zip((*before, split, *after), indices, strict=False))
-            position, size = at[split] * width + indices[-1], source.shape[split]
+            position, size = at[split] * width + indices[-1], sizes[split]
             plain, clamped = (
                 source.stored((at | {split: index})[place] + starts[place] for place in range(source.rank))
                 for index in (position, build.minimum(position, size - 1))
             )
             return build.guard(at[split] < size // width, plain, clamped)
 
-        shape = arranged(sizes, build.ceil_div(source.shape[split], width), width)
+        shape = arranged(sizes, build.ceil_div(sizes[split], width), width)
         labels = [*(f"i{place}" for place in before), "panel", *(f"i{place}" for place in after), "lane"]
         copy = part_of(stage, name("panels"), list(map(build.axis, labels, shape)), element)
         local = [index - start for index, start in zip(read.indices, starts, strict=True)]
