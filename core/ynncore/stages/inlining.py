@@ -255,7 +255,8 @@ def _is_plain(read: Read, consumer: _Consumer) -> bool:
 
 def _epilogue_obstacle(program: Program, stage: Stage, body: Expr, uses: _Uses) -> str | None:
     (((consumer, read, _), access),) = uses.items()
-    if consumer.reduces and not _may_nest(program, stage, consumer, access):
+    weighted = {v for r in reads_in(body) if isinstance(r.source, Constant) for v in r.free}
+    if consumer.reduces and not (weighted and _may_nest(program, stage, consumer, access)):
         return f"'{consumer.stage.name}' already holds a reduction, and each gets its own register tile"
     if any(isinstance(e, Previous) for e in walk(consumer.body)):
         return f"'{consumer.stage.name}' is a scan"
@@ -269,7 +270,6 @@ def _epilogue_obstacle(program: Program, stage: Stage, body: Expr, uses: _Uses) 
     ]
     if access.guarded and not (_pads(consumer) and len(guards) == 1):
         return f"'{consumer.stage.name}' reads it under a condition"
-    weighted = {v for r in reads_in(body) if isinstance(r.source, Constant) for v in r.free}
     used: list[Expr] = []
     for axis, index in zip(stage.axes, read.indices, strict=True):
         terms = algebra.terms_of(index)
@@ -289,7 +289,10 @@ def _epilogue_obstacle(program: Program, stage: Stage, body: Expr, uses: _Uses) 
 
 
 def _may_nest(program: Program, stage: Stage, consumer: _Consumer, access: StageRead) -> bool:
-    """One operator's reductions may nest, unless the outer one would cut up an axis of the inner one."""
+    """A product with weights may nest in another reduction of its operator, unless that cuts up an axis.
+
+    The weights' outputs then fill the vectors. A nest without weights may have no axis that does.
+    """
     reducing = (each for each in (consumer.stage, *consumer.producers) if _reduces(each.body))
     is_one_operator = all(program.owners.get(each) is program.owners.get(stage) for each in reducing)
     axes = [{each for each in index.free if isinstance(each, Var)} for index in access.read.indices]
