@@ -166,7 +166,10 @@ class Mish(Activation):
     """x·tanh(softplus(x))"""
 
     def of(self, x: Expr) -> Expr:
-        return x * build.apply(Op.TANH, _softplus(x))
+        # With e = exp(x), tanh(log(1 + e)) is n / (n + 2) for n = e·(e + 2). From 20 on, that rounds to 1.
+        power = build.apply(Op.EXP, build.minimum(x, 20))
+        n = power * (power + 2)
+        return x * (n / (n + 2))
 
 
 @dataclass(frozen=True)
