@@ -33,7 +33,7 @@ def interleaves(loop: loops.For) -> bool:
             place = loops.flat_index(element)
             are_neighbours = place - loop.variable is substitute(place, {loop.variable: build.const(0)})
             is_read = any(read.source is element.source for read in reads_in(value))
-            are_equally_long = loop.variable not in lane.extent.free
+            are_equally_long = loop.variable not in build.const(lane.size).free
             return are_neighbours and are_equally_long and not is_read and not place.reads
     return False
 
