@@ -9,6 +9,7 @@ import ynnviz as yv
 from tests.schedule.test_dot4 import AVX2
 from ynncore.codegen.emit import emit
 from ynncore.codegen.interface import interface_of
+from ynncore.codegen.native import compile_object
 from ynncore.ir import build
 from ynncore.ir.expr import Op, Var
 from ynncore.ir.types import DType
@@ -63,6 +64,28 @@ def test_tables_are_shuffled_where_bytes_cannot_be_permuted(features):
     assert any("pshuf.b" in emit(kernel, interface_of(kernel), target) for kernel in schedule.kernels)
     result = Runtime(Executable(schedule)).run({"x": x})["y"]
     np.testing.assert_array_equal(result, graph.compile(fuse=False).run(x=x)["y"])
+
+
+@pytest.mark.parametrize("lanes", [16, 32, 64])
+def test_a_table_is_read_with_vectors_of_any_width(lanes):
+    table = np.random.default_rng(0).permutation(256).astype(np.uint8)
+    positions = np.resize(np.arange(256, dtype=np.uint8)[::-1], 300)
+    x = yv.input("x", positions.shape, np.uint8)
+    graph = yv.Graph(y=yv.constant(table).gather(x.astype("int32"), name="y"))
+    schedule = graph.schedule().reset("y")
+    (axis,) = schedule.loops("y")
+    result = graph.compile(schedule=schedule.vectorize("y", axis, lanes)).run(x=positions)["y"]
+    np.testing.assert_array_equal(result, table[positions])
+
+
+@pytest.mark.parametrize("extra", [set(), {"avx512f", "avx512bw"}, {"avx512f", "avx512bw", "avx512vbmi"}])
+def test_tables_scheduled_for_one_cpu_compile_for_another(extra):
+    wide = replace(host(), triple="x86_64-unknown-linux-gnu", cpu="x86-64", features=AVX2 | {"avx512bw"})
+    other = replace(wide, features=AVX2 | extra)
+    x = yv.input("x", (300,), np.uint8)
+    graph = yv.Graph(y=yv.constant(np.arange(256, dtype=np.uint8)[::-1]).gather(x.astype("int32")))
+    (kernel,) = make_schedule(graph.engine, target=wide).kernels
+    assert compile_object(emit(kernel, interface_of(kernel), other), other).data
 
 
 def test_a_position_past_a_table_is_still_refused():

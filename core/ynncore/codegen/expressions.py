@@ -241,7 +241,8 @@ class Expressions:
         if method := table_method(read, self.target, self.lanes):
             positions = self.value(read.indices[0])
             if positions.lanes > 1:
-                return look_up(self.code, self.pointers[read.source], positions, method)
+                table = self.pointers[read.source]
+                return look_up(self.code, table, positions, method, self.target.vector_bytes)
         loaded = self.load(read.source, self.address(read))
         return self.code.binary("icmp ne", loaded, literal(0, "i8")) if read.dtype is DType.BOOL else loaded
 

@@ -9,15 +9,24 @@ from ynncore.codegen.assembler import Assembler, Operand, literal
 from ynncore.codegen.memory import Address, Mask
 from ynncore.stages.tables import TABLE_ENTRIES, TableMethod
 
-_REGISTER_BYTES = 64
 _ROW_BYTES = 16
 _SHUFFLES = {32: "llvm.x86.avx2.pshuf.b", 64: "llvm.x86.avx512.pshuf.b.512"}
 
 
-def look_up(code: Assembler, table: Operand, positions: Operand, method: TableMethod) -> Operand:
-    """The entry at each lane's position. Any position is safe, so no lane needs a mask."""
-    narrow = code.convert("trunc", positions, "i8")
-    return _permuted(code, table, narrow) if method == "permute" else _shuffled(code, table, narrow)
+def look_up(
+    code: Assembler, table: Operand, positions: Operand, method: TableMethod, register_bytes: int
+) -> Operand:
+    """The entry at each lane's position. Any position is safe, so no lane needs a mask.
+
+    The instructions take whole registers, and the widest vector fills two.
+    """
+    lanes, find = positions.lanes, _permuted if method == "permute" else _shuffled
+    narrow, unused = code.convert("trunc", positions, "i8"), Operand("poison", "i8", lanes)
+    found = []
+    for start in range(0, lanes, register_bytes):
+        picks = [min(lane, lanes) for lane in range(start, start + register_bytes)]
+        found.append(find(code, table, code.shuffle(narrow, unused, picks)))
+    return code.shuffle(found[0], found[-1], range(lanes))
 
 
 def _entries(code: Assembler, table: Operand, start: int, count: int) -> Operand:
@@ -28,18 +37,13 @@ def _entries(code: Assembler, table: Operand, start: int, count: int) -> Operand
 def _permuted(code: Assembler, table: Operand, positions: Operand) -> Operand:
     """One permutation picks from two registers by the low seven bits, and the top bit says which one's."""
     lanes = positions.lanes
-    unused = Operand("poison", "i8", lanes)
-    picks = code.shuffle(positions, unused, [min(lane, lanes) for lane in range(_REGISTER_BYTES)])
 
     def half(start: int) -> Operand:
-        first, second = (
-            _entries(code, table, at, _REGISTER_BYTES) for at in (start, start + _REGISTER_BYTES)
-        )
-        return code.call("llvm.x86.avx512.vpermi2var.qi.512", picks, first, picks, second)
+        first, second = (_entries(code, table, at, lanes) for at in (start, start + lanes))
+        return code.call("llvm.x86.avx512.vpermi2var.qi.512", positions, first, positions, second)
 
-    is_high = code.binary("icmp slt", picks, literal(0, "i8"))
-    found = code.select(is_high, half(TABLE_ENTRIES // 2), half(0))
-    return code.shuffle(found, found, range(lanes))
+    is_high = code.binary("icmp slt", positions, literal(0, "i8"))
+    return code.select(is_high, half(TABLE_ENTRIES // 2), half(0))
 
 
 def _shuffled(code: Assembler, table: Operand, positions: Operand) -> Operand:
