@@ -209,6 +209,12 @@ def test_functions_keep_their_precision_at_the_extremes(tmp_path):
             torch.atan2(x, x[:, None]),
             torch.arange(3).log1p(),
             torch.atan2(torch.arange(7), x),
+            x.logcumsumexp(0),
+            (x[1:] * x[1:, None]).logcumsumexp(-1),
+            x.clamp(max=9).erfc(),
+            (x[2] * -2.01).erfc(),
+            torch.special.erfcx(x[2:]),
+            torch.complex(x[1:], torch.zeros(6)).angle(),
         )
 
     net, x = module_of(forward), torch.tensor([-torch.inf, -200, -1, 0, 1e-9, 30, 200])

@@ -14,7 +14,7 @@ from torch.export import _patches
 
 from ynnviz.formats.pytorch.attention import ContiguousAttention, translate_attention
 from ynnviz.formats.pytorch.bags import BAG_FUNCTIONS, translate_bags
-from ynnviz.formats.pytorch.formulas import FORMULAS
+from ynnviz.formats.pytorch.formulas import FORMULAS, exact_angles
 from ynnviz.formats.pytorch.nesting import ForwardCall, named_results
 
 ROOT = "ynnviz_root"
@@ -46,7 +46,7 @@ def export(source: Any, tensors: Sequence[Any] = (), free_axes: Sequence[Sequenc
     The optimizer is off, since it would fold batch norms away and forget where its nodes came from.
     """
     dynamic = [dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in free_axes]
-    with quietly(), _recurrent_layers_as_loops() if any(dynamic) else nullcontext():
+    with quietly(), exact_angles(), _recurrent_layers_as_loops() if any(dynamic) else nullcontext():
         return torch.onnx.export(
             source,
             (list(tensors),) if tensors else (),

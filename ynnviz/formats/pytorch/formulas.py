@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any
+from unittest import mock
 
 import torch
 from onnx.defs import OpSchema
@@ -21,6 +23,9 @@ from ynnviz.formats.onnx.contrib.table import contributed
 
 _DOMAIN = "ynnviz"
 """Its one operator carries a function that ONNX lacks from the exporter to the importer."""
+_LONGEST_AXIS = 1 << 31
+_TAIL_START, _TAIL_TERMS = 2.0, 16
+"""From here 1 − erf(x) has lost two digits, and this many terms give erfc(x) to seven."""
 _MATH = values.Op(
     values.Opset(_DOMAIN, 1),
     "Math",
@@ -78,6 +83,42 @@ def _logaddexp2(a, b):  # type: ignore[no-untyped-def]
     return op.Div(_logaddexp(op.Mul(a, unit), op.Mul(b, unit)), unit)  # type: ignore[no-untyped-call]
 
 
+def _logcumsumexp(x, dim: int):  # type: ignore[no-untyped-def]
+    """Each round doubles how far back the sums reach, and a free axis gets the rounds of the longest one."""
+    if len(x.shape) == 0:
+        return op.Identity(x)
+    axis = dim % len(x.shape)
+    size = x.shape[axis] if isinstance(x.shape[axis], int) else _LONGEST_AXIS
+    length = op.Squeeze(op.Shape(x, start=axis, end=axis + 1))
+    zero, one = op.Constant(value_int=0), op.Constant(value_int=1)
+    places, along_axis = op.Range(zero, length, one), [-1] + [1] * (len(x.shape) - axis - 1)
+    sums = op.Identity(x)
+    for doublings in range((size - 1).bit_length()):
+        earlier = op.Sub(places, op.Constant(value_int=1 << doublings))
+        is_first = op.Reshape(op.Less(earlier, zero), op.Constant(value_ints=along_axis))
+        earlier_sums = op.Gather(sums, op.Max(earlier, zero), axis=axis)
+        sums = op.Where(is_first, sums, _logaddexp(sums, earlier_sums))  # type: ignore[no-untyped-call]
+    return sums
+
+
+def _scaled_tail(x):  # type: ignore[no-untyped-def]
+    """exp(x²)·erfc(x) by Laplace's continued fraction, for x from `_TAIL_START` on."""
+    fraction = x
+    for depth in range(_TAIL_TERMS, 0, -1):
+        fraction = op.Add(x, op.Div(_number(depth / 2, x), fraction))
+    return op.Div(_number(1 / math.sqrt(math.pi), x), fraction)
+
+
+def _erfc(x):  # type: ignore[no-untyped-def]
+    tail = op.Mul(op.Exp(op.Neg(op.Mul(x, x))), _scaled_tail(x))  # type: ignore[no-untyped-call]
+    return op.Where(op.Less(x, _number(_TAIL_START, x)), op.Sub(_number(1, x), op.Erf(x)), tail)
+
+
+def _erfcx(x):  # type: ignore[no-untyped-def]
+    near = op.Mul(op.Exp(op.Mul(x, x)), op.Sub(_number(1, x), op.Erf(x)))
+    return op.Where(op.Less(x, _number(_TAIL_START, x)), near, _scaled_tail(x))  # type: ignore[no-untyped-call]
+
+
 def _hamming_window(  # type: ignore[no-untyped-def]
     length, dtype: int = 1, layout: str = "", device: str = "", pin_memory: bool = False
 ):
@@ -117,6 +158,11 @@ def _average_pool(usual: Any, rank: int) -> Any:
     return translate
 
 
+def exact_angles() -> AbstractContextManager[Any]:
+    """A complex number's angle takes `_atan2` too. The exporter's table has no place for complex functions."""
+    return mock.patch.object(core, "_atan2", lambda y, x, dtype: _math(Op.ATAN2, y, x), create=True)
+
+
 _aten = torch.ops.aten
 FORMULAS = {
     _aten.log1p.default: _log1p,
@@ -127,6 +173,10 @@ FORMULAS = {
     _aten.log_sigmoid.default: _log_sigmoid,
     _aten.logaddexp.default: _logaddexp,
     _aten.logaddexp2.default: _logaddexp2,
+    _aten.logcumsumexp.default: _logcumsumexp,
+    _aten.erfc.default: _erfc,
+    _aten.special_erfc.default: _erfc,
+    _aten.special_erfcx.default: _erfcx,
     _aten.hamming_window.default: _hamming_window,
     _aten.scatter_reduce.two: _scatter_reduce,
     _aten.avg_pool2d.default: _average_pool(nn.aten_avg_pool2d, 2),
