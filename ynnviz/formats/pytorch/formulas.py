@@ -159,7 +159,7 @@ def _average_pool(usual: Any, rank: int) -> Any:
 
 
 def exact_angles() -> AbstractContextManager[Any]:
-    """A complex number's angle takes `_atan2` too. The exporter's table has no place for complex functions."""
+    """A complex number's angle takes `_atan2` too. The exporter's table takes no complex function."""
     return mock.patch.object(core, "_atan2", lambda y, x, dtype: _math(Op.ATAN2, y, x), create=True)
 
 
