@@ -106,6 +106,8 @@ def _not_finite(node: Node) -> Obstacle | None:
 def trim_filter(node: Node) -> Outcome:
     """conv(x, w) -> conv(x, w without the outer taps that only ever read padding)"""
     for slide in _slides(node):
+        if slide.conv.groups > 1 and max(slide.conv.dilations) == 1:
+            continue  # Little to spare, and sparse code takes depthwise filters only in their usual sizes.
         live, quantization = slide.live_taps, slide.weights.type.quantization
         if quantization is not None and (quantization.block or quantization.axis == slide.axis):
             continue
