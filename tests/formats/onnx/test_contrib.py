@@ -51,6 +51,11 @@ def levels(*shape, dtype=np.uint8, low=None, high=None):
     return RANDOM.integers(limits.min if low is None else low, high or limits.max + 1, shape).astype(dtype)
 
 
+def weights(*shape):
+    """Of 7 bits, since ONNX Runtime's products of signed weights saturate on CPUs without VNNI."""
+    return levels(*shape, dtype=np.int8) // 2
+
+
 def scales(*shape):
     return RANDOM.uniform(0.01, 0.03, shape).astype(np.float32)
 
@@ -138,7 +143,7 @@ for is_last in (0, 1):
 case(
     "QLinearConv",
     *IMAGE,
-    levels(3, 6, 2, 2, dtype=np.int8),
+    weights(3, 6, 2, 2),
     scales(3),
     np.int8(0),
     np.float32(0.2),
@@ -148,7 +153,7 @@ case(
 case("NhwcMaxPool", IMAGE[0], kernel_shape=[2, 2], strides=[2, 1])
 case("QLinearWhere", noise(3, 4) > 0, *quantized(3, 4), *quantized(4), *RESULT)
 case("QLinearConcat", *RESULT, Fed(levels(2, 3)), *RESULT, *quantized(2, 5), axis=-1)
-WEIGHTS = levels(8, 6, dtype=np.int8), scales(6), np.zeros(6, np.int8)
+WEIGHTS = weights(8, 6), scales(6), np.zeros(6, np.int8)
 case(
     "QGemm",
     *quantized(3, 8),
@@ -162,7 +167,7 @@ case("DynamicQuantizeMatMul", Fed(X, "NT"), *WEIGHTS, noise(6))
 case(
     "MatMulIntegerToFloat", levels(2, 3, 8), levels(8, 6), Fed(scales(1)), scales(6), Fed(levels()), levels(6)
 )
-LSTM = levels(1, 8, 12, dtype=np.int8), levels(1, 3, 12, dtype=np.int8), noise(1, 24), None, None, None, None
+LSTM = weights(1, 8, 12), weights(1, 3, 12), noise(1, 24), None, None, None, None
 ZEROS = np.zeros((1, 12), np.int8)
 case(
     "DynamicQuantizeLSTM",
@@ -225,7 +230,7 @@ case(
 case(
     "QAttention",
     levels(2, 5, 8),
-    levels(8, 24, dtype=np.int8),
+    weights(8, 24),
     noise(24),
     scales(),
     scales(24) / 4,

@@ -22,12 +22,14 @@ def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).normal(size=shape).astype(np.float32)
 
 
-def in_onnx_runtime(g, path, feeds):
-    """With its default settings, under which signed products saturate on AVX2."""
+def in_onnx_runtime(g, path, feeds, has_signed_weights=False):
+    """Signed products saturate on AVX2 unless it is told otherwise. All else gets its default settings."""
     g.save(path / "model.onnx")
     onnx.checker.check_model(path / "model.onnx", full_check=True)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
+    if has_signed_weights:
+        options.add_session_config_entry("session.x64quantprecision", "1")
     return onnxruntime.InferenceSession(path / "model.onnx", options).run(None, feeds)[0]
 
 
@@ -116,7 +118,7 @@ def test_a_language_model_is_saved_small_and_runs_alike_everywhere(tmp_path, tie
     ours, is_4_bit = q.evaluate(IDS)["y"], "4" in str(options)
     assert relative_error(ours, g.evaluate(IDS)["y"]) < (0.16 if is_4_bit else 0.02)
     assert (named(q, "embed").inputs[0] is named(q, "head").inputs[1]) == (tie is not None)
-    assert relative_error(in_onnx_runtime(q, tmp_path, IDS), ours) < 0.01
+    assert relative_error(in_onnx_runtime(q, tmp_path, IDS, has_signed_weights=not options), ours) < 0.01
     stored = [numpy_helper.to_array(each) for each in onnx.load(tmp_path / "model.onnx").graph.initializer]
     assert (
         sorted(each.size for each in stored if each.size > 1000)
