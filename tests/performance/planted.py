@@ -25,7 +25,7 @@ def recomputed():
 
 
 def odd_channels():
-    y = yv.input("x", (1, 96, 96, 3)).depthwise_conv2d(7, stride=2, name="slow")
+    y = yv.input("x", (1, 96, 96, 3)).depthwise_conv2d(9, stride=2, name="slow")
     return yv.Graph(y=y).compile(threads=1), ones(1, 96, 96, 3), "poorly filled vectors"
 
 

@@ -21,14 +21,20 @@ def _a_known_machine(monkeypatch):
 
 
 def slowed(profile, factor):
-    """As if kernels with an operator named "slow…" took `factor` times their limit, and the rest 1.2."""
+    """As if kernels with an operator named "slow…" took `factor` times their limit, and the rest 1.2.
+
+    A kernel's stages share its time by their arithmetic.
+    """
     measurement, kernels = profile.measurement, []
     for kernel in profile.kernels:
         reached = share_of_limit(measurement, kernel)
         is_slow = any((node.name or "").startswith("slow") for node in nodes_in(kernel))
         ns = max(reached.arithmetic_ns, reached.memory_ns) * (factor if is_slow else 1.2)
-        share = ns / len(kernel.stages)
-        stages = tuple(replace(stage, time=Spread(share, share, share)) for stage in kernel.stages)
+        work = np.array([stage.flops + 1 for stage in kernel.stages])
+        stages = tuple(
+            replace(stage, time=Spread(share, share, share))
+            for stage, share in zip(kernel.stages, ns * work / work.sum(), strict=True)
+        )
         kernels.append(replace(kernel, time=Spread(ns, ns, ns), stages=stages))
     return replace(measurement, profile=replace(measurement.profile, kernels=tuple(kernels)))
 

@@ -117,7 +117,16 @@ def test_keys_stay_in_the_widget_and_in_the_animation(page, root):
     expect(page.locator(".jp-Dialog")).to_have_count(0)
 
 
+def measure(root, fusion):
+    root.get_by_label("fusion").set_checked(fusion)
+    stale = root.locator(".yv-facts .yv-stale")
+    expect(stale.first).to_be_visible()
+    root.get_by_role("button", name=MEASURE).click()
+    expect(stale).to_have_count(0)
+
+
 def test_blocks_slices_and_dots_take_the_focus(page, root):
+    measure(root, fusion=False)  # On some CPUs, fusion leaves a single block of memory.
     for tab, marks in (
         ("Memory", ".yv-pane g[data-nodes]"),
         ("Roofline", ".yv-pane g[data-nodes]"),
@@ -129,6 +138,7 @@ def test_blocks_slices_and_dots_take_the_focus(page, root):
         expect(root.locator(marks).nth(1)).to_be_focused()
         page.keyboard.press("Enter")
         expect(root.locator(marks).nth(1)).to_contain_class("yv-selected")
+    measure(root, fusion=True)
 
 
 def test_a_typed_size_applies_and_a_huge_one_leaves_the_slider_usable(root):
