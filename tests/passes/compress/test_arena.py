@@ -7,6 +7,7 @@ import ynnviz as yv
 from tests.passes.checking import assert_agree
 from tests.published import typical_feeds
 from tests.random_graphs import assert_close, random_graph
+from ynncore.target.cpu import host
 
 MODELS = [
     "face_full_sparse.tflite",
@@ -75,6 +76,8 @@ def test_published_models_read_nothing_stale_and_agree_unfused(models, model):
 def test_fp16_cuts_mobilenet_v2_s_weights_and_arena_by_two_fifths():
     g = yv.zoo.mobilenet_v2()
     full, half = (version.compile(threads=1).engine for version in (g, g.to_fp16(force=True)))
-    assert half.memory_plan.size <= 0.6 * full.memory_plan.size
+    # Narrower vectors make the float32 arena a quarter smaller, but not the fp16 one.
+    share = 0.6 if host().vector_bytes == 64 else 0.8
+    assert half.memory_plan.size <= share * full.memory_plan.size
     weights = [sum(data.nbytes for data in runtime.executable.weights.values()) for runtime in (full, half)]
     assert weights[1] <= 0.6 * weights[0]

@@ -23,6 +23,14 @@ def narrow_operands(stage: Stored) -> list[Array]:
     return list(dict.fromkeys(r.source for r in reads if is_narrow_float(r) and not is_weight(r)))
 
 
+def only_widens(stage: Stored) -> bool:
+    """Whether the stage copies an array of narrow floats as float32."""
+    match stage.body:
+        case Cast(Read() as read, DType.F32):
+            return is_narrow_float(read)
+    return False
+
+
 @dataclass(frozen=True)
 class Widen(Algorithm):
     """Copies `source` as float32. Each register tile would otherwise convert all that it reads."""

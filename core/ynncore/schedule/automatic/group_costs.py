@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from ynncore.counts import ceil_div
 from ynncore.ir.expr import Var
 from ynncore.ir.stage import Array
+from ynncore.schedule.algorithms.widen import only_widens
 from ynncore.schedule.automatic.bands import Band
 from ynncore.schedule.automatic.layouts import StageLayout
 from ynncore.schedule.automatic.tiling import Tiling
@@ -68,8 +69,9 @@ class GroupEstimate:
         self._fused_cycles += self._banded_cycles(member, tiling, cells)
         self.alone_cycles += member.layout.tiling.cycles
         self._reread_bytes += self._read_by_every_band(member)
-        band_bytes = size * cells / workload.typical(band.axis.size) / self._outer
-        self._footprint_bytes += band_bytes * _headroom(workload, band.axis)
+        if not only_widens(workload.stage):  # A float32 copy's source is counted at that size already.
+            band_bytes = size * cells / workload.typical(band.axis.size) / self._outer
+            self._footprint_bytes += band_bytes * _headroom(workload, band.axis)
         if self._members:  # the root is stored either way
             traffic = size * (1 + readers)
             self._traffic_bytes += traffic
@@ -102,7 +104,7 @@ class GroupEstimate:
         for source in {each.source for each in workload.patterns if member.band.axis not in each.strides}:
             strides = [each.strides for each in workload.patterns if each.source is source]
             follows_outer = any(fixed.axis in each for each in strides for fixed in member.fixed)
-            total += _widened_bytes(workload, source) / (self._outer if follows_outer else 1)
+            total += workload.bytes_of(source) / (self._outer if follows_outer else 1)
         return total
 
     def _stored_byte_cycles(self, size: float) -> float:
@@ -133,7 +135,7 @@ class GroupEstimate:
 
 
 def _widened_bytes(workload: Workload, array: Array) -> int:
-    """Narrow floats are grouped as float32 would be: fusing less would cost the memory that they save."""
+    """Stages of narrow floats count as float32: fusing less would cost the memory that they save."""
     return workload.bytes_of(array) // array.dtype.bytes * array.dtype.arithmetic.bytes
 
 

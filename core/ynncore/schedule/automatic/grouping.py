@@ -10,6 +10,7 @@ from ynncore.ir.expr import Var
 from ynncore.ir.numbering import digest
 from ynncore.ir.stage import Array
 from ynncore.lower.keys import wiring
+from ynncore.schedule.algorithms.widen import only_widens
 from ynncore.schedule.automatic.bands import Band, follow
 from ynncore.schedule.automatic.group_costs import FusedGroup, GroupEstimate, Member
 from ynncore.schedule.automatic.layouts import StageLayout
@@ -95,6 +96,8 @@ class Grouping:
         workload = root.workload
         if workload.stage.scan_axis is not None or not any(map(self._may_join, workload.stage.sources)):
             return []
+        if self._may_join(workload.stage.array) and only_widens(workload.stage):
+            return []  # A root is stored whole, and this one's source is the smaller array to store.
         axes = [axis for side in outer_order(root, root.tiling) for axis in side if axis.size != 1]
         rows = [axis for axis in axes if axis is not root.axis]
         splits = [
