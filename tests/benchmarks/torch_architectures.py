@@ -76,9 +76,8 @@ CAUSAL = "AutoModelForCausalLM"
 ARCHITECTURES = {
     "gru": partial(built_in, "gru"),
     "transformer": partial(built_in, "transformer"),
-    "googlenet": partial(vision, "googlenet", 64, True, aux_logits=False, init_weights=False),
-    "regnet_y_400mf": partial(vision, "regnet_y_400mf", 64, True),
-    "squeezenet1_1": partial(vision, "squeezenet1_1", 64, True),
+    "regnet_y_400mf": partial(vision, "regnet_y_400mf", 64),
+    "squeezenet1_1": partial(vision, "squeezenet1_1", 64),
     "deeplabv3": partial(vision, "deeplabv3_mobilenet_v3_large", 64, weights_backbone=None),
     "mobilevit": partial(from_timm, "mobilevit_xxs"),
     "edgenext": partial(from_timm, "edgenext_xx_small"),
