@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 
 import pytest
@@ -10,6 +11,8 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def pytest_configure(config):
+    # A background job starts with SIGINT ignored, and tests that interrupt an endless loop would hang.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if "YNNVIZ_CACHE_DIR" not in os.environ:
         folder = tempfile.TemporaryDirectory(prefix="ynnviz-tests-")
         config.add_cleanup(folder.cleanup)
