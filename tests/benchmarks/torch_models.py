@@ -42,6 +42,7 @@ class Case:
         return torch.onnx.export(self.module, (), kwargs=self.example, dynamo=True, verbose=False, **options)
 
     def export(self, folder):
+        Path(folder).mkdir(parents=True, exist_ok=True)
         self.torch_export().save(Path(folder) / f"{self.name}.onnx")
         expected = {f"expected_{i}": y for i, y in enumerate(self.expected(self.example).values())}
         np.savez(Path(folder) / f"{self.name}.npz", **feeds_of(self.example), **expected)
