@@ -62,7 +62,7 @@ def explored(argument, lab, page):
     profiling = PROFILING.format(path=str(Path(path).resolve()), sizes=sizes)
     lab.write("model.ipynb", profiling, "profile", "profile.explore()", "profile.save('page.html')")
     lab.open(page, "model.ipynb")
-    print(Path(path).name, *lab.run_cell(page, 0).last.inner_text().splitlines()[:5], sep="\n")
+    print(Path(path).name, *lab.last_text(page, 0).splitlines()[:5], sep="\n")
     static = timed(lambda: lab.run_cell(page, 1).locator("svg").first.wait_for())
     live = timed(lambda: first_screen(lab.run_cell(page, 2)))
     selection = slowest_selection(page.locator(".yv-explorer"))

@@ -117,3 +117,12 @@ class Lab:
         page.evaluate("index => { jupyterapp.shell.currentWidget.content.activeCellIndex = index }", index)
         self.do(page, "notebook:run-cell")
         return page.locator(".jp-Notebook .jp-Cell").nth(index).locator(".jp-OutputArea-output")
+
+    def last_text(self, page, index):
+        """Runs a cell and gives the text of its last output. The page may paint that a few frames later."""
+        self.run_cell(page, index)
+        output = page.evaluate(
+            "index => jupyterapp.shell.currentWidget.model.cells.get(index).toJSON().outputs.at(-1)", index
+        )
+        assert output["output_type"] != "error", output
+        return "".join(output.get("text") or output["data"]["text/plain"])

@@ -22,7 +22,7 @@ CELLS = (
     exploring.NETWORK + "explorer = profile.explore()\nexplorer",
     "len(explorer.profiles)",
     "for _ in range(8 - len(explorer.profiles)): explorer.measure()",
-    "str([row['flops'] for row in explorer.profiles[-1].records()][-1])",
+    "print(explorer.profiles[-1].records()[-1]['flops'])",
     "foreign",
     "g.optimize().explore()",
     "g.inspect(x=np.ones((4, 48))).explore()",
@@ -84,7 +84,7 @@ def in_base_units(text):
 
 
 def runs(lab, page):
-    return int(lab.run_cell(page, 3).inner_text())
+    return int(lab.last_text(page, 3))
 
 
 def test_keys_stay_in_the_widget_and_in_the_animation(page, root):
@@ -254,7 +254,7 @@ def test_an_int8_run_agrees_with_its_records_and_an_earlier_run_is_marked(lab, p
     root.get_by_label("precision").select_option("int8")
     root.get_by_role("button", name=MEASURE).click()
     expect(root.locator(".yv-runs tbody tr").last).to_contain_text("int8")
-    flops = int(lab.run_cell(page, 5).inner_text().strip("'"))
+    flops = int(lab.last_text(page, 5))
     root.get_by_label("Search", exact=True).fill("head")
     root.get_by_label("Search", exact=True).press("Enter")
     expect(root.locator(".yv-panel dl")).to_contain_text(f"{flops / 1e3:.3g} kFLOP")
