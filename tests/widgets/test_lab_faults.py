@@ -77,6 +77,12 @@ def type_size(root, size):
     root.get_by_label("N, exactly").press("Enter")
 
 
+def go_to(root, words):
+    """Selects the first operator that a search finds, and so opens the groups around it."""
+    root.get_by_label("Search", exact=True).fill(words)
+    root.get_by_label("Search", exact=True).press("Enter")
+
+
 def in_base_units(text):
     """Such as 0.012 for "12 ms"."""
     number, unit = text.split()[:2]
@@ -170,9 +176,7 @@ def test_figures_that_the_controls_do_not_match_are_marked(root):
 
 
 def test_a_group_is_named_and_the_breadcrumb_leads_to_it(root):
-    search = root.get_by_label("Search", exact=True)
-    search.fill("block7 dense")
-    search.press("Enter")
+    go_to(root, "block7 dense")
     root.get_by_label("Breadcrumb").get_by_role("button", name="block7").click()
     expect(root.locator(".yv-panel h4")).to_have_text("block7: 2 operators")
     root.get_by_label("parts by").select_option("module")
@@ -190,6 +194,10 @@ def test_search_finds_inputs_outputs_and_weights(root):
 
 
 def test_the_place_outlasts_another_graph_and_a_narrow_window(page, root):
+    go_to(root, "block7 dense")
+    expect(box(root, 14)).to_be_attached()
+    root.get_by_label("Search", exact=True).fill("")
+    root.get_by_title("Clear the selection").click()
     root.get_by_title("Close every group").click()
     root.get_by_label("Open block1", exact=True).dispatch_event("click")
     expect(box(root, 2)).to_be_attached()
@@ -255,8 +263,7 @@ def test_an_int8_run_agrees_with_its_records_and_an_earlier_run_is_marked(lab, p
     root.get_by_role("button", name=MEASURE).click()
     expect(root.locator(".yv-runs tbody tr").last).to_contain_text("int8")
     flops = int(lab.last_text(page, 5))
-    root.get_by_label("Search", exact=True).fill("head")
-    root.get_by_label("Search", exact=True).press("Enter")
+    go_to(root, "head")
     expect(root.locator(".yv-panel dl")).to_contain_text(f"{flops / 1e3:.3g} kFLOP")
     work, _, median, _, rate = map(in_base_units, root.locator(".yv-facts b").all_inner_texts()[:5])
     assert rate == pytest.approx(work / median, rel=0.02)
